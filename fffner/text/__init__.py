@@ -1,0 +1,1 @@
+"""Characters to words, and words to sentences."""

@@ -1,0 +1,44 @@
+"""Word splitting, the same in training and in prediction."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
+
+import regex
+
+from fffner.records import Range, Record
+
+# Scripts written without spaces. Each of their characters is a word, so an entity can start at any of them.
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}ー"
+_LETTER = rf"[[\p{{L}}\p{{N}}]--[{UNSPACED}]]"
+_WORD = regex.compile(
+    rf"""
+    (?:\p{{Lu}}\.){{2,}}(?!{_LETTER})                    # U.S.A.
+    | (?<={_LETTER})['’](?i:s|d|m|ll|re|ve)(?!{_LETTER})  # the 's of Tom's
+    | {_LETTER}(?:{_LETTER}|[\p{{M}}\u00ad\u200c\u200d]|(?<=\d)[.,:](?=\d))*
+    | (?![\s\x1c-\x1f])\X                                 # any other character with its marks: punctuation, emoji, 字
+    """,
+    regex.VERBOSE | regex.V1,
+)
+
+
+def split_words(text: str) -> list[Range]:
+    """The character ranges of a raw text's words."""
+    return [match.span() for match in _WORD.finditer(text)]
+
+
+def words_of(record: Record) -> list[Range]:
+    """A record's words: its tokens if it came with some, and a word is split where an entity starts or ends in it."""
+    words = split_words(record.text) if record.words is None else record.words
+    return cut_words(words, (edge for entity in record.entities for edge in (entity.start, entity.end)))
+
+
+def cut_words(words: Iterable[Range], cuts: Iterable[int]) -> list[Range]:
+    """Split the words at those character offsets that fall inside one."""
+    edges = sorted(set(cuts))
+    result: list[Range] = []
+    for start, end in words:
+        for edge in edges[bisect_right(edges, start) : bisect_left(edges, end)]:
+            result.append((start, edge))
+            start = edge
+        result.append((start, end))
+    return result
