@@ -1,0 +1,60 @@
+"""The base of every settings class: unknown keys are errors that suggest the nearest one."""
+
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from fffner.errors import ConfigError
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, values: Any) -> Any:
+        """Refuse unknown keys, and let a null stand for the default."""
+        if not isinstance(values, Mapping):
+            return values
+        for key in values:
+            if key not in cls.model_fields:
+                raise ValueError(unknown("key", str(key), cls.model_fields))
+        return {key: value for key, value in values.items() if value is not None}
+
+    @classmethod
+    def parse(cls, values: Any, where: str) -> Self:
+        """Validate `values`; `where` names their origin in the error."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise ConfigError(f"{where}: " + " ".join(dict.fromkeys(map(_describe, error.errors())))) from None
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> str:
+    """A message for a name that is not among the known ones."""
+    names = {name.lower(): name for name in known}
+    if nearest := get_close_matches(name.lower(), names, n=1):
+        return f"Unknown {kind} '{name}'. Did you mean '{names[nearest[0]]}'?"
+    return f"Unknown {kind} '{name}'. " + (f"Expected one of: {', '.join(names.values())}." if names else "None fits.")
+
+
+def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`base` with `changes` laid over it, section by section. A null changes nothing."""
+    merged = dict(base)
+    for key, value in changes.items():
+        if isinstance(value, Mapping) and isinstance(merged.get(key), Mapping):
+            merged[key] = merge(merged[key], value)
+        elif value is not None or key not in merged:
+            merged[key] = value
+    return merged
+
+
+def _describe(error: Any) -> str:
+    key = ".".join(part for part in map(str, error["loc"]) if "[" not in part and not part.startswith("constrained-"))
+    if error["type"] == "value_error":
+        message = str(error["ctx"]["error"])
+    else:
+        message = f"{error['msg']}, found {str(error['input'])[:80]!r}."
+    return f"in '{key}': {message}" if key else message
