@@ -1,0 +1,55 @@
+"""Data sets in the user's own files, in any format that fffner reads."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from fffner.datasets.layout import Layout, find_layout
+from fffner.datasets.splits import Splits
+from fffner.errors import InputError
+from fffner.formats import Notes, ReadOptions, read
+from fffner.records import Record
+
+
+def read_local(path: Path, tag_names: Sequence[str] | None = None) -> Splits:
+    """Read a folder of splits. One file, or a folder of exports, becomes the training split."""
+    if not path.exists():
+        raise InputError(f"The data set {path} does not exist.")
+    layout = Layout(others=[path])
+    if path.is_dir():
+        try:
+            layout = find_layout(path.iterdir())
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    if "train" in layout.splits:
+        return read_layout(layout, tag_names)
+    if layout.folds or any(entry.stem.lower() in layout.splits for found in layout.splits.values() for entry in found):
+        raise InputError(f"{path} has splits or folds but no training split. Expected a file or folder named train.")
+    if not layout.others:
+        raise InputError(f"{path} holds no training data. Expected annotation files, or a file or folder named train.")
+    return read_layout(Layout({"train": [path]}), tag_names)
+
+
+def read_layout(layout: Layout, tag_names: Sequence[str] | None = None) -> Splits:
+    options = ReadOptions(labels=None if tag_names is None else tuple(tag_names))
+    notes = Notes()
+
+    def read_all(paths: Sequence[Path]) -> list[Record]:
+        records = [record for path in paths for record in read(path, options, notes)]
+        if paths and not records:
+            raise InputError(f"{paths[0]} holds no sentences.")
+        return records
+
+    train, dev, test = (read_all(layout.splits.get(name, [])) for name in ("train", "dev", "test"))
+    folds = {fold: read_all(paths) for fold, paths in sorted(layout.folds.items())}
+    splits = Splits(train, dev, test, folds, list(notes.messages()))
+    for name, paths in layout.splits.items():
+        if len(paths) > 1:
+            splits.notes.append(f"The {name} split joins {_names(paths)}.")
+    if layout.others:
+        splits.notes.append(f"Not read, as no part of a split or fold: {_names(layout.others)}.")
+    return splits
+
+
+def _names(paths: Sequence[Path]) -> str:
+    more = f" and {len(paths) - 5} more" if len(paths) > 5 else ""
+    return ", ".join(path.name for path in paths[:5]) + more
