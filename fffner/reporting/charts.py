@@ -1,0 +1,127 @@
+"""Charts as inline SVG. The same data gives the same bytes."""
+
+import io
+import math
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from markupsafe import Markup
+
+from fffner.reporting.grid import Grid
+from fffner.reporting.runs import System
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_BLUE, _ORANGE, _GREY = "#2b62b3", "#c2570c", "#5d6878"
+_LONGEST_NAME = 60
+_STYLE: dict[str, Any] = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "fffner",
+    "text.parse_math": False,
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#c5ccd6",
+    "axes.axisbelow": True,
+    "axes.grid": True,
+    "grid.color": "#e9ecf1",
+    "xtick.color": _GREY,
+    "ytick.color": _GREY,
+    "legend.frameon": False,
+}
+
+
+def folds_chart(systems: Sequence[System]) -> Markup:
+    """Each system's F1 on every fold, their mean and deviation, and the paper's figure."""
+    with _axes(10.5, 0.95 + 0.34 * len(systems)) as axes:
+        legend: dict[str, Any] = {}
+        for y, system in enumerate(systems):
+            scores = [run.metrics.f1 for run in system.runs]
+            [legend["One fold"]] = axes.plot(scores, [y] * len(scores), "o", color=_BLUE, alpha=0.3, ms=4, mew=0)
+            legend["Mean and deviation"] = axes.errorbar(
+                system.mean(), y, xerr=system.deviation, fmt="o", color=_BLUE, capsize=3
+            )
+            if (paper := system.paper) and paper.value is not None:
+                legend["Paper"] = axes.errorbar(
+                    paper.value, y + 0.28, xerr=float(paper.deviation or 0), fmt="D", color=_ORANGE, ms=4, lw=1
+                )
+        axes.set_yticks(range(len(systems)), [_label(system.name) for system in systems])
+        axes.set(ylim=(len(systems) - 0.4, -0.5), xlabel="F1")
+        axes.grid(axis="y", visible=False)
+        axes.legend(legend.values(), legend, ncols=3, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
+        return _svg(axes)
+
+
+def loss_chart(system: System) -> Markup | None:
+    """The mean training loss of each epoch, a line for each fold."""
+    runs = [run for run in system.runs if run.manifest.training.losses]
+    if not runs:
+        return None
+    with _axes(5.2, 3) as axes:
+        for run in runs:
+            losses = run.manifest.training.losses
+            marker = "o" if len(losses) == 1 else ""
+            axes.plot(range(1, len(losses) + 1), losses, marker=marker, lw=1.3, label=f"Fold {run.files.fold}")
+        axes.set(xlabel="Epoch", ylabel="Mean loss")
+        axes.set_ylim(bottom=0)
+        axes.locator_params(axis="x", integer=True, min_n_ticks=1)
+        if len(runs) <= 10:
+            axes.legend(ncols=2, fontsize=8)
+        return _svg(axes)
+
+
+def preset_chart(grid: Grid) -> Markup:
+    """One of the paper's figures: a line for each row, and the few points whose values the paper prints."""
+    with _axes(8, 3.8) as axes:
+        xs = range(len(grid.columns))
+        for (row, entries), colour in zip(grid.rows.items(), (_BLUE, _ORANGE), strict=True):
+            means = [entry.system.mean() if entry.system else math.nan for entry in entries]
+            deviations = [(entry.system and entry.system.deviation) or math.nan for entry in entries]
+            axes.errorbar(xs, means, deviations, fmt="o-", color=colour, capsize=3, label=row)
+            points = [(x + 0.1, entry.paper) for x, entry in enumerate(entries) if entry.paper]
+            axes.errorbar(
+                [x for x, _ in points],
+                [float(paper.f1) for _, paper in points],
+                [float(paper.deviation or 0) for _, paper in points],
+                fmt="D",
+                color=colour,
+                mfc="white",
+                lw=1,
+                label=f"{row}, paper",
+            )
+        axes.set_xticks(xs, grid.columns)
+        axes.set(xlim=(-0.4, len(xs) - 0.6), xlabel=grid.preset.x_label, ylabel="F1")
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+        return _svg(axes)
+
+
+@contextmanager
+def _axes(width: float, height: float) -> Iterator["Axes"]:
+    """Axes in our style, whatever the user's matplotlibrc says."""
+    from matplotlib import style
+    from matplotlib.figure import Figure
+
+    with style.context(["default", _STYLE]), warnings.catch_warnings():
+        # The browser draws the text, with fonts that matplotlib may lack.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield Figure(figsize=(width, height), layout="constrained").subplots()
+
+
+def _label(name: str) -> str:
+    name = "".join(character if character.isprintable() else " " for character in name)
+    return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…"
+
+
+def _svg(axes: "Axes") -> Markup:
+    """The figure without its XML header, its page-wide style rule, and the group ids that every chart would repeat."""
+    figure = axes.get_figure(root=True)
+    assert figure is not None
+    buffer = io.StringIO()
+    figure.savefig(buffer, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    svg = buffer.getvalue()
+    svg = re.sub(r'(?<=<g) id="[^"]*"| xmlns(:xlink)?="http[^"]*"|<style.*?</style>', "", svg[svg.index("<svg") :])
+    return Markup(svg)

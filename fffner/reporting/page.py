@@ -1,0 +1,71 @@
+"""The HTML page of the report stage."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from markupsafe import Markup
+
+from fffner.errors import InputError
+from fffner.evaluation import TypeScores
+from fffner.reporting.analysis import Confusions, Mistakes, collect_mistakes, pool_confusions, pool_types
+from fffner.reporting.charts import folds_chart, loss_chart, preset_chart
+from fffner.reporting.grid import Grid
+from fffner.reporting.notices import notices
+from fffner.reporting.rendering import write_page
+from fffner.reporting.runs import Benchmark, Run, System
+from fffner.reporting.significance import LEVEL, compare_all
+from fffner.tables import read_records
+
+_EXAMPLES_OF_A_KIND = 5
+_ANALYSED_SYSTEMS = 80
+_CHARTED_SYSTEMS = 30
+
+
+@dataclass(frozen=True)
+class _Analysis:
+    """`mistakes` are those of the first fold, and None if its predictions cannot be read."""
+
+    types: dict[str, TypeScores]
+    confusions: Confusions
+    losses: Markup | None
+    mistakes: dict[str, Mistakes] | None
+
+
+def write_report_page(path: Path, benchmarks: Sequence[Benchmark], grid: Grid | None) -> None:
+    systems = [system for benchmark in benchmarks for system in benchmark.systems]
+    finished = [system for system in systems if system.runs]
+    write_page(
+        path,
+        "report.html",
+        title=grid.preset.title if grid else "Few-shot NER results",
+        benchmarks=benchmarks,
+        systems=systems,
+        notices=notices(benchmarks),
+        grid=grid,
+        grid_chart=preset_chart(grid) if grid and grid.preset.x_label else None,
+        charts={benchmark.name: _overview(benchmark) for benchmark in benchmarks},
+        comparisons={benchmark.name: compare_all(benchmark.systems) for benchmark in benchmarks},
+        analyses={system.key: _analyse(system) for system in finished[:_ANALYSED_SYSTEMS]},
+        level=LEVEL,
+        cap=_EXAMPLES_OF_A_KIND,
+    )
+
+
+def _overview(benchmark: Benchmark) -> Markup | None:
+    finished = [system for system in benchmark.systems if system.runs]
+    return folds_chart(finished) if 0 < len(finished) <= _CHARTED_SYSTEMS else None
+
+
+def _analyse(system: System) -> _Analysis:
+    folds = [run.metrics for run in system.runs]
+    return _Analysis(pool_types(folds), pool_confusions(folds), loss_chart(system), _mistakes(system.runs[0]))
+
+
+def _mistakes(run: Run) -> dict[str, Mistakes] | None:
+    gold = read_records(run.files.scores / "gold.parquet")
+    predicted = (record.entities for record in read_records(run.files.evaluation / "predictions.parquet"))
+    try:
+        return collect_mistakes(gold, predicted, _EXAMPLES_OF_A_KIND)
+    except (InputError, ValueError):  # a ValueError says that the two files differ in length
+        return None

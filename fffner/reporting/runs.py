@@ -1,0 +1,260 @@
+"""Reads what the stages wrote for each run, and groups the runs into systems."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean, pstdev
+from typing import Any, NamedTuple, TypeVar
+
+from pydantic import BaseModel
+
+from fffner.errors import InputError
+from fffner.evaluation import Metrics
+from fffner.files import read_json
+from fffner.presets import Cell, Shots
+from fffner.reporting.paper import Published, published
+from fffner.reporting.run_files import RunFiles
+
+_Model = TypeVar("_Model", bound=BaseModel)
+
+
+class Dataset(BaseModel):
+    title: str = ""
+    credit: str | None = None
+    model_labelled: bool = False
+    notes: list[str] = []
+
+
+class Warnings(BaseModel):
+    warnings: list[str] = []
+
+
+class Fold(Warnings):
+    official: bool
+    sentences: int
+
+
+class Training(BaseModel):
+    seconds: float
+    steps: int
+    hardware: str
+    losses: list[float]
+
+
+class Manifest(BaseModel):
+    backbone: str
+    settings: dict[str, Any] = {}
+    extra_inputs: list[str] = []
+    training: Training
+
+
+class Scoring(BaseModel):
+    split: str
+    sample: str
+    seconds: float
+    words: int
+    counts: dict[str, int] = {}
+    hardware: str
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run that finished."""
+
+    files: RunFiles
+    fold: Fold
+    manifest: Manifest
+    scoring: Scoring
+    metrics: Metrics
+
+
+class Identity(NamedTuple):
+    """What the folds of one system have in common."""
+
+    dataset: str
+    method: str
+    backbone: str
+    shots: Shots
+    variant: str
+
+    @classmethod
+    def of(cls, run: RunFiles | Cell) -> "Identity":
+        return cls(run.dataset, run.method, run.backbone, run.shots, run.variant)
+
+
+@dataclass(frozen=True, eq=False)
+class System:
+    """One method, backbone, number of shots and variant on one data set, over its folds.
+
+    `key` is unique in a report and has no dots. `failed` holds the message of each fold that failed.
+    """
+
+    identity: Identity
+    key: str
+    runs: tuple[Run, ...]
+    failed: dict[int, str]
+    not_run: tuple[int, ...]
+
+    @property
+    def backbone(self) -> str:
+        """The backbone that really ran, where the list of runs may say "default" or name the one it stood in for."""
+        return self.runs[0].manifest.backbone if self.runs else self.identity.backbone
+
+    @property
+    def name(self) -> str:
+        parts = (self.identity.method, _short(self.backbone), _shots(self.identity.shots), self.identity.variant)
+        return " · ".join(part for part in parts if part)
+
+    @property
+    def folds(self) -> int:
+        """How many folds were asked for."""
+        return len(self.runs) + len(self.failed) + len(self.not_run)
+
+    @property
+    def status(self) -> str:
+        """Why there is no score, if no fold finished."""
+        return "failed" if self.failed else "not run"
+
+    @property
+    def deviation(self) -> float | None:
+        """The population standard deviation of F1, as in the paper's code. One fold has none."""
+        return pstdev(run.metrics.f1 for run in self.runs) if len(self.runs) > 1 else None
+
+    @property
+    def score(self) -> str:
+        """The mean F1 and its deviation in print, or why there is none."""
+        if not self.runs:
+            return self.status
+        return f"{self.mean():.2f}" + ("" if self.deviation is None else f" ± {self.deviation:.2f}")
+
+    @property
+    def paper(self) -> Published | None:
+        return published(*self.identity._replace(backbone=self.backbone))
+
+    @property
+    def scored_on(self) -> str:
+        return "; ".join(distinct(f"{run.scoring.split}, {run.scoring.sample}" for run in self.runs))
+
+    @property
+    def official_folds(self) -> int:
+        return sum(run.fold.official for run in self.runs)
+
+    @property
+    def recipes(self) -> list[str]:
+        return distinct(str(run.manifest.settings.get("recipe") or "") for run in self.runs)
+
+    @property
+    def extra_inputs(self) -> list[str]:
+        return distinct(line for run in self.runs for line in run.manifest.extra_inputs)
+
+    def mean(self, metric: str = "f1") -> float:
+        return fmean(getattr(run.metrics, metric) for run in self.runs)
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """A data set, and the systems that were run on it."""
+
+    name: str
+    dataset: Dataset
+    warnings: list[str]
+    systems: list[System]
+
+    @property
+    def title(self) -> str:
+        return self.dataset.title or self.name
+
+
+def load(runs: Sequence[RunFiles]) -> list[Benchmark]:
+    """Group runs by data set and system, in the order given. A run whose files are damaged counts as failed."""
+    grouped: dict[str, dict[Identity, dict[int, RunFiles]]] = {}
+    for run in runs:
+        grouped.setdefault(run.dataset, {}).setdefault(Identity.of(run), {})[run.fold] = run
+    keys: set[str] = set()
+    benchmarks = []
+    for name, identities in grouped.items():
+        systems = [_system(identity, _key(identity, keys), folds) for identity, folds in identities.items()]
+        own = [run for folds in identities.values() for run in folds.values()]
+        benchmarks.append(_benchmark(name, own, systems))
+    return benchmarks
+
+
+def distinct(lines: Iterable[str]) -> list[str]:
+    """The lines in order, without repeats or empty ones."""
+    return [line for line in dict.fromkeys(lines) if line]
+
+
+def _benchmark(name: str, runs: Sequence[RunFiles], systems: list[System]) -> Benchmark:
+    dataset, warnings = Dataset(), []
+    try:
+        for path in dict.fromkeys(run.data / "dataset.json" for run in runs):
+            if path.exists():
+                dataset = _read(path, Dataset)
+        for path in dict.fromkeys(run.validation for run in runs):
+            if path.exists():
+                warnings += _read(path, Warnings).warnings
+    except InputError as error:
+        warnings.append(str(error))
+    for run in (run for system in systems for run in system.runs):
+        warnings += [f"Fold {run.files.fold} ({_shots(run.files.shots)}): {line}" for line in run.fold.warnings]
+    return Benchmark(name, dataset, distinct(warnings), systems)
+
+
+def _system(identity: Identity, key: str, folds: dict[int, RunFiles]) -> System:
+    runs, failed, not_run = [], {}, []
+    for fold, files in sorted(folds.items()):
+        if files.error is not None:
+            failed[fold] = files.error
+        elif not (files.evaluation / "metrics.json").exists():
+            not_run.append(fold)
+        else:
+            try:
+                runs.append(_run(files))
+            except InputError as error:
+                failed[fold] = str(error)
+    return System(identity, key, tuple(runs), failed, tuple(not_run))
+
+
+def _run(files: RunFiles) -> Run:
+    path = files.evaluation / "metrics.json"
+    try:
+        metrics = Metrics.from_dict(read_json(path))
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise _unreadable(path, error) from error
+    fold = _read(files.fold_folder / "fold.json", Fold)
+    manifest = _read(files.model / "manifest.json", Manifest)
+    return Run(files, fold, manifest, _read(files.scores / "scores.json", Scoring), metrics)
+
+
+def _read(path: Path, model: type[_Model]) -> _Model:
+    try:
+        return model.model_validate(read_json(path))
+    except (OSError, ValueError) as error:
+        raise _unreadable(path, error) from error
+
+
+def _unreadable(path: Path, error: Exception) -> InputError:
+    problem = "missing" if isinstance(error, FileNotFoundError) else "damaged"
+    return InputError(f"{path} is {problem}. Run the stage that writes it again.")
+
+
+def _key(identity: Identity, taken: set[str]) -> str:
+    """A readable name that is not yet in `taken`, and is added to it. DVC splits keys at dots."""
+    backbone = "" if identity.backbone == "default" else _short(identity.backbone)
+    parts = (identity.dataset, identity.method, backbone, _shots(identity.shots), identity.variant)
+    key = base = "/".join(re.sub(r"[^\w-]", "_", part) for part in parts if part)
+    number = 1
+    while key in taken:
+        number += 1
+        key = f"{base}/{number}"
+    taken.add(key)
+    return key
+
+
+def _short(backbone: str) -> str:
+    return Path(backbone).name or backbone
+
+
+def _shots(shots: Shots) -> str:
+    return "full" if shots == "full" else f"{shots}-shot"
