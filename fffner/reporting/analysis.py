@@ -15,8 +15,8 @@ _LISTED_CONFUSIONS = 15
 _KINDS = {
     "wrong type": "the right range with another type",
     "wrong boundary": "a prediction overlaps a gold entity without matching its range",
-    "missed": "a gold entity that no prediction is left to account for",
-    "spurious": "a prediction that no gold entity is left to account for",
+    "missed": "a gold entity with no prediction of its own",
+    "spurious": "a prediction with no gold entity of its own",
 }
 
 

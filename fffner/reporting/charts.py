@@ -76,7 +76,7 @@ def loss_chart(system: System) -> Markup | None:
 
 def preset_chart(grid: Grid) -> Markup:
     """One of the paper's figures: a line for each row, and the few points whose values the paper prints."""
-    with _axes(8, 3.8) as axes:
+    with _axes(10.5, 3.8) as axes:
         xs = range(len(grid.columns))
         for (row, entries), colour in zip(grid.rows.items(), (_BLUE, _ORANGE), strict=True):
             means = [entry.system.mean() if entry.system else math.nan for entry in entries]

@@ -57,6 +57,10 @@ class Scoring(BaseModel):
     counts: dict[str, int] = {}
     hardware: str
 
+    @property
+    def part(self) -> str:
+        return f"whole {self.split} split" if self.sample == "whole" else f"{self.sample} {self.split} sample"
+
 
 @dataclass(frozen=True)
 class Run:
@@ -134,7 +138,7 @@ class System:
 
     @property
     def scored_on(self) -> str:
-        return "; ".join(distinct(f"{run.scoring.split}, {run.scoring.sample}" for run in self.runs))
+        return " and ".join(_distinct(run.scoring.part for run in self.runs))
 
     @property
     def official_folds(self) -> int:
@@ -142,11 +146,11 @@ class System:
 
     @property
     def recipes(self) -> list[str]:
-        return distinct(str(run.manifest.settings.get("recipe") or "") for run in self.runs)
+        return _distinct(str(run.manifest.settings.get("recipe") or "") for run in self.runs)
 
     @property
     def extra_inputs(self) -> list[str]:
-        return distinct(line for run in self.runs for line in run.manifest.extra_inputs)
+        return _distinct(line for run in self.runs for line in run.manifest.extra_inputs)
 
     def mean(self, metric: str = "f1") -> float:
         return fmean(getattr(run.metrics, metric) for run in self.runs)
@@ -180,7 +184,7 @@ def load(runs: Sequence[RunFiles]) -> list[Benchmark]:
     return benchmarks
 
 
-def distinct(lines: Iterable[str]) -> list[str]:
+def _distinct(lines: Iterable[str]) -> list[str]:
     """The lines in order, without repeats or empty ones."""
     return [line for line in dict.fromkeys(lines) if line]
 
@@ -198,7 +202,7 @@ def _benchmark(name: str, runs: Sequence[RunFiles], systems: list[System]) -> Be
         warnings.append(str(error))
     for run in (run for system in systems for run in system.runs):
         warnings += [f"Fold {run.files.fold} ({_shots(run.files.shots)}): {line}" for line in run.fold.warnings]
-    return Benchmark(name, dataset, distinct(warnings), systems)
+    return Benchmark(name, dataset, _distinct(warnings), systems)
 
 
 def _system(identity: Identity, key: str, folds: dict[int, RunFiles]) -> System:

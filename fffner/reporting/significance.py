@@ -45,7 +45,7 @@ def compare_all(systems: Sequence[System]) -> list[Comparison]:
 
 def _f1_by_fold(system: System) -> dict[tuple[object, ...], float]:
     setting = system.identity.dataset, system.identity.shots
-    return {(*setting, run.files.fold, run.scoring.split, run.scoring.sample): run.metrics.f1 for run in system.runs}
+    return {(*setting, run.files.fold, run.scoring.part): run.metrics.f1 for run in system.runs}
 
 
 def _p_value(differences: Sequence[float]) -> float | None:

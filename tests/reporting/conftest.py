@@ -1,0 +1,94 @@
+import random
+
+import pytest
+
+from fffner.evaluation import measure
+from fffner.files import write_json
+from fffner.records import Entity, Record
+from fffner.reporting import RunFiles
+from fffner.tables import write_records
+
+PEOPLE = ["Mira Holt", "Anselm Okoro", "Tove Lindqvist"]
+PLACES = ["Port Ellery", "Upper Marsh", "New Carrow"]
+
+
+def sentences(labels):
+    for number in range(24):
+        person, place = PEOPLE[number % 3], PLACES[number // 3 % 3]
+        text = f"On day {number} of the survey, {person} took the early ferry to {place} with two crates of samples."
+        phrases = zip((person, place), labels, strict=True)
+        entities = [Entity(text.index(p), text.index(p) + len(p), label, p) for p, label in phrases]
+        yield Record(text, tuple(entities), source="test.conll", place=f"line {20 * number + 1}")
+
+
+def guess(record, labels, skill, rng):
+    """The gold entities, some of them cut short, given the other type, left out or swapped for another word."""
+    for entity in record.entities:
+        start, end, label = entity.start, entity.end, entity.label
+        fault = None if rng.random() < skill else rng.choice(["cut", "type", "drop", "stray"])
+        if fault == "cut":
+            end = record.text.index(" ", start)
+        elif fault == "type":
+            label = labels[1 - labels.index(label)]
+        elif fault == "stray":
+            start, end = 3, 6
+        if fault != "drop":
+            yield Entity(start, end, label, record.text[start:end], 0.5 + rng.random() / 2)
+
+
+@pytest.fixture
+def make_run(tmp_path):
+    """Writes the files of one run. `f1` overrides the measured score, and `text` fills every free-text field."""
+
+    def make(
+        method="fff",
+        fold=0,
+        *,
+        dataset="conll2003",
+        backbone="google-bert/bert-base-uncased",
+        real_backbone=None,
+        shots=5,
+        variant="",
+        f1=None,
+        skill=0.7,
+        sample="whole",
+        official=True,
+        model_labelled=False,
+        labels=("PERSON", "PLACE"),
+        text=None,
+    ):
+        folder = tmp_path / f"run-{len(list(tmp_path.glob('run-*')))}"
+        rng = random.Random(folder.name)
+        gold = list(sentences(labels))
+        predicted = [tuple(guess(record, labels, skill, rng)) for record in gold]
+        metrics = measure(gold, predicted, resamples=50).to_dict()
+        training = {"seconds": 312.0, "steps": 90, "hardware": text or "2 CPU cores", "losses": [1.5, 0.5, 0.25]}
+        files = {
+            "dataset.json": {"title": text or dataset.upper(), "credit": text, "model_labelled": model_labelled},
+            "validation.json": {"warnings": [text or "2 test sentences are also in the training split."]},
+            "fold.json": {"official": official, "sentences": 20, "warnings": []},
+            "manifest.json": {
+                "backbone": real_backbone or backbone,
+                "settings": {"recipe": "fast"},
+                "extra_inputs": [text or "Type descriptions made from the type names."] * (method != "tagger"),
+                "training": training,
+            },
+            "scores.json": {
+                "split": "test",
+                "sample": sample,
+                "seconds": 8.0,
+                "words": 480,
+                "counts": {text or "malformed_outputs": 3},
+                "hardware": "2 CPU cores",
+            },
+            "metrics.json": metrics if f1 is None else {**metrics, "f1": f1},
+        }
+        for name, value in files.items():
+            write_json(folder / name, value)
+        write_records(folder / "gold.parquet", gold)
+        write_records(folder / "predictions.parquet", map(Record, (record.text for record in gold), predicted))
+        return RunFiles(
+            dataset, method, backbone, shots, fold, variant, folder, folder / "validation.json", *[folder] * 4
+        )
+
+    return make

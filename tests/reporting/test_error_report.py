@@ -1,0 +1,46 @@
+import io
+
+from rich.console import Console
+
+from fffner.evaluation import measure
+from fffner.records import Entity, Record
+from fffner.reporting import metrics_table, write_error_report
+
+
+def page_of(tmp_path, gold, predicted, title="Errors"):
+    write_error_report(tmp_path / "errors.html", gold, predicted, measure(gold, predicted), title=title)
+    return (tmp_path / "errors.html").read_text("utf-8")
+
+
+def test_a_mistake_is_highlighted_on_both_sides_and_escaped(tmp_path):
+    gold = Record("<b>Port Ellery & Co", (Entity(3, 14, "<LOC>", "Port Ellery"),), source="a.jsonl", place="line 2")
+    page = page_of(tmp_path, [gold], [[Entity(8, 14, "ORG", "Ellery", 0.75)]], title="<b>Mine")
+    assert '&lt;b&gt;<mark class="gold">Port Ellery<bdi>&lt;LOC&gt;</bdi></mark> &amp; Co' in page
+    assert '&lt;b&gt;Port <mark class="predicted">Ellery<bdi>ORG 0.75</bdi></mark> &amp; Co' in page
+    assert "Wrong boundary: 1" in page
+    assert "a.jsonl, line 2" in page
+    assert "<h1>&lt;b&gt;Mine</h1>" in page
+
+
+def test_a_long_document_is_cut_to_capped_excerpts(tmp_path):
+    entities = tuple(Entity(start, start + 4, f"T{start % 11}", "Mira") for start in range(0, 50_000, 5))
+    page = page_of(tmp_path, [Record("Mira " * 10_000, entities)], [[]])
+    assert "Missed: 10,000" in page
+    assert "(100 shown)" in page
+    assert "commonest confusions" in page
+    assert page.count("<mark") == 100
+    assert len(page) < 60_000
+
+
+def test_no_entities_is_no_mistake(tmp_path):
+    assert "There are no mistakes." in page_of(tmp_path, [Record("Nothing here")], [[]])
+
+
+def test_the_terminal_table_shows_labels_as_they_are():
+    entities = (Entity(0, 4, "[/bold]", "Mira"), Entity(5, 9, "\x1b[2J", "Holt"))
+    console = Console(file=io.StringIO(), width=100)
+    console.print(metrics_table(measure([Record("Mira Holt", entities)], [entities[:1]])))
+    lines = [" ".join(line.split()) for line in console.file.getvalue().splitlines()]
+    assert "[/bold] 100.0 100.0 100.0 1 1 1" in lines
+    assert r"'\x1b[2J' 0.0 0.0 0.0 1 0 0" in lines
+    assert "All types 100.0 50.0 66.7 2 1 1" in lines
