@@ -1,0 +1,82 @@
+"""The names that tools give to the parts of a record, and the shapes that they give to a span."""
+
+import re
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import Any
+
+from fffner.errors import InputError
+from fffner.formats.entities import Span, checked_label
+from fffner.formats.faults import show
+
+Fields = dict[str, Any]
+
+# Each in order of preference, and spelled as `plain_name` gives them.
+TEXT_KEYS = ("text", "sentence", "content", "body", "document", "rawtext", "fulltext", "sourcetext")
+TOKEN_KEYS = ("tokens", "tokenizedtext", "words", "token", "word")
+TAG_KEYS = (
+    *("nertags", "nertag", "nerlabels", "nerlabel", "ner", "biotags", "biotag", "iobtags", "iobtag"),
+    *("tags", "tag", "labels", "label", "bio", "iob", "iob2", "entitytag", "entitytype", "entity", "ne"),
+)
+SPAN_KEYS = ("entities", "spans", "label", "labels", "ents", "ner", "annotations", "annotation")
+_START_KEYS = ("start", "startoffset", "startchar", "charstart", "startindex", "begin")
+_END_KEYS = ("end", "endoffset", "endchar", "charend", "endindex")
+_LABEL_KEYS = ("label", "labels", "type", "entity", "entitytype", "entitygroup", "tag")
+_PUNCTUATION = re.compile(r"[\W_]+")
+
+
+@lru_cache(maxsize=256)
+def plain_name(name: str) -> str:
+    """A key or heading without letter case, spaces and punctuation: `NER Tags` and `ner_tags` are one name."""
+    return _PUNCTUATION.sub("", name.lower())
+
+
+def fields_of(value: Mapping[str, Any]) -> Fields:
+    """An object under plain names. Of keys that come to the same name, the one in lower case counts."""
+    fields: Fields = {}
+    for key, item in value.items():
+        name = plain_name(str(key))
+        if name not in fields or key == name:
+            fields[name] = item
+    return fields
+
+
+def first_of(fields: Fields, keys: Iterable[str]) -> Any:
+    return next((fields[key] for key in keys if fields.get(key) is not None), None)
+
+
+def is_span(item: Any) -> bool:
+    """Whether this has the shape of a span, however faulty its values."""
+    if isinstance(item, dict):
+        return not fields_of(item).keys().isdisjoint(_START_KEYS)
+    return isinstance(item, list | tuple) and len(item) >= 3 and all(isinstance(edge, int | float) for edge in item[:2])
+
+
+def parse_spans(items: Iterable[Any], where: str) -> list[Span]:
+    """Spans from `[start, end, label]` lists or from objects. An object with several labels gives one for each."""
+    spans: list[Span] = []
+    for item in items:
+        if isinstance(item, dict):
+            fields = fields_of(item)
+        elif isinstance(item, list | tuple) and len(item) >= 2:
+            fields = dict(zip(("start", "end", "label"), item, strict=False))
+        else:
+            raise InputError(f"{where}: expected a span with a start, an end and a label, found {show(item)}.")
+        start, end = (offset(first_of(fields, keys), item, where) for keys in (_START_KEYS, _END_KEYS))
+        labels, quoted, score = first_of(fields, _LABEL_KEYS), fields.get("text"), fields.get("score")
+        quoted = quoted if isinstance(quoted, str) else None
+        score = float(score) if isinstance(score, int | float) and 0 <= score <= 1 else None
+        for label in labels if isinstance(labels, list) and labels else [labels]:
+            if type(label) is int:
+                raise InputError(f"{where}: a span's label is the number {show(label)}. Export the labels as names.")
+            spans.append(Span(start, end, checked_label(label, where), quoted, score))
+    return spans
+
+
+def offset(value: Any, span: Any, where: str) -> int:
+    """A whole number, which spreadsheets and data frames may have written as `"12"` or `12.0`."""
+    if isinstance(value, str) and value.strip().isdecimal() and len(value) < 16:
+        return int(value)
+    if (type(value) is int or (isinstance(value, float) and value.is_integer())) and abs(value) < 10**15:
+        return int(value)
+    raise InputError(f"{where}: expected whole numbers as the start and end of {show(span)}.")

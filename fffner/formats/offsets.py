@@ -1,0 +1,113 @@
+"""Works out which unit a file's offsets count, and turns them into code points."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+
+import regex
+
+from fffner.errors import InputError
+from fffner.formats.decode import without_surrogates
+from fffner.formats.entities import Span, entities_from
+from fffner.formats.faults import show
+from fffner.formats.options import Notes
+from fffner.records import Entity
+from fffner.text.words import UNSPACED
+
+_CODE_POINTS = "code points"
+# Each other unit, with the stretches of text that it counts differently.
+_OTHER_UNITS = {
+    "UTF-16 units (an emoji counts as two)": re.compile("[\U00010000-\U0010ffff]"),
+    "characters with CRLF as one": re.compile("\r\n"),
+    "UTF-16 units with CRLF as one": re.compile("[\U00010000-\U0010ffff]|\r\n"),
+}
+_INSIDE_WORD = regex.compile(rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED}]]{{2}}", regex.V1)
+_SPACING = re.compile(r"\s+|\\[nr]")
+
+
+class Offsets:
+    """Places the spans of one file. A unit that an earlier record needed settles a tie in a later one."""
+
+    def __init__(self, source: str, notes: Notes) -> None:
+        self._source, self._notes = source, notes
+        self._unit = _CODE_POINTS
+
+    def entities(self, text: str, spans: Sequence[Span], where: str) -> tuple[Entity, ...]:
+        if not spans:
+            return ()
+        readings = dict(_readings(text, spans))
+        fitting = {unit: read for unit, read in readings.items() if all(_fits(text, span) for span in read)}
+        if not fitting:
+            closest = max(readings.values(), key=lambda read: sum(_fits(text, span) for span in read))
+            index = next(index for index, span in enumerate(closest) if not _fits(text, span))
+            raise _misfit(text, spans[index], closest[index], where)
+        unit = next(iter(fitting))
+        if len(fitting) > 1 and not all(span.quoted for span in spans):
+            cuts = {unit: sum(_cuts(text, span) for span in read) for unit, read in fitting.items()}
+            unit = min(cuts, key=lambda unit: (cuts[unit], unit != self._unit))
+            if self._unit == unit == _CODE_POINTS and list(cuts.values()).count(cuts[unit]) > 1:
+                self._notes.warn(f"{where}: the offsets fit more than one unit, and were read as code points.")
+        if len(readings) > 1:
+            self._unit = unit
+        if unit != _CODE_POINTS:
+            self._notes.warn(f"{self._source}: offsets were read as {unit} where that fits the text best.")
+        return entities_from(text, fitting[unit], where, self._notes)
+
+
+def _readings(text: str, spans: Sequence[Span]) -> Iterator[tuple[str, list[Span]]]:
+    """The spans in code points, for each unit that gives another result."""
+    seen = [list(spans)]
+    yield _CODE_POINTS, seen[0]
+    for unit, pattern in _OTHER_UNITS.items():
+        positions: list[int] = []
+        shifts = [0]
+        for match in pattern.finditer(text):
+            positions.append(match.start() - shifts[-1])
+            shifts.append(shifts[-1] + (1 if match[0] == "\r\n" else -1))
+        if not positions:
+            continue
+        read = [
+            span._replace(start=_shifted(span.start, positions, shifts), end=_shifted(span.end, positions, shifts))
+            for span in spans
+        ]
+        if read not in seen:
+            seen.append(read)
+            yield unit, read
+
+
+def _shifted(offset: int, positions: list[int], shifts: list[int]) -> int:
+    """An offset in code points, or -1 if it falls between the halves of a surrogate pair."""
+    index = bisect_left(positions, offset)
+    if index and shifts[index] < shifts[index - 1] and offset == positions[index - 1] + 1:
+        return -1
+    return offset + shifts[index]
+
+
+def _fits(text: str, span: Span) -> bool:
+    if not 0 <= span.start <= span.end <= len(text):
+        return False
+    selected = text[span.start : span.end]
+    if not span.quoted or span.quoted == selected:
+        return True
+    return _SPACING.sub("", without_surrogates(span.quoted)) == _SPACING.sub("", selected)
+
+
+def _cuts(text: str, span: Span) -> int:
+    """How many of a span's edges fall inside a word. A span of white space is as unlikely as two."""
+    if not text[span.start : span.end].strip():
+        return 2
+    return sum(bool(edge and _INSIDE_WORD.match(text, edge - 1)) for edge in (span.start, span.end))
+
+
+def _misfit(text: str, written: Span, read: Span, where: str) -> InputError:
+    start = f"{written.where or where}: the span {written.start} to {written.end}"
+    if written.start > written.end:
+        return InputError(f"{start} ends before it starts.")
+    if not 0 <= read.start <= read.end <= len(text):
+        return InputError(
+            f"{start} lies outside the text, which has {len(text)} characters. Was the text edited after annotation?"
+        )
+    return InputError(
+        f"{start} should hold {show(written.quoted)}, but the text there is {show(text[read.start : read.end])}. "
+        "Was the text edited after annotation?"
+    )

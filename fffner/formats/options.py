@@ -1,0 +1,59 @@
+"""What the caller tells a reader, and what readers and writers tell the caller."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+_MOST_KEPT = 50
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read an input.
+
+    Attributes:
+        labels: The names of integer tags, in order.
+        lines: Plain text is one record a line, not one a file.
+        annotated: The input must hold annotations. If False, bare text will do, and no record is dropped.
+        as_text: Read plain text, whatever the content looks like.
+    """
+
+    labels: tuple[str, ...] | None = None
+    lines: bool = False
+    annotated: bool = True
+    as_text: bool = False
+
+
+@dataclass
+class Notes:
+    """Collects what the user should know about a reading or a writing. Each list keeps its first 50 items."""
+
+    warnings: list[str] = field(default_factory=list)
+    dropped: Counter[str] = field(default_factory=Counter)
+    passed_over: list[str] = field(default_factory=list)
+    _more_warnings: int = field(default=0, repr=False)
+    _more_files: int = field(default=0, repr=False)
+
+    def warn(self, message: str) -> None:
+        if message in self.warnings:
+            return
+        if len(self.warnings) < _MOST_KEPT:
+            self.warnings.append(message)
+        else:
+            self._more_warnings += 1
+
+    def pass_over(self, name: str) -> None:
+        if len(self.passed_over) < _MOST_KEPT:
+            self.passed_over.append(name)
+        else:
+            self._more_files += 1
+
+    def messages(self) -> list[str]:
+        """Everything collected, as sentences for the user."""
+        messages = list(self.warnings)
+        if self._more_warnings:
+            messages.append(f"Further warnings, not shown: {self._more_warnings:,}.")
+        messages += [f"Left out {reason}: {count:,}." for reason, count in self.dropped.items() if count]
+        if self.passed_over:
+            more = f" and {self._more_files:,} more" if self._more_files else ""
+            messages.append(f"Passed over as unrelated: {', '.join(self.passed_over)}{more}.")
+        return messages

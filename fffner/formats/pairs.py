@@ -1,0 +1,71 @@
+"""Reads the formats that keep text and annotations in two files: `.words` with `.ner`, and brat."""
+
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack
+from itertools import pairwise, zip_longest
+from pathlib import Path
+
+from fffner.errors import InputError
+from fffner.formats.decode import TextFile, open_bytes, read_text
+from fffner.formats.entities import Span, checked_label
+from fffner.formats.faults import show
+from fffner.formats.offsets import Offsets
+from fffner.formats.options import Notes, ReadOptions
+from fffner.formats.tags import record_from_tokens, tag_name
+from fffner.records import Record
+
+_CELL = re.compile(r"[^ \t\r]+")
+_RANGES = r"\d{1,12} \d{1,12}(?:;\d{1,12} \d{1,12})*"
+_ENTITY_LINE = re.compile(rf"T\S*[\t ]+([^\t]{{0,200}}?)[ \t]?(?<!\S)({_RANGES})(?:[\t ](.*))?")
+_OTHER_LINE = re.compile(r"(?:[RAMNE]\d+|#\d*|\*)[\t ]")
+
+
+def partner(path: Path, suffix: str) -> Path | None:
+    """The file beside `path` that has this other extension, if there is one."""
+    return next(filter(Path.is_file, (path.with_suffix(suffix), path.with_suffix(suffix.upper()))), None)
+
+
+def read_words(words: Path, ner: Path | None, options: ReadOptions, notes: Notes) -> Iterator[Record]:
+    """A sentence a line, with its tags on the same line of `ner`."""
+    if ner is None and options.annotated:
+        raise InputError(f"{words} has no tags: {words.with_suffix('.ner')} is missing.")
+    with ExitStack() as stack:
+        files = [TextFile(stack.enter_context(open_bytes(path)), str(path), notes) for path in (words, ner) if path]
+        for number, lines in enumerate(zip_longest(*(file.lines() for file in files), fillvalue=(0, "")), 1):
+            tokens = _CELL.findall(lines[0][1])
+            where = f"{ner}, line {number}"
+            tags = [tag_name(tag, options.labels, where) for tag in _CELL.findall(lines[1][1])] if ner else None
+            if tags is not None and len(tags) != len(tokens):
+                raise InputError(f"{where}: {len(tags)} tags, but that line of {words.name} has {len(tokens)} words.")
+            if tokens or not options.annotated:
+                tags = tags or ["O"] * len(tokens)
+                yield record_from_tokens(tokens, tags, source=str(words), place=f"line {number}", notes=notes)
+
+
+def read_brat(ann: Path, notes: Notes) -> Iterator[Record]:
+    """One document. Only T lines are entities."""
+    txt = partner(ann, ".txt")
+    if txt is None:
+        raise InputError(f"{ann} has no text: {ann.with_suffix('.txt')} is missing.")
+    text = read_text(txt, notes)
+    spans: list[Span] = []
+    with open_bytes(ann) as stream:
+        for number, line in TextFile(stream, str(ann), notes).lines():
+            if _OTHER_LINE.match(line):
+                notes.dropped["brat relations, events, attributes and notes"] += 1
+            elif line.strip():
+                spans.append(_brat_span(line, f"{ann}, line {number}"))
+    yield Record(text, Offsets(str(ann), notes).entities(text, spans, str(ann)), None, str(ann), "line 1")
+
+
+def _brat_span(line: str, where: str) -> Span:
+    match = _ENTITY_LINE.fullmatch(line)
+    if not match or "\r" in line.rstrip("\r"):
+        raise InputError(f"{where}: expected a brat line such as 'T1<tab>Person 0 3<tab>Tom', found {show(line)}.")
+    fragments = sorted([int(edge) for edge in fragment.split()] for fragment in match[2].split(";"))
+    # brat quotes the fragments without their gaps, so the check of the quote refuses a gap that holds words.
+    widest_gap = 16 if match[3] else 1
+    if any(not 0 <= later[0] - earlier[1] <= widest_gap for earlier, later in pairwise(fragments)):
+        raise InputError(f"{where}: the entity's fragments have words between them. Annotate one unbroken stretch.")
+    return Span(fragments[0][0], fragments[-1][1], checked_label(match[1], where), match[3], where=where)

@@ -1,0 +1,127 @@
+"""Records from a table that has a token in each row."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from fffner.errors import InputError
+from fffner.formats.faults import show
+from fffner.formats.fields import TAG_KEYS, plain_name
+from fffner.formats.options import Notes
+from fffner.formats.tags import Sentence, is_evident_tag, tag_name
+from fffner.records import Record
+
+# fffner's own header. Only under it does a leading apostrophe stand for a guard against spreadsheet formulas.
+OWN_HEADER = ("record", "token", "tag", "start", "end", "score")
+FORMULA = re.compile(r"'*[=+\-@＝＋－＠]")
+_TOKEN_NAMES = ("token", "word", "tokens", "words", "form", "tokentext", "wordform", "text")
+_TAG_NAME = re.compile(r"(?!pos|upos|xpos|chunk).*(?:ner|tag|label|bio|iob|entity|class|type|annotation)")
+_GROUP_NAME = re.compile(r"(?:sent|sentence|doc|document|record)(?:id|ids|idx|index|no|nr|num|number)?")
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Where a table has its tokens and tags. A change in one of `groups`, or a fall in `counter`, starts a record."""
+
+    header: tuple[str, ...]
+    token: int
+    tag: int | None
+    groups: tuple[int, ...] = ()
+    counter: int | None = None
+
+
+def named_columns(header: Sequence[str], sample: Sequence[Sequence[str]], *, wary: bool) -> Columns | None:
+    """The columns of a table with this header, or None if it has not a token in each row.
+
+    `wary` asks that the rows show evident tags, as well as the header naming them.
+    """
+    names = [plain_name(cell) for cell in header]
+    token = next((names.index(name) for name in _TOKEN_NAMES if name in names), None)
+    if token is None:
+        return None
+    columns = _transposed(sample, len(names))
+    tokens = columns[token]
+    if sum(" " in cell or (cell[:1] == "[" and len(cell) > 8) for cell in tokens) * 2 > len(tokens):
+        return None
+    candidates = [names.index(name) for name in TAG_KEYS if name in names]
+    candidates += [index for index, name in enumerate(names) if _TAG_NAME.match(name) and index != token]
+    tag = max(candidates, key=lambda index: _share_of_tags(columns[index]) >= 0.2, default=None)
+    evident = tag is not None and _share_of_tags(columns[tag]) >= 0.2
+    if not evident and (wary or names[token] == "text"):
+        return None
+    others = [index for index in range(len(names)) if index not in (token, tag)]
+    groups = [index for index in others if _GROUP_NAME.fullmatch(names[index])]
+    ids = [index for index in others if re.search(r"(?:id|idx|no|nr|index)$", names[index])]
+    if not groups:
+        groups = [index for index in ids or others[:1] if index < token and _is_grouping(columns[index])]
+    counters = [index for index in ids if not groups and all(_is_number(cell) for cell in columns[index])]
+    if tag is None and not groups:
+        return None
+    return Columns(tuple(header), token, tag, tuple(groups), counters[-1] if counters else None)
+
+
+def unnamed_columns(sample: Sequence[Sequence[str]]) -> Columns | None:
+    """The columns of a table with no header: perhaps a sentence id, then the token, and the tag last."""
+    width = max((index + 1 for row in sample[:1] for index, cell in enumerate(row) if cell), default=0)
+    columns = _transposed(sample, width)
+    if width < 2 or not is_evident_tag(columns[-1][0]) or _share_of_tags(columns[-1]) < 0.8:
+        return None
+    if width > 2 and _is_grouping(columns[0]):
+        return Columns(("",) * width, 1, width - 1, groups=(0,))
+    if width > 2 and all(map(_is_number, columns[0])):
+        return Columns(("",) * width, 1, width - 1, counter=0)
+    return Columns(("",) * width, 0, width - 1)
+
+
+def read_token_rows(
+    rows: Iterable[tuple[str, list[str]]], columns: Columns, source: str, names: Sequence[str] | None, notes: Notes
+) -> Iterator[Record]:
+    """Read rows, each with its place. `names` explains integer tags."""
+    sentence = Sentence(source, notes)
+    width, guarded = len(columns.header), tuple(map(plain_name, columns.header)) == OWN_HEADER
+    ids: dict[int, str] = {}
+    count = -1
+    for place, row in rows:
+        where = f"{source}, {place}"
+        cells = row + [""] * (width - len(row))
+        if not any(cells) or cells[columns.token] == "-DOCSTART-" or tuple(cells) == columns.header:
+            yield from sentence.close()
+            continue
+        token = cells[columns.token]
+        if any(cells[width:]):
+            raise InputError(
+                f"{where}: expected {width} cells, found {len(row)} in {show(row)}. "
+                "Put quotes around a token that holds the separator."
+            )
+        if "\n" in token.strip():
+            raise InputError(f"{where}: the token {show(token)} runs over several lines. Is a quote left open?")
+        tag = "O" if columns.tag is None else tag_name(cells[columns.tag], names, where)
+        changed = {index: cells[index] for index in columns.groups if cells[index] not in ("", ids.get(index))}
+        ids |= changed
+        restarted = False
+        if columns.counter is not None and _is_number(cells[columns.counter]):
+            previous, count = count, int(cells[columns.counter])
+            restarted = count < previous
+        if changed or restarted:
+            yield from sentence.close()
+        sentence.add(token[1:] if guarded and token[:1] == "'" and FORMULA.match(token) else token, tag, place)
+    yield from sentence.close()
+
+
+def _transposed(rows: Sequence[Sequence[str]], width: int) -> list[list[str]]:
+    return [[row[index] if index < len(row) else "" for row in rows if any(row)] for index in range(width)]
+
+
+def _share_of_tags(cells: Sequence[str]) -> float:
+    return sum(map(is_evident_tag, cells)) / max(len(cells), 1)
+
+
+def _is_number(cell: str) -> bool:
+    return cell.isdecimal() and len(cell) < 16
+
+
+def _is_grouping(cells: Sequence[str]) -> bool:
+    """Whether these look like sentence ids: they hold a digit, and most rows repeat the one above or are empty."""
+    repeats = sum(later in ("", earlier) for earlier, later in pairwise(cells))
+    return bool(cells) and any(map(str.isdigit, cells[0])) and repeats * 2 >= len(cells)

@@ -1,0 +1,189 @@
+"""Writes records as JSON Lines, CoNLL, CSV, Parquet, Label Studio tasks or HTML."""
+
+import csv
+import io
+import json
+import re
+import shutil
+import sys
+import tempfile
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from fffner.errors import OutputError
+from fffner.files import atomic_file
+from fffner.formats.decode import without_surrogates
+from fffner.formats.faults import show
+from fffner.formats.html import html_page
+from fffner.formats.options import Notes
+from fffner.formats.tags import outermost, tags_from_spans
+from fffner.formats.token_rows import FORMULA, OWN_HEADER
+from fffner.records import Range, Record
+from fffner.text.words import cut_words, words_of
+
+FORMATS = ("jsonl", "conll", "csv", "parquet", "label-studio", "html")
+_EXTENSIONS = {
+    **dict.fromkeys((".jsonl", ".ndjson"), "jsonl"),
+    **dict.fromkeys((".conll", ".iob", ".iob2", ".bio"), "conll"),
+    **dict.fromkeys((".html", ".htm"), "html"),
+    ".csv": "csv",
+    ".parquet": "parquet",
+    ".json": "label-studio",
+}
+_UNBROKEN = re.compile(r"[^ \t\r\n]+")
+# Valid in JSON as they are, but line ends to many a program that splits lines.
+_LINE_BREAKS = re.compile("[\x85\u2028\u2029]")
+
+
+def format_for(path: Path) -> str | None:
+    """The format that a file's extension stands for, if any."""
+    return _EXTENSIONS.get(path.suffix.lower())
+
+
+def write(records: Iterable[Record], to: str, path: Path | None = None, notes: Notes | None = None) -> None:
+    """Stream records to `path`, atomically, or to standard output. What a format cannot hold is counted in `notes`.
+
+    Raises:
+        OutputError: The format is unknown, or the place cannot be written.
+        BrokenPipeError: The reader of standard output has left, as `head` does.
+    """
+    if to not in FORMATS:
+        raise OutputError(f"Unknown format '{to}'. Expected one of: {', '.join(FORMATS)}.")
+    records, notes = map(_encodable, records), notes or Notes()
+    if path is None:
+        _write_standard_output(records, to, notes)
+    elif path.is_dir():
+        raise OutputError(f"Cannot write {path}: it is a folder.")
+    elif path.exists() and not path.is_file():  # a device or a pipe, which a rename would replace
+        try:
+            with path.open("wb") as stream:
+                _write_stream(records, to, stream, notes)
+        except OSError as error:
+            raise OutputError(f"Cannot write {path}: {error.strerror or error}.") from error
+    elif to == "parquet":
+        _write_parquet(records, path)
+    else:
+        with atomic_file(path) as temporary, temporary.open("wb") as stream:
+            _write_stream(records, to, stream, notes)
+
+
+def _write_standard_output(records: Iterable[Record], to: str, notes: Notes) -> None:
+    if to == "parquet" and sys.stdout.isatty():
+        raise OutputError("Parquet is binary, and standard output is a terminal. Name a file with -o.")
+    try:
+        sys.stdout.flush()
+        if hasattr(sys.stdout, "buffer"):
+            _write_stream(records, to, sys.stdout.buffer, notes)
+        elif to == "parquet":
+            raise OutputError("Parquet is binary, and standard output takes only text here. Name a file.")
+        else:  # a notebook
+            sys.stdout.writelines(_TEXT_WRITERS[to](records, notes))
+        sys.stdout.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise OutputError(f"Cannot write to standard output: {error.strerror or error}.") from error
+
+
+def _write_stream(records: Iterable[Record], to: str, stream: BinaryIO, notes: Notes) -> None:
+    if to != "parquet":
+        stream.writelines(part.encode() for part in _TEXT_WRITERS[to](records, notes))
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "records.parquet")
+        _write_parquet(records, path)
+        with path.open("rb") as file:
+            shutil.copyfileobj(file, stream)
+
+
+def _write_parquet(records: Iterable[Record], path: Path) -> None:
+    from fffner.tables import write_records  # pyarrow is slow to import
+
+    write_records(path, records)
+
+
+def _encodable(record: Record) -> Record:
+    clean = without_surrogates
+    entities = tuple(replace(entity, label=clean(entity.label), text=clean(entity.text)) for entity in record.entities)
+    return Record(clean(record.text), entities, record.words, clean(record.source), record.place)
+
+
+def _json(value: Any) -> str:
+    return _LINE_BREAKS.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(value, ensure_ascii=False))
+
+
+def _jsonl(records: Iterable[Record], notes: Notes) -> Iterator[str]:
+    return (_json(record.to_dict()) + "\n" for record in records)
+
+
+def _label_studio(records: Iterable[Record], notes: Notes) -> Iterator[str]:
+    """Tasks with pre-annotations, for `<Labels name="label" toName="text">` and `<Text name="text" value="$text"/>`."""
+    opening = "["
+    for record in records:
+        results = [
+            {
+                "id": f"e{number}",
+                "from_name": "label",
+                "to_name": "text",
+                "type": "labels",
+                "value": {"start": entity.start, "end": entity.end, "text": entity.text, "labels": [entity.label]},
+                **({} if entity.score is None else {"score": entity.score}),
+            }
+            for number, entity in enumerate(record.entities, 1)
+        ]
+        prediction: dict[str, Any] = {"model_version": "fffner", "result": results}
+        if scores := [entity.score for entity in record.entities if entity.score is not None]:
+            prediction["score"] = min(scores)  # sorting by it brings the doubtful tasks first
+        yield f"{opening}\n{_json({'data': {'text': record.text}, 'predictions': [prediction]})}"
+        opening = ","
+    yield "[]\n" if opening == "[" else "\n]\n"
+
+
+def _tagged(records: Iterable[Record], notes: Notes) -> Iterator[tuple[int, Record, list[tuple[Range, str]]]]:
+    """Each record's number, and its words with BIO tags. No word holds a space or looks like a document boundary."""
+    for number, record in enumerate(records, 1):
+        text = record.text
+        words = [match.span() for word in words_of(record) for match in _UNBROKEN.finditer(text, *word)]
+        words = cut_words(words, (start + 1 for start, end in words if text[start:end] == "-DOCSTART-"))
+        if not words:
+            notes.dropped["records with no words, which a token a line cannot show"] += 1
+            continue
+        starts, ends = [start for start, _ in words], [end for _, end in words]
+        spans = [(bisect_left(starts, e.start), bisect_right(ends, e.end), e.label) for e in record.entities]
+        kept = outermost(span for span in spans if span[0] < span[1])
+        if len(kept) < len(spans):
+            notes.dropped["entities that overlap a longer one, which tags cannot show"] += len(spans) - len(kept)
+        yield number, record, list(zip(words, tags_from_spans(kept, len(words)), strict=True))
+
+
+def _conll(records: Iterable[Record], notes: Notes) -> Iterator[str]:
+    for _, record, words in _tagged(records, notes):
+        for entity in record.entities:
+            if re.search(r"[\t\r\n]", entity.label):
+                raise OutputError(f"{record.where}: CoNLL cannot hold the tab or line end in {show(entity.label)}.")
+        yield "".join(f"{record.text[start:end]}\t{tag}\n" for (start, end), tag in words) + "\n"
+
+
+def _csv(records: Iterable[Record], notes: Notes) -> Iterator[str]:
+    yield ",".join(OWN_HEADER) + "\r\n"
+    for number, record, words in _tagged(records, notes):
+        rows = io.StringIO()
+        writer = csv.writer(rows)
+        scores = {(entity.start, f"B-{entity.label}"): entity.score for entity in record.entities}
+        for (start, end), tag in words:
+            token = record.text[start:end]
+            guard = "'" if FORMULA.match(token) else ""
+            writer.writerow([number, guard + token, tag, start, end, scores.get((start, tag))])
+        yield rows.getvalue()
+
+
+_TEXT_WRITERS: dict[str, Callable[[Iterable[Record], Notes], Iterator[str]]] = {
+    "jsonl": _jsonl,
+    "conll": _conll,
+    "csv": _csv,
+    "label-studio": _label_studio,
+    "html": lambda records, _: html_page(records),
+}
