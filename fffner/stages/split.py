@@ -28,18 +28,18 @@ def split(data: Path, out: Path, *, shots: int | Literal["full"], fold: int, see
     official = False
     warnings: list[str] = []
     if shots == "full":
-        name, records = "the training split", read_table(data, "train")
+        records = read_table(data, "train")
     elif official := fold_name((shots, fold)) in manifest["official_folds"]:
-        name, records = "the fold", read_table(data, f"folds/{fold_name((shots, fold))}")
+        records = read_table(data, f"folds/{fold_name((shots, fold))}")
     else:
         train = read_table(data, "train")
-        name, records = "the fold", draw_fold(train, shots=shots, fold=fold, seed=seed)
-        warnings += findings.rare_types(train, "the training split", shots)
+        records = draw_fold(train, shots=shots, fold=fold, seed=seed)
+        warnings += findings.scarce_types(train, shots)
     labels = labels_of(records)
     if not labels:
-        raise InputError(f"{manifest['name']}: there is no entity in {name}, so there is nothing to learn.")
-    warnings += findings.duplicates(records, name)
-    warnings += findings.leakage(records, name, read_table(data, "test"), "the test split")
+        raise InputError(f"{manifest['name']}: the training sentences hold no entity, so there is nothing to learn.")
+    warnings += findings.duplicates(records)
+    warnings += findings.leakage(records, read_table(data, "test"))
 
     summary = {
         "format_version": FORMAT_VERSION,
