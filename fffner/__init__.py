@@ -1,1 +1,35 @@
-"""Few-shot named-entity recognition."""
+"""Few-shot named-entity recognition. The names in `__all__` are the public API; every submodule is internal."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from fffner.errors import ConfigError, FffnerError, InputError, ModelError, OutputError, TrainingError
+from fffner.records import Entity, Record
+
+if TYPE_CHECKING:
+    from fffner.api import Model, load, train
+
+__all__ = [
+    "ConfigError",
+    "Entity",
+    "FffnerError",
+    "InputError",
+    "Model",
+    "ModelError",
+    "OutputError",
+    "Record",
+    "TrainingError",
+    "load",
+    "train",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Import torch only when a name that needs it is first used."""
+    if name in __all__:
+        return getattr(import_module("fffner.api"), name)
+    raise AttributeError(f"module 'fffner' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -10,6 +10,7 @@ from fffner.records import Range, Record
 # Scripts written without spaces. Each of their characters is a word, so an entity can start at any of them.
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}ー"
 _LETTER = rf"[[\p{{L}}\p{{N}}]--[{UNSPACED}]]"
+_HAS_UNSPACED = regex.compile(f"[{UNSPACED}]")
 _WORD = regex.compile(
     rf"""
     (?:\p{{Lu}}\.){{2,}}(?!{_LETTER})                    # U.S.A.
@@ -26,9 +27,23 @@ def split_words(text: str) -> list[Range]:
     return [match.span() for match in _WORD.finditer(text)]
 
 
+def is_unspaced(text: str) -> bool:
+    """Whether the text holds a script that is written without spaces."""
+    return not text.isascii() and _HAS_UNSPACED.search(text) is not None
+
+
 def words_of(record: Record) -> list[Range]:
-    """A record's words: its tokens if it came with some, and a word is split where an entity starts or ends in it."""
-    words = split_words(record.text) if record.words is None else record.words
+    """A record's words: its tokens if it came with some, and a word is split where an entity starts or ends in it.
+
+    Tokens of an unspaced script are split as raw text is, since prediction will not have their segmenter.
+    """
+    text = record.text
+    words: list[Range] = []
+    for start, end in [(0, len(text))] if record.words is None else record.words:
+        if record.words is None or is_unspaced(text[start:end]):
+            words += (match.span() for match in _WORD.finditer(text, start, end))
+        else:
+            words.append((start, end))
     return cut_words(words, (edge for entity in record.entities for edge in (entity.start, entity.end)))
 
 

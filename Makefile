@@ -1,0 +1,30 @@
+PYTHON ?= python3
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+export DO_NOT_TRACK := 1
+export DVC_NO_ANALYTICS := 1
+export HF_HUB_DISABLE_TELEMETRY := 1
+export PREFECT_SERVER_ANALYTICS_ENABLED := false
+
+.PHONY: setup run serve test
+
+setup: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+run: setup
+	.venv/bin/dvc repro
+	.venv/bin/dvc metrics show
+
+serve: setup
+	.venv/bin/fffner serve
+
+# flows/ and tasks/ are installed inside the package, so mypy checks the tree as a build lays it out.
+test: setup
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	rm -rf build/typed && mkdir -p build/typed && cp -R fffner build/typed/ && cp -R flows tasks build/typed/fffner/
+	cd build/typed && ../../.venv/bin/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache fffner
+	.venv/bin/pytest

@@ -1,0 +1,3 @@
+from fffner.cli import main
+
+main()

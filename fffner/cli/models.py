@@ -1,0 +1,139 @@
+"""`fffner train`, `predict` and `evaluate`."""
+
+import json
+import logging
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import fffner
+from fffner.cli import options
+from fffner.errors import InputError
+from fffner.files import remove
+from fffner.formats import ReadOptions, read
+from fffner.methods import METHODS
+from fffner.records import Record
+
+logger = logging.getLogger(__name__)
+
+
+def train(
+    source: options.Annotations,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The model folder to write.")],
+    method: Annotated[str, typer.Option(help=", ".join(METHODS))] = "fff",
+    recipe: Annotated[str | None, typer.Option(help="fast (the default) or paper.")] = None,
+    backbone: options.Backbone = None,
+    assignments: options.Assignments = None,
+    held_out: Annotated[str | None, typer.Option(help="Annotations to measure the model on, for its card.")] = None,
+    label_name: Annotated[
+        list[str] | None, typer.Option(metavar="TYPE=NAME", help="A readable name for a type: PER=person")
+    ] = None,
+    labels: options.TagNames = None,
+    seed: int = 0,
+    device: options.DeviceName = None,
+    force: options.Force = False,
+) -> None:
+    """Train a model on annotated sentences or documents. After a crash, the same command resumes."""
+    from fffner.config.sources import parse_assignments
+    from fffner.model_folder import check_destination
+
+    check_destination(output, force)
+    if malformed := [pair for pair in label_name or () if "=" not in pair]:
+        raise typer.BadParameter(f"expected TYPE=NAME, found '{malformed[0]}'", param_hint="--label-name")
+    checkpoints = output.resolve().with_name(f".{output.resolve().name}.checkpoint")
+    model = fffner.train(
+        source,
+        method=method,
+        recipe=recipe,
+        backbone=backbone,
+        settings=parse_assignments(assignments or ()),
+        held_out=held_out,
+        tag_names=options.tag_list(labels),
+        label_names=dict(pair.split("=", 1) for pair in label_name or ()),
+        seed=seed,
+        device=device,
+        checkpoints=checkpoints,
+    )
+    model.save(output, overwrite=force)
+    remove(checkpoints)
+    logger.info("Saved the model to %s. It finds %s.", output, ", ".join(model.labels))
+
+
+def predict(
+    model: options.ModelFolder,
+    sources: Annotated[
+        list[str], typer.Argument(metavar="INPUT...", help="Files or folders of text, or - for standard input.")
+    ],
+    output: options.Output = None,
+    to: options.Format = None,
+    lines: options.Lines = False,
+    as_text: options.AsText = False,
+    threshold: options.Threshold = None,
+    nested: options.Nested = False,
+    device: options.DeviceName = None,
+) -> None:
+    """Find entities in raw text of any length."""
+    options.protect_inputs(output, *sources)
+    if missing := [source for source in sources if source != "-" and not Path(source).exists()]:
+        raise InputError(
+            f"{missing[0][:200]} does not exist. To pass text itself: echo 'TEXT' | fffner predict MODEL -"
+        )
+    loaded = fffner.load(model, device=device)
+    reading = ReadOptions(lines=lines, annotated=False, as_text=as_text)
+    with options.reported_notes() as notes:
+        records = (record for source in sources for record in read(source, reading, notes))
+        predicted = loaded.predict_many(records, threshold=threshold, nested=nested)
+        # A bar would garble results that go to the same terminal.
+        options.write_output(_counted(predicted, None) if output else predicted, to, output, notes)
+
+
+def evaluate(
+    model: options.ModelFolder,
+    gold: Annotated[str, typer.Argument(metavar="GOLD", help="A file or folder of annotations.")],
+    as_json: options.Json = False,
+    html: Annotated[Path | None, typer.Option(help="Also write an HTML report of the errors to this file.")] = None,
+    threshold: options.Threshold = None,
+    nested: options.Nested = False,
+    labels: options.TagNames = None,
+    device: options.DeviceName = None,
+) -> None:
+    """Measure a model on annotations that it was not trained on."""
+    from rich.console import Console
+
+    from fffner.decoding import resolve
+    from fffner.evaluation import measure
+    from fffner.model_folder import load_method
+    from fffner.modeling.device import Device
+    from fffner.prediction import score_records
+    from fffner.reporting import metrics_table, write_error_report
+
+    options.protect_inputs(html, gold)
+    with options.reported_notes() as notes:
+        records = list(read(gold, ReadOptions(labels=options.tag_list(labels)), notes))
+    method, _ = load_method(model, Device.choose(device))
+    if unknown := sorted({entity.label for record in records for entity in record.entities} - set(method.labels)):
+        logger.warning("The model was not trained on %s; those entities count as missed.", ", ".join(unknown))
+    candidates = [record.entities for record in _counted(score_records(method, records), len(records))]
+    predicted = [
+        resolve(own, method.threshold if threshold is None else threshold, nested=nested) for own in candidates
+    ]
+    metrics = measure(records, predicted, candidates=candidates if method.judges_spans else None)
+    for event, count in method.counts.items():
+        logger.info("%s: %d", event.capitalize(), count)
+    if html:
+        write_error_report(html, records, predicted, metrics, title=f"{model.resolve().name} on {Path(gold).name}")
+    if as_json:
+        typer.echo(json.dumps(metrics.to_dict(), indent=2))
+    else:
+        Console().print(metrics_table(metrics))
+
+
+def _counted(records: Iterable[Record], total: int | None) -> Iterator[Record]:
+    from fffner.progress import progress
+
+    with progress("Predicting", total) as advance:
+        for record in records:
+            yield record
+            advance(1)

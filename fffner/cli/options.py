@@ -1,0 +1,63 @@
+"""Flags that several commands share, and the reading and writing behind them."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fffner.errors import OutputError
+from fffner.formats import FORMATS, Notes, format_for, write
+from fffner.records import Record
+
+logger = logging.getLogger(__name__)
+
+Annotations = Annotated[
+    str, typer.Argument(metavar="INPUT", help="A file or folder of annotations, or - for standard input.")
+]
+ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="A folder that `fffner train` wrote.")]
+TagNames = Annotated[
+    str | None, typer.Option("--labels", help="The tags that integer tags stand for, in order: O,B-PER,I-PER")
+]
+Output = Annotated[Path | None, typer.Option("--output", "-o", help="A file to write. Default: standard output.")]
+Format = Annotated[
+    str | None, typer.Option("--to", help=f"{', '.join(FORMATS)}. Default: by the output's extension, else jsonl.")
+]
+Backbone = Annotated[str | None, typer.Option(help="A Hugging Face name or a folder. Default: the method's own.")]
+DeviceName = Annotated[str | None, typer.Option("--device", help="cpu, mps, cuda or cuda:N. Default: the fastest.")]
+Threshold = Annotated[float | None, typer.Option(min=0, max=1, help="The lowest score kept. Default: the model's.")]
+Nested = Annotated[bool, typer.Option("--nested", help="Also keep entities that lie inside another.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
+Lines = Annotated[bool, typer.Option("--lines", help="Plain text is one record a line, not one a file.")]
+AsText = Annotated[bool, typer.Option("--as-text", help="Read plain text, whatever it looks like.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace a model that is there already.")]
+Assignments = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting; see docs/parameters.md.")
+]
+
+
+def tag_list(names: str | None) -> tuple[str, ...] | None:
+    return None if names is None else tuple(name.strip() for name in names.split(","))
+
+
+@contextmanager
+def reported_notes() -> Iterator[Notes]:
+    """Notes that reach the user when the block ends, also if it fails."""
+    notes = Notes()
+    try:
+        yield notes
+    finally:
+        for message in notes.messages():
+            logger.warning("%s", message)
+
+
+def write_output(records: Iterable[Record], to: str | None, output: Path | None, notes: Notes) -> None:
+    write(records, to or (output and format_for(output)) or "jsonl", output, notes)
+
+
+def protect_inputs(output: Path | None, *inputs: str) -> None:
+    """An output keeps less than an export holds, so it never takes its input's place."""
+    if output and output.exists() and any(Path(own).exists() and output.samefile(own) for own in inputs):
+        raise OutputError(f"{output} is also the input. Choose another name.")

@@ -1,0 +1,74 @@
+"""The commands of a workspace: `init`, `benchmark`, `serve`, and `stage`, which `dvc.yaml` calls."""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fffner.cli import options
+from fffner.errors import ConfigError
+
+logger = logging.getLogger(__name__)
+
+
+def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder to make a workspace.")]) -> None:
+    """Make a workspace for the pipeline, with the sample, params.yaml, dvc.yaml and prefect.yaml."""
+    from fffner.cli.workspace import create_workspace
+
+    create_workspace(folder)
+    logger.info("Made a workspace in %s. Run `dvc repro` there; commit it to git to use `dvc exp`.", folder)
+
+
+def benchmark(
+    preset: Annotated[str | None, typer.Option(help="A table or figure of the paper, such as table3.")] = None,
+    dataset: Annotated[list[str] | None, typer.Option(help="Repeat for several, as with the next four.")] = None,
+    method: list[str] | None = None,
+    backbone: list[str] | None = None,
+    shots: list[str] | None = None,
+    fold: list[int] | None = None,
+    assignments: options.Assignments = None,
+) -> None:
+    """Train and evaluate every combination in this workspace, without a server. Finished runs are not repeated."""
+    from fffner.config.base import merge
+    from fffner.config.sources import parse_assignments
+    from fffner.stages.benchmark import check_settings, raise_for_failures, run_all
+    from fffner.stages.plan import benchmark_plan
+    from fffner.stages.runs import choice, list_runs
+
+    chosen = choice(preset, datasets=dataset, methods=method, backbones=backbone, shots=shots, folds=fold)
+    plan = benchmark_plan(Path(), preset, merge(parse_assignments(assignments or ()), chosen))
+    runs = list_runs(plan.params, preset)
+    check_settings(plan, runs)
+    errors = run_all(plan, runs)
+    plan.report(runs, preset, errors)
+    typer.echo((plan.reports / "summary.md").read_text("utf-8"))
+    logger.info("The report is %s", plan.reports / "report.html")
+    raise_for_failures(plan, runs, errors)
+
+
+def serve(port: Annotated[int, typer.Option(min=1, max=65535, help="The server's port on 127.0.0.1.")] = 4200) -> None:
+    """Start a Prefect server and a worker for this workspace, and register its deployments."""
+    from fffner.cli.server import run_server
+
+    run_server(Path.cwd(), port)
+
+
+def stage(
+    name: str, dataset: str = "", method: str = "", backbone: str = "default", shots: str = "5", fold: int = 0
+) -> None:
+    """Run one stage of dvc.yaml."""
+    from fffner.config.base import unknown
+    from fffner.stages.plan import STAGES, pipeline_plan
+    from fffner.stages.runs import Run, list_runs
+
+    plan = pipeline_plan(Path())
+    if name == "watch":
+        plan.watch(dataset)
+    elif name == "report":
+        plan.report(list_runs(plan.params))
+        logger.info("The report is %s", plan.reports / "report.html")
+    elif name in STAGES:
+        plan.stage(name, Run(dataset, method, backbone, "full" if shots == "full" else int(shots), fold)).run()
+    else:
+        raise ConfigError(unknown("stage", name, ["watch", *STAGES, "report"]))

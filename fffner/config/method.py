@@ -1,0 +1,35 @@
+"""The settings that every method has, in one section for each stage that reads them.
+
+A method subclasses the sections that it extends. A field's default is the fast recipe's value.
+"""
+
+from typing import Literal
+
+from pydantic import Field
+
+from fffner.config.base import Settings
+
+Recipe = Literal["fast", "paper"]
+
+
+class SampleSettings(Settings):
+    epochs: int = Field(10, ge=1)
+    batch_size: int = Field(16, ge=1)
+
+
+class TrainSettings(Settings):
+    learning_rate: float = Field(5e-5, gt=0)
+    weight_decay: float = Field(0.01, ge=0)
+    warmup: float = Field(0.1, ge=0, lt=1)
+    schedule: Literal["linear", "cosine"] = "linear"
+    clip_norm: float = Field(1.0, ge=0)
+    freeze_embeddings: bool = True
+    min_f1: float = Field(5.0, ge=0, le=100)
+
+
+class MethodSettings(Settings):
+    recipe: Recipe = "fast"
+    propose: Settings = Settings()
+    sample: SampleSettings = SampleSettings()
+    train: TrainSettings = TrainSettings()
+    model: Settings = Settings()

@@ -1,0 +1,119 @@
+"""The pipeline's parameters: the shape of `params.yaml`."""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt
+
+from fffner.config.base import Settings, merge, unknown
+from fffner.config.sources import read_yaml
+from fffner.errors import ConfigError
+from fffner.methods import METHODS
+from fffner.presets import PRESETS
+
+DEFAULT_BACKBONE = "default"
+
+
+def _one_of(kind: str, known: Iterable[str]) -> AfterValidator:
+    def check(name: str) -> str:
+        if name not in known:
+            raise ValueError(unknown(kind, name, known))
+        return name
+
+    return AfterValidator(check)
+
+
+def _dataset_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]*", name):
+        raise ValueError(
+            f"'{name}' is no name for a data set: use letters, digits, '_', '.' and '-'. "
+            "A path goes under data.custom, as NAME: PATH."
+        )
+    return name
+
+
+def _backbone_name(name: str) -> str:
+    if not name or ".." in Path(name).parts:
+        raise ValueError(f"'{name}' cannot name a run's folder. Give it a name under 'backbones', as NAME: FOLDER.")
+    return name
+
+
+def _shots(value: Any) -> Any:
+    if value != "full" and not (str(value).isdecimal() and int(value) > 0):
+        raise ValueError(f"expected a number of shots from 1 up, or 'full', found {value!r}.")
+    return value
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    if len(set(values)) < len(values):
+        raise ValueError(f"a value stands twice in {values}.")
+    return values
+
+
+DatasetName = Annotated[str, AfterValidator(_dataset_name)]
+MethodName = Annotated[str, _one_of("method", METHODS)]
+BackboneName = Annotated[str, AfterValidator(_backbone_name)]
+Shots = Annotated[int | Literal["full"], BeforeValidator(_shots)]
+_AXIS = Field(min_length=1), AfterValidator(_distinct)
+
+
+class Axes(Settings):
+    """One run is made for each combination."""
+
+    datasets: Annotated[list[DatasetName], *_AXIS] = Field(["sample"])
+    methods: Annotated[list[MethodName], *_AXIS] = Field(["fff"])
+    backbones: Annotated[list[BackboneName], *_AXIS] = Field([DEFAULT_BACKBONE])
+    shots: Annotated[list[Shots], *_AXIS] = Field([5])
+    folds: Annotated[list[NonNegativeInt], *_AXIS] = Field([0])
+
+
+class PresetParams(Settings):
+    """The presets that `dvc repro` runs, on which folds, and which of their cells. An empty list keeps all cells."""
+
+    names: list[Annotated[str, _one_of("preset", PRESETS)]] = Field([])
+    folds: Annotated[list[NonNegativeInt], *_AXIS] = Field(list(range(10)))
+    datasets: list[DatasetName] = Field([])
+    methods: list[MethodName] = Field([])
+    backbones: list[BackboneName] = Field([])
+    shots: list[Shots] = Field([])
+
+
+class DataParams(Settings):
+    custom: dict[DatasetName, Path] = Field({})
+    benchmark_folder: Path | None = None
+    tag_names: dict[DatasetName, list[str]] = Field({})
+    seed: NonNegativeInt = 0
+
+
+class ScoreParams(Settings):
+    split: Literal["test", "dev"] = "test"
+    sample: Literal["whole", "rotating"] = "whole"
+
+
+class EvaluateParams(Settings):
+    threshold: float | None = Field(None, ge=0, le=1)
+    resamples: int = Field(1000, ge=1)
+
+
+class Params(Settings):
+    run: Axes = Axes()
+    presets: PresetParams = PresetParams()
+    seed: NonNegativeInt = 0
+    data: DataParams = DataParams()
+    backbones: dict[str, str] = Field({})
+    # Each method checks its own settings, since that imports torch.
+    methods: dict[MethodName, dict[str, Any] | None] = Field({})
+    score: ScoreParams = ScoreParams()
+    evaluate: EvaluateParams = EvaluateParams()
+
+    @classmethod
+    def load(cls, workspace: Path, changes: Mapping[str, Any] | None = None) -> Self:
+        """A workspace's `params.yaml`, with flags or flow parameters laid over it."""
+        path = workspace / "params.yaml"
+        if not path.exists():
+            raise ConfigError(f"{path} does not exist. Run this in a workspace; `fffner init DIR` makes one.")
+        values = read_yaml(path)
+        params = cls.parse(values, str(path))
+        return cls.parse(merge(values, changes), "The parameters given") if changes else params

@@ -1,0 +1,160 @@
+"""From records to a trained method. The pipeline's stages and `fffner.train` are both built from these steps."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import torch
+
+from fffner.decoding import resolve
+from fffner.errors import ConfigError, InputError, TrainingError
+from fffner.evaluation import measure
+from fffner.files import hash_path, hash_value
+from fffner.formats.tags import outermost
+from fffner.methods import method_class
+from fffner.methods.base import Epoch, Example, Method, Setup
+from fffner.modeling.checkpoint import Checkpoint
+from fffner.modeling.device import Device, keep_cast_weights
+from fffner.modeling.training import Trainer
+from fffner.prediction import score_records
+from fffner.records import Entity, Record
+from fffner.tables import read_rows, write_rows
+from fffner.text.sentences import Sentence, Span, training_sentences
+
+logger = logging.getLogger(__name__)
+
+# How much of the training text the finished model is asked to recognise.
+_CHECKED_SENTENCES = 16
+
+
+def make_setup(
+    method: str,
+    backbone: str | None,
+    values: Mapping[str, Any],
+    label_names: Mapping[str, str],
+    *,
+    seed: int = 0,
+    device: str | None = None,
+) -> Setup[Any]:
+    """Check a method's settings as the user gave them. No backbone means the method's own."""
+    kind = method_class(method)
+    settings = kind.parse_settings(values, f"The settings of {method}")
+    if not isinstance(seed, int) or not 0 <= seed < 2**32:
+        raise ConfigError(f"The seed must be a whole number from 0 to {2**32 - 1}, found {seed!r}.")
+    return Setup(method, backbone or kind.default_backbone, settings, label_names, Device.choose(device), seed)
+
+
+@dataclass(frozen=True)
+class Fitting:
+    setup: Setup[Any]
+    records: Sequence[Record]
+
+    def __post_init__(self) -> None:
+        if not any(record.entities for record in self.records):
+            source = self.records[0].source if self.records else ""
+            raise InputError(f"{source or 'The training data'} has no entity, so there is nothing to learn.")
+
+    @cached_property
+    def kind(self) -> type[Method[Any]]:
+        return method_class(self.setup.method)
+
+    @cached_property
+    def sentences(self) -> list[Sentence]:
+        limit = self.kind.piece_limit(self.setup)
+        sentences = [s for record in self.records for s in training_sentences(record, self.setup.pieces.size, limit)]
+        if self.kind.judges_spans:
+            return sentences
+        flat = [replace(s, entities=tuple(Span(*span) for span in outermost(s.entities))) for s in sentences]
+        if dropped := sum(len(s.entities) for s in sentences) - sum(len(s.entities) for s in flat):
+            logger.warning(
+                "%s is flat: it leaves out %d entities that overlap a longer one.", self.setup.method, dropped
+            )
+        return flat
+
+    def run(self, checkpoints: Path | None = None) -> tuple[Method[Any], dict[str, Any]]:
+        """Propose, sample and train in one go, with the files between them in a temporary folder."""
+        with TemporaryDirectory() as folder:
+            prepared, samples = Path(folder), Path(folder, "samples")
+            self.propose(prepared)
+            self.sample(prepared, samples)
+            return self.train(prepared, samples, checkpoints)
+
+    def propose(self, out: Path) -> None:
+        self.kind.prepare(self.setup, self.sentences, out)
+
+    def sample(self, prepared: Path, out: Path) -> list[Path]:
+        """Write one Parquet file for each epoch."""
+        epochs = self.kind.draw(self.setup, self.sentences, prepared, np.random.default_rng(self.setup.seed))
+        paths = self._epoch_paths(out)
+        for path, epoch in zip(paths, epochs, strict=True):
+            write_rows(path, "examples", ({"step": n, **e._asdict()} for n, step in enumerate(epoch) for e in step))
+        return paths
+
+    def train(
+        self, prepared: Path, samples: Path, checkpoints: Path | None = None
+    ) -> tuple[Method[Any], dict[str, Any]]:
+        """Train on the files in `samples`. Returns the method, and the facts of its training for the manifest."""
+        setup = self.setup
+        fingerprint = hash_value([record.to_dict() for record in self.records])
+        identity = [setup.method, setup.backbone, setup.settings.model_dump(), setup.seed, fingerprint]
+        checkpoint = checkpoints and Checkpoint(checkpoints, hash_value([identity, hash_path(samples)]))
+        with torch.random.fork_rng([setup.device.place] if setup.device.place.type == "cuda" else []):
+            torch.manual_seed(setup.seed)
+            method = self.kind(setup).to(setup.device.place)
+            method.start(self.sentences, prepared)
+            state = Trainer(method, [_read_epoch(path) for path in self._epoch_paths(samples)]).run(checkpoint)
+        keep_cast_weights(method)
+        with torch.no_grad(), setup.device.autocast():
+            method.finish()
+        f1 = self._check_learned(method)
+        return method, {
+            "data_fingerprint": fingerprint,
+            "records": len(self.records),
+            "entities": sum(len(record.entities) for record in self.records),
+            "seed": setup.seed,
+            "steps": state.steps,
+            "seconds": round(state.seconds, 1),
+            "hardware": setup.device.describe(),
+            "losses": [round(loss, 5) for loss in state.losses],
+            "f1_on_training_text": round(f1, 1),
+        }
+
+    def _epoch_paths(self, folder: Path) -> list[Path]:
+        return [folder / f"epoch-{number:03}.parquet" for number in range(1, self.setup.settings.sample.epochs + 1)]
+
+    def _check_learned(self, method: Method[Any]) -> float:
+        annotated = [sentence for sentence in self.sentences if sentence.entities]
+        gold = list(map(_as_record, annotated[:: -(-len(annotated) // _CHECKED_SENTENCES)]))
+        predicted = [resolve(record.entities, method.threshold) for record in score_records(method, gold)]
+        method.counts.clear()
+        f1, settings = measure(gold, predicted, resamples=1).f1, self.setup.settings
+        if f1 < settings.train.min_f1:
+            raise TrainingError(
+                f"The model learned nothing: its F1 on its own training sentences is {f1:.1f}. "
+                f"Raise sample.epochs from {settings.sample.epochs}, or add sentences. Bring train.learning_rate "
+                f"(now {settings.train.learning_rate:g}) to between 2e-5 and 1e-4 for a base-size backbone, and see "
+                "whether `fffner check` finds the backbone unfit for the text. train.min_f1=0 keeps such a model."
+            )
+        return f1
+
+
+def _read_epoch(path: Path) -> Epoch:
+    return [list(_examples(rows)) for _, rows in groupby(read_rows(path, "examples"), lambda row: row["step"])]
+
+
+def _examples(rows: Iterator[dict[str, Any]]) -> Iterator[Example]:
+    return (Example(row["sentence"], row["start"], row["end"], row["label"]) for row in rows)
+
+
+def _as_record(sentence: Sentence) -> Record:
+    text = " ".join(sentence.words)
+    ends = np.cumsum([len(word) + 1 for word in sentence.words]).tolist()
+    words = tuple((end - 1 - len(word), end - 1) for word, end in zip(sentence.words, ends, strict=True))
+    edges = ((words[start][0], words[end - 1][1], label) for start, end, label in sentence.entities)
+    return Record(text, tuple(Entity(start, end, label, text[start:end]) for start, end, label in edges), words)

@@ -1,0 +1,184 @@
+"""The one method interface. Training, saving, loading and decoding are shared, and call these hooks."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fffner.config.base import merge
+from fffner.config.method import MethodSettings
+from fffner.modeling.backbone import load_config, load_network, load_tokenizer, position_count
+from fffner.modeling.device import Device
+from fffner.modeling.encoder import to_device
+from fffner.modeling.pieces import Pieces
+from fffner.records import Range
+from fffner.text.sentences import Sentence
+
+S = TypeVar("S", bound=MethodSettings)
+T = TypeVar("T")
+
+BERT = "google-bert/bert-base-uncased"
+# The pieces of a row that are not the sentence's: the start and end pieces, and a span's markers.
+_RESERVED_PIECES = 12
+
+# Appendix C of the paper, for the tagger and for FFF-NER.
+TABLE_5 = {"learning_rate": 2e-5, "weight_decay": 0.0, "warmup": 0.0, "freeze_embeddings": False}
+
+
+class Example(NamedTuple):
+    """A span of the training sentence with that index, or the whole sentence. A span with no label is no entity."""
+
+    sentence: int
+    start: int | None = None
+    end: int | None = None
+    label: str | None = None
+
+    @property
+    def range(self) -> Range:
+        assert self.start is not None and self.end is not None, "a whole sentence has no range"
+        return self.start, self.end
+
+
+Step = list[Example]
+Epoch = list[Step]
+
+
+class Scored(NamedTuple):
+    """A range of a sentence's words, its most likely type, and the probability that it is an entity."""
+
+    start: int
+    end: int
+    label: str
+    score: float
+
+
+@dataclass(frozen=True)
+class Setup(Generic[S]):
+    """All that a method is built from. `saved` is a model folder, whose networks then stand in for the backbone."""
+
+    method: str
+    backbone: str
+    settings: S
+    label_names: Mapping[str, str]
+    device: Device = field(default_factory=Device.choose)
+    seed: int = 0
+    saved: Path | None = None
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return sorted(self.label_names)
+
+    @cached_property
+    def config(self) -> Any:
+        return load_config(self._source("backbone"))
+
+    @cached_property
+    def pieces(self) -> Pieces:
+        return Pieces(load_tokenizer(self._source("backbone")))
+
+    def network(self, name: str = "backbone", kind: str = "AutoModel") -> Any:
+        """A copy of the backbone. `name` is its key in `Method.networks`, and `kind` a transformers auto class."""
+        return load_network(self._source(name), kind)
+
+    def _source(self, name: str) -> str:
+        return self.backbone if self.saved is None else str(self.saved / name)
+
+
+class Method(nn.Module, ABC, Generic[S]):
+    """In order: `prepare`, `draw`, then on an instance `start`, `loss` for each step, `finish` and `score`."""
+
+    settings_class: ClassVar[type[MethodSettings]] = MethodSettings
+    # What each recipe changes in the defaults of `settings_class`.
+    recipes: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    default_backbone: ClassVar[str] = BERT
+    # Whether it judges spans one by one. Such a method learns from nested entities; others keep the outermost.
+    judges_spans: ClassVar[bool] = False
+    # Whether `loss` can take part of a step, after running out of memory.
+    splits_steps: ClassVar[bool] = True
+    # The longest sentence, in pieces. Longer ones are cut into windows.
+    window: ClassVar[int] = 256
+
+    def __init__(self, setup: Setup[S]) -> None:
+        super().__init__()
+        self.setup = setup
+        self.settings = setup.settings
+        self.labels = setup.labels
+        self.pieces = setup.pieces
+        self.sentences: Sequence[Sentence] = ()
+        # Events in `score` that users should hear of, such as malformed outputs.
+        self.counts: Counter[str] = Counter()
+
+    @classmethod
+    def parse_settings(cls, values: Mapping[str, Any], where: str) -> MethodSettings:
+        """The recipe's settings, with `values` laid over them."""
+        recipe = str(values.get("recipe") or "fast")
+        return cls.settings_class.parse(merge(cls.recipes.get(recipe, {}), values), where)
+
+    @classmethod
+    def piece_limit(cls, setup: Setup[S]) -> int:
+        return min(cls.window, position_count(setup.config) - _RESERVED_PIECES)
+
+    @classmethod
+    def prepare(cls, setup: Setup[S], sentences: Sequence[Sentence], out: Path) -> None:
+        """Work done with the frozen backbone before training. What it writes to `out` reaches `draw` and `start`."""
+
+    @classmethod
+    def draw(
+        cls, setup: Setup[S], sentences: Sequence[Sentence], prepared: Path, random: np.random.Generator
+    ) -> Iterator[Epoch]:
+        """Each epoch's steps. By default, the whole sentences in a fresh order."""
+        for _ in range(setup.settings.sample.epochs):
+            yield shuffled_steps([Example(i) for i in range(len(sentences))], setup.settings.sample.batch_size, random)
+
+    def start(self, sentences: Sequence[Sentence], prepared: Path) -> None:
+        """Called before the first step, and again when a run resumes."""
+        self.sentences = sentences
+
+    @abstractmethod
+    def loss(self, examples: Sequence[Example], step: Step) -> Tensor:
+        """The share of `step`'s loss that comes from `examples`: the shares of a step's parts add up to its loss."""
+
+    def finish(self) -> None:
+        """Called after the last step, in evaluation mode."""
+
+    @abstractmethod
+    def score(self, sentences: Sequence[Sentence]) -> list[list[Scored]]:
+        """Each sentence's candidates. They may overlap, and may score below the threshold."""
+
+    @abstractmethod
+    def networks(self) -> dict[str, Any]:
+        """The transformers networks by name, "backbone" among them. Each is saved as a folder of that name."""
+
+    @property
+    def threshold(self) -> float:
+        """The default threshold. A method that decodes by itself keeps all that it returns."""
+        return 0.5 if self.judges_spans else 0.0
+
+    def extra_inputs(self) -> list[str]:
+        """One sentence for each thing that training used besides the fold's labelled sentences."""
+        return []
+
+    def tensor(self, values: Any) -> Tensor:
+        return to_device(values, self.setup.device.place)
+
+    def head(self, layer: nn.Module, vectors: Tensor) -> Tensor:
+        """Run a small layer in float32, whatever the backbone's precision."""
+        with torch.autocast(vectors.device.type, enabled=False):
+            return layer(vectors)  # type: ignore[no-any-return]
+
+
+def shuffled_steps(examples: Sequence[Example], batch_size: int, random: np.random.Generator) -> Epoch:
+    return list(chunks((examples[index] for index in random.permutation(len(examples))), batch_size))
+
+
+def chunks(items: Iterator[T], size: int) -> Iterator[list[T]]:
+    while chunk := list(islice(items, size)):
+        yield chunk

@@ -1,0 +1,93 @@
+"""How a span and its sentence become the backbone's input."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fffner.errors import ModelError
+from fffner.modeling.encoder import Row
+from fffner.modeling.pieces import Encoded, Pieces
+from fffner.records import Range
+
+# The text's own square brackets would look like the markers, so the backbone reads them as round ones.
+_ROUND = str.maketrans("[]", "()")
+
+
+class Markers(NamedTuple):
+    """The words written before and after a span. `<...>` marks where a head reads; `<>` is the mask piece."""
+
+    left: str
+    right: str
+
+
+class Formulation:
+    """Rows read two vectors for each span: "is-entity", then "which-type". With one read marker, both are that one."""
+
+    def __init__(self, pieces: Pieces, markers: Markers) -> None:
+        self.pieces = pieces
+        self.left, left_reads = self._compile(markers.left)
+        self.right, right_reads = self._compile(markers.right)
+        self.extra = len(self.left) + len(self.right)
+        self._left_read = left_reads[0] if left_reads else None
+        self._right_read = right_reads[0]
+
+    def encode(self, words: Sequence[str]) -> Encoded:
+        """The framed sentence, with bounds that index it."""
+        ids, bounds = self.pieces.encode(word.translate(_ROUND) for word in words)
+        return Encoded(self.pieces.frame(ids), [bound + len(self.pieces.prefix) for bound in bounds])
+
+    def separate(self, sentence: Encoded, span: Range) -> Row:
+        """The paper's input: the whole sentence, with the markers around one span."""
+        ids, start, end = sentence.ids, sentence.bounds[span[0]], sentence.bounds[span[1]]
+        return Row(
+            [*ids[:start], *self.left, *ids[start:end], *self.right, *ids[end:]], self._reads(start, end - start)
+        )
+
+    def shared(self, sentence: Encoded, spans: Sequence[Range], mode: str = "shared") -> Row:
+        length = len(sentence.ids)
+        ranges = [(sentence.bounds[start], sentence.bounds[end]) for start, end in spans]
+        L, R = len(self.left), len(self.right)
+        if mode == "shared":
+            ids = [*sentence.ids, *sentence.ids]
+            positions = [*range(length), *range(self.extra, length + self.extra)]
+        else:
+            ids = list(sentence.ids)
+            positions = [0, *range(L + 1, length + L - 1), length + L + R - 1]
+        context = len(ids)
+        total = context + sum(self.extra + (end - start) * (mode != "nospan") for start, end in ranges)
+        mask = np.zeros((total, total), dtype=bool)
+        mask[:length, :length] = mask[length:context, length:context] = True
+        reads: list[int] = []
+        for start, end in ranges:
+            first = len(ids)
+            if mode == "nospan":
+                ids += [*self.left, *self.right]
+                positions += [*range(start, start + L), *range(end + L, end + L + R)]
+                reads += self._reads(first, 0)
+                mask[first : len(ids), start:end] = True
+            else:
+                ids += [*self.left, *sentence.ids[start:end], *self.right]
+                positions += range(start, end + self.extra)
+                reads += self._reads(first, end - start)
+            own = mask[first : len(ids)]
+            own[:, first : len(ids)] = own[:, :start] = own[:, context - length + end : context] = True
+        return Row(ids, reads, positions, mask)
+
+    def _reads(self, first: int, span_pieces: int) -> tuple[int, int]:
+        which_type = first + len(self.left) + span_pieces + self._right_read
+        return which_type if self._left_read is None else first + self._left_read, which_type
+
+    def _compile(self, markers: str) -> tuple[list[int], list[int]]:
+        ids: list[int] = []
+        reads: list[int] = []
+        for word in markers.split():
+            if word.startswith("<"):
+                reads.append(len(ids))
+            if word != "<>":
+                ids += self.pieces.of_word(word.strip("<>"))
+            elif (mask := self.pieces.tokenizer.mask_token_id) is not None:
+                ids.append(mask)
+            else:
+                raise ModelError("FFF-NER needs a backbone with a mask piece, such as BERT or RoBERTa.")
+        return ids, reads

@@ -1,0 +1,155 @@
+"""FFF-NER: two masks, six brackets, two heads and two losses. Its ablations change the markers alone."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from torch import Tensor, nn
+
+from fffner.methods.base import Epoch, Example, Method, Scored, Setup, Step, chunks, shuffled_steps
+from fffner.methods.fff import sampling
+from fffner.methods.fff.formulation import Formulation, Markers
+from fffner.methods.fff.proposer import Proposer, ranked_negatives
+from fffner.methods.fff.settings import PAPER_RECIPE, FffSettings
+from fffner.modeling.attention import BLOCK_FAMILIES
+from fffner.modeling.encoder import Encoder, Row, batches
+from fffner.records import Range
+from fffner.text.sentences import Sentence
+
+# The span pieces in one shared row. Attention grows with the square of a row's length.
+_SHARED_PIECES = 768
+_ROWS_AT_ONCE = 1024
+
+
+class Fff(Method[FffSettings]):
+    settings_class = FffSettings
+    recipes: ClassVar = {"paper": PAPER_RECIPE}
+    judges_spans = True
+    markers: ClassVar[Markers] = Markers("[ <> ] [", "] [ <> ]")
+
+    def __init__(self, setup: Setup[FffSettings]) -> None:
+        super().__init__(setup)
+        self.formulation = Formulation(self.pieces, self.markers)
+        self.encoder = Encoder(setup.network())
+        self.is_entity = _head(self.encoder.width, 2)
+        self.which_type = _head(self.encoder.width, len(self.labels))
+        self.proposer = Proposer(setup) if setup.settings.recipe == "fast" else None
+
+    def networks(self) -> dict[str, Any]:
+        proposer = {"proposer": self.proposer.encoder.network} if self.proposer else {}
+        return {"backbone": self.encoder.network, **proposer}
+
+    @classmethod
+    def prepare(cls, setup: Setup[FffSettings], sentences: Sequence[Sentence], out: Path) -> None:
+        if setup.settings.recipe == "fast":
+            Proposer(setup).to(setup.device.place).fit(sentences, out)
+
+    @classmethod
+    def draw(
+        cls, setup: Setup[FffSettings], sentences: Sequence[Sentence], prepared: Path, random: np.random.Generator
+    ) -> Iterator[Epoch]:
+        settings, cap = setup.settings.sample, setup.settings.model.max_span_words
+        if setup.settings.recipe == "fast":
+            pools = [spans[spans[:, 1] - spans[:, 0] <= (cap or np.inf)] for spans in ranked_negatives(prepared)]
+            weights = [sampling.rank_weights(len(spans)) for spans in pools]
+            counts = [settings.negatives * max(1, len(sentence.entities)) for sentence in sentences]
+        else:
+            pools = [sampling.negative_spans(sentence, cap) for sentence in sentences]
+            weights = list(map(sampling.overlap_weights, sentences, pools))
+            counts = [sampling.paper_count(sentence, settings.alpha) for sentence in sentences]
+        for _ in range(settings.epochs):
+            groups = [
+                [Example(index, *entity) for entity in sentence.entities]
+                + [Example(index, *span) for span in sampling.draw(*pool, random).tolist()]
+                for index, (sentence, *pool) in enumerate(zip(sentences, pools, weights, counts, strict=True))
+            ]
+            if _shares_context(setup):
+                yield _sentence_steps(groups, settings.batch_size, random)
+            else:
+                yield shuffled_steps([example for group in groups for example in group], settings.batch_size, random)
+
+    def start(self, sentences: Sequence[Sentence], prepared: Path) -> None:
+        super().start(sentences, prepared)
+        if self.proposer:
+            self.proposer.load(prepared)
+
+    def loss(self, examples: Sequence[Example], step: Step) -> Tensor:
+        """Is-entity cross-entropy averaged over the step, plus type cross-entropy averaged over its entities."""
+        rows = [
+            row
+            for index, own in groupby(examples, lambda example: example.sentence)
+            for row in self._rows(self.sentences[index], [example.range for example in own])
+        ]
+        is_entity, which_type = self._logits(rows)
+        types = self.tensor([-1 if e.label is None else self.labels.index(e.label) for e in examples])
+        entities = max(1, sum(example.label is not None for example in step))
+        detection = nn.functional.cross_entropy(is_entity, (types >= 0).long(), reduction="sum") / len(step)
+        return detection + nn.functional.cross_entropy(which_type, types, reduction="sum", ignore_index=-1) / entities
+
+    def score(self, sentences: Sequence[Sentence]) -> list[list[Scored]]:
+        if self.proposer:
+            candidates = self.proposer.candidates(sentences)
+        else:
+            candidates = [sampling.all_spans(len(s.words), self.settings.model.max_span_words) for s in sentences]
+        spans = [
+            [(a, b) for a, b in own.tolist() if s.owns(a, b)] for s, own in zip(sentences, candidates, strict=True)
+        ]
+        verdicts = self._verdicts(row for pair in zip(sentences, spans, strict=True) for row in self._rows(*pair))
+        return [[Scored(*span, *next(verdicts)) for span in own] for own in spans]
+
+    def _verdicts(self, rows: Iterator[Row]) -> Iterator[tuple[str, float]]:
+        for chunk in chunks(rows, _ROWS_AT_ONCE):
+            is_entity, which_type = self._logits(chunk)
+            labels = (self.labels[index] for index in which_type.argmax(-1).tolist())
+            yield from zip(labels, is_entity.softmax(-1)[:, 1].tolist(), strict=True)
+
+    def _rows(self, sentence: Sentence, spans: Sequence[Range]) -> Iterator[Row]:
+        encoded = self.formulation.encode(sentence.words)
+        if not _shares_context(self.setup):
+            return (self.formulation.separate(encoded, span) for span in spans)
+
+        def size(span: Range) -> int:
+            return self.formulation.extra + encoded.bounds[span[1]] - encoded.bounds[span[0]]
+
+        return (
+            self.formulation.shared(encoded, group, self.settings.model.context)
+            for group in batches(spans, size, _SHARED_PIECES)
+        )
+
+    def _logits(self, rows: Sequence[Row]) -> tuple[Tensor, Tensor]:
+        """[spans, 2] and [spans, types]."""
+        vectors = self.encoder(rows)
+        return self.head(self.is_entity, vectors[0::2]), self.head(self.which_type, vectors[1::2])
+
+
+class NotMask(Fff):
+    markers = Markers("[ <span> ] [", "] [ <type> ]")
+
+
+class NoBrackets(Fff):
+    markers = Markers("<>", "<>")
+
+
+class Together(Fff):
+    markers = Markers("[", "] [ <> ]")
+
+
+def _shares_context(setup: Setup[FffSettings]) -> bool:
+    return setup.settings.model.context != "separate" and setup.config.model_type in BLOCK_FAMILIES
+
+
+def _sentence_steps(groups: Sequence[Step], batch_size: int, random: np.random.Generator) -> Epoch:
+    """Steps of whole sentences, so that their spans can share a row. A step closes once it has `batch_size` spans."""
+    steps: Epoch = [[]]
+    for index in random.permutation(len(groups)):
+        if len(steps[-1]) >= batch_size:
+            steps.append([])
+        steps[-1] += groups[index]
+    return steps
+
+
+def _head(width: int, classes: int) -> nn.Module:
+    layers = nn.Linear(width, width), nn.GELU(), nn.LayerNorm(width, eps=1e-12), nn.Dropout(0.1)
+    return nn.Sequential(*layers, nn.Linear(width, classes))

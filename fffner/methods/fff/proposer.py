@@ -1,0 +1,89 @@
+"""The probe on its frozen copy of the backbone's lower layers."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.numpy import load_file, save_file
+from torch import Tensor, nn
+
+from fffner.methods.base import Setup, chunks
+from fffner.methods.fff import probe
+from fffner.methods.fff.sampling import Spans, negative_spans
+from fffner.methods.fff.settings import FffSettings
+from fffner.modeling.backbone import keep_layers
+from fffner.modeling.device import keep_cast_weights
+from fffner.modeling.encoder import Encoder, Row
+from fffner.text.sentences import Sentence
+
+_FILE = "probe.safetensors"
+# A linear probe gains nothing from more sentences, and their vectors must fit in memory.
+_MOST_SENTENCES = 500
+
+
+class Proposer(nn.Module):
+    word_weights: Tensor
+    span_weights: Tensor
+
+    def __init__(self, setup: Setup[FffSettings]) -> None:
+        super().__init__()
+        self.setup = setup
+        depth = setup.config.num_hidden_layers
+        self.layers = sorted({min(depth, max(1, round(n * depth / 12))) for n in setup.settings.propose.layers})
+        network = setup.network("proposer")
+        keep_layers(network, self.layers[-1])
+        self.encoder = Encoder(network).requires_grad_(False).eval()
+        keep_cast_weights(self.encoder)
+        self.register_buffer("word_weights", torch.zeros(self.encoder.width * len(self.layers) + 1, 3))
+        self.register_buffer("span_weights", torch.zeros(probe.SPAN_FEATURES + 1))
+
+    def fit(self, sentences: Sequence[Sentence], out: Path) -> None:
+        """Write the probe, and each sentence's non-entity spans as ranked by a probe that did not see it."""
+        order = np.random.default_rng(self.setup.seed).permutation(len(sentences)).tolist()
+        order.sort(key=lambda index: not sentences[index].entities)  # a rare entity must not miss the cut
+        seen = sorted(order[:_MOST_SENTENCES])
+        fitted, held_out = probe.fit_probe([sentences[i] for i in seen], self._vectors([sentences[i] for i in seen]))
+        logits = dict(zip(seen, held_out, strict=True))
+        for unseen in chunks(iter(order[_MOST_SENTENCES:]), _MOST_SENTENCES):
+            vectors = self._vectors([sentences[index] for index in unseen])
+            logits.update(zip(unseen, (probe.affine(own, fitted.word_weights) for own in vectors), strict=True))
+        ranked = []
+        for index, sentence in enumerate(sentences):
+            spans = negative_spans(sentence)
+            ranked.append(
+                spans[np.argsort(-probe.span_logits(logits[index], spans, fitted.span_weights), kind="stable")]
+            )
+        arrays = {"negatives": np.concatenate(ranked).astype(np.int16), "ends": np.cumsum(list(map(len, ranked)))}
+        save_file({**fitted._asdict(), **arrays}, out / _FILE)
+
+    def load(self, prepared: Path) -> None:
+        arrays = load_file(prepared / _FILE)
+        self.word_weights.copy_(torch.from_numpy(arrays["word_weights"]))
+        self.span_weights.copy_(torch.from_numpy(arrays["span_weights"]))
+
+    def candidates(self, sentences: Sequence[Sentence]) -> list[Spans]:
+        settings = self.setup.settings.model
+        word_weights, span_weights = self.word_weights.cpu().numpy(), self.span_weights.cpu().numpy()
+        return [
+            probe.candidates(probe.affine(own, word_weights), span_weights, settings.cutoff, settings.max_span_words)
+            for own in self._vectors(sentences)
+        ]
+
+    @torch.inference_mode()
+    def _vectors(self, sentences: Sequence[Sentence]) -> list[probe.Floats]:
+        """For each sentence, [words, features]: the mean over each word's pieces."""
+        pieces = self.setup.pieces
+        encoded = [pieces.encode(sentence.words) for sentence in sentences]
+        rows = [Row(pieces.frame(ids), range(len(pieces.prefix), len(pieces.prefix) + len(ids))) for ids, _ in encoded]
+        with self.setup.device.autocast():
+            vectors = self.encoder(rows, self.layers).cpu().split([len(ids) for ids, _ in encoded])
+        return [
+            np.add.reduceat(own.numpy(), bounds[:-1]) / np.diff(bounds).astype(np.float32)[:, None]
+            for own, (_, bounds) in zip(vectors, encoded, strict=True)
+        ]
+
+
+def ranked_negatives(prepared: Path) -> list[Spans]:
+    arrays = load_file(prepared / _FILE)
+    return np.split(arrays["negatives"].astype(np.int64), arrays["ends"][:-1])

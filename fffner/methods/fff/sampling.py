@@ -1,0 +1,54 @@
+"""Which spans that are no entity a sentence trains on, drawn afresh for each epoch."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fffner.text.sentences import Sentence
+
+Spans = NDArray[np.int64]  # [spans, 2]: the first word, and the word after the last
+
+# The paper counts an entity as ten words, CoNLL's ratio of words to entities.
+_WORDS_FOR_AN_ENTITY = 10
+
+
+def all_spans(words: int, max_words: int | None = None) -> Spans:
+    starts, lasts = np.triu_indices(words)
+    spans = np.stack([starts, lasts + 1], 1)
+    return spans if max_words is None else spans[lasts - starts < max_words]
+
+
+def is_entity(sentence: Sentence, spans: Spans) -> NDArray[np.bool_]:
+    gold = np.zeros((len(sentence.words) + 1,) * 2, dtype=bool)
+    for start, end, _ in sentence.entities:
+        gold[start, end] = True
+    return gold[spans[:, 0], spans[:, 1]]
+
+
+def negative_spans(sentence: Sentence, max_words: int | None = None) -> Spans:
+    spans = all_spans(len(sentence.words), max_words)
+    return spans[~is_entity(sentence, spans)]
+
+
+def paper_count(sentence: Sentence, alpha: float) -> int:
+    return int(alpha * (len(sentence.words) + _WORDS_FOR_AN_ENTITY * len(sentence.entities)))
+
+
+def overlap_weights(sentence: Sentence, spans: Spans) -> NDArray[np.float64]:
+    """The paper's weight: exp(c / length), for a span with c words that lie in entities."""
+    inside = np.zeros(len(sentence.words) + 1)
+    for start, end, _ in sentence.entities:
+        inside[start + 1 : end + 1] = 1
+    totals = inside.cumsum()
+    return np.exp((totals[spans[:, 1]] - totals[spans[:, 0]]) / (spans[:, 1] - spans[:, 0]))
+
+
+def rank_weights(count: int) -> NDArray[np.float64]:
+    """The fast recipe's weight for spans that the probe has ranked, most entity-like first."""
+    return (np.arange(count) + 2.0) ** -1.5
+
+
+def draw(spans: Spans, weights: NDArray[np.float64], count: int, random: np.random.Generator) -> Spans:
+    """A weighted subset, without replacement. A short sentence may have fewer than `count` spans to give."""
+    if count >= len(spans):
+        return spans
+    return spans[random.choice(len(spans), count, replace=False, p=weights / weights.sum())]

@@ -1,0 +1,34 @@
+"""FFF-NER's settings. The defaults are the fast recipe."""
+
+from typing import Literal
+
+from pydantic import Field, PositiveInt
+
+from fffner.config.base import Settings
+from fffner.config.method import MethodSettings, SampleSettings
+from fffner.methods.base import TABLE_5
+
+
+class ProposeSettings(Settings):
+    # The frozen layers that the probe reads, counted out of 12 and scaled to the backbone's depth.
+    layers: tuple[PositiveInt, ...] = Field((4, 8, 11), min_length=1)
+
+
+class SpanSampleSettings(SampleSettings):
+    negatives: int = Field(2, ge=1)  # fast recipe: for each entity
+    alpha: float = Field(3, gt=0)  # paper recipe: alpha * (words + 10 * entities) negatives for each sentence
+
+
+class SpanModelSettings(Settings):
+    context: Literal["separate", "shared", "single", "nospan"] = "separate"
+    max_span_words: PositiveInt | None = None
+    cutoff: float = Field(0.01, gt=0, lt=1)  # fast recipe: the probe's probability that makes a span a candidate
+
+
+class FffSettings(MethodSettings):
+    propose: ProposeSettings = ProposeSettings()
+    sample: SpanSampleSettings = SpanSampleSettings()
+    model: SpanModelSettings = SpanModelSettings()
+
+
+PAPER_RECIPE = {"sample": {"epochs": 30, "batch_size": 32}, "train": TABLE_5, "model": {"context": "separate"}}

@@ -1,0 +1,91 @@
+"""Sequence labelling, the control: one linear layer gives each word's first piece a BIO tag."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from fffner.config.method import MethodSettings
+from fffner.methods.base import TABLE_5, Example, Method, S, Scored, Setup, Step
+from fffner.modeling.encoder import Encoder, Row
+from fffner.text.sentences import Sentence
+
+
+class WordMethod(Method[S]):
+    """What the methods that judge words share. Tag 0 is O; type `t` has the B tag `2t + 1` and the I tag `2t + 2`."""
+
+    def __init__(self, setup: Setup[S]) -> None:
+        super().__init__(setup)
+        self.encoder = Encoder(setup.network())
+
+    def networks(self) -> dict[str, Any]:
+        return {"backbone": self.encoder.network}
+
+    def word_vectors(self, sentences: Sequence[Sentence]) -> Tensor:
+        """[all words, width]: the vector of each word's first piece."""
+        rows = []
+        for sentence in sentences:
+            ids, bounds = self.pieces.encode(sentence.words)
+            rows.append(Row(self.pieces.frame(ids), [len(self.pieces.prefix) + bound for bound in bounds[:-1]]))
+        return self.encoder(rows)  # type: ignore[no-any-return]
+
+    def tags(self, sentences: Sequence[Sentence]) -> list[int]:
+        """The gold tag of every word."""
+        tags: list[int] = []
+        for sentence in sentences:
+            own = [0] * len(sentence.words)
+            for start, end, label in sentence.entities:
+                begins = 2 * self.labels.index(label) + 1
+                own[start:end] = [begins, *[begins + 1] * (end - start - 1)]
+            tags += own
+        return tags
+
+    def decode(self, sentences: Sequence[Sentence], logits: Tensor) -> list[list[Scored]]:
+        """Entities from each word's best tag. logits: [all words, tags]."""
+        return [
+            tagged_spans(own.argmax(1).tolist(), own, self.labels) for own in by_sentence(logits.softmax(-1), sentences)
+        ]
+
+
+class Tagger(WordMethod[MethodSettings]):
+    recipes: ClassVar = dict.fromkeys(
+        ["fast", "paper"], {"sample": {"epochs": 100, "batch_size": 32}, "train": TABLE_5}
+    )  # noqa: RUF024
+
+    def __init__(self, setup: Setup[MethodSettings]) -> None:
+        super().__init__(setup)
+        linear = nn.Linear(self.encoder.width, 2 * len(self.labels) + 1)
+        nn.init.normal_(linear.weight, std=0.02)
+        nn.init.zeros_(linear.bias)
+        self.classifier = nn.Sequential(nn.Dropout(0.1), linear)
+
+    def loss(self, examples: Sequence[Example], step: Step) -> Tensor:
+        sentences = [self.sentences[example.sentence] for example in examples]
+        logits = self.head(self.classifier, self.word_vectors(sentences))
+        words = sum(len(self.sentences[example.sentence].words) for example in step)
+        return nn.functional.cross_entropy(logits, self.tensor(self.tags(sentences)), reduction="sum") / words
+
+    def score(self, sentences: Sequence[Sentence]) -> list[list[Scored]]:
+        return self.decode(sentences, self.head(self.classifier, self.word_vectors(sentences)))
+
+
+def by_sentence(values: Tensor, sentences: Sequence[Sentence]) -> list[NDArray[np.float32]]:
+    """Cut [all words, ...] into one array for each sentence."""
+    return np.split(values.cpu().numpy(), np.cumsum([len(sentence.words) for sentence in sentences])[:-1])
+
+
+def tagged_spans(tags: Sequence[int], probabilities: NDArray[np.float32], labels: Sequence[str]) -> list[Scored]:
+    """Spans from BIO tag numbers; a stray I opens one. The score is the mean probability of the span's tags."""
+    spans = []
+    start = 0
+    for end in range(1, len(tags) + 1):
+        kind = (tags[start] - 1) // 2
+        if end < len(tags) and tags[start] and tags[end] == 2 * kind + 2:
+            continue
+        if tags[start]:
+            score = sum(float(probabilities[word, tags[word]]) for word in range(start, end)) / (end - start)
+            spans.append(Scored(start, end, labels[kind], score))
+        start = end
+    return spans

@@ -1,0 +1,37 @@
+"""The README of a model folder."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+
+def model_card(manifest: Mapping[str, Any]) -> str:
+    training = manifest["training"]
+    held_out = training.get("held_out")
+    facts = {
+        "Method": f"{manifest['method']}, {manifest['settings']['recipe']} recipe",
+        "Backbone": manifest["backbone"],
+        "Labels": ", ".join(manifest["labels"]),
+        "Training data": f"{training['records']} records with {training['entities']} entities",
+        "Data fingerprint (SHA-256)": training["data_fingerprint"],
+        "Other inputs": " ".join(manifest["extra_inputs"]) or "none",
+        "Training": f"{training['steps']} steps with seed {training['seed']} in {training['seconds']:.0f} s",
+        "Hardware": training["hardware"],
+        "Loss, first and last epoch": f"{training['losses'][0]:.4f}, {training['losses'][-1]:.4f}",
+        "F1 on training text (no measure of accuracy)": training["f1_on_training_text"],
+        "F1 on held-out text": f"{held_out['f1']:.1f} on {held_out['records']} records" if held_out else "not measured",
+        "Versions": ", ".join(f"{package} {number}" for package, number in manifest["versions"].items()),
+    }
+    rows = "\n".join(f"| {name} | {_escape(str(value))} |" for name, value in facts.items())
+    settings = "\n".join(f"    {line}" for line in json.dumps(manifest["settings"], indent=2).splitlines())
+    return (
+        "# A named-entity recogniser trained with fffner\n\n"
+        "Run it with `fffner predict FOLDER INPUT`, or `fffner.load(FOLDER).predict(text)`. "
+        "Measure it with `fffner evaluate FOLDER GOLD`.\n\n"
+        f"| | |\n|---|---|\n{rows}\n\n## Settings\n\n{settings}\n"
+    )
+
+
+def _escape(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&])", r"\\\1", " ".join(text.split()))

@@ -1,0 +1,129 @@
+"""The model folder: transformers folders for the networks, safetensors for the rest, a manifest and a card."""
+
+import json
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import BaseModel, ValidationError
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+
+from fffner.errors import ConfigError, ModelError, OutputError
+from fffner.files import atomic_folder, hash_file, write_json
+from fffner.methods import method_class
+from fffner.methods.base import Method, Setup
+from fffner.model_card import model_card
+from fffner.modeling.backbone import save_network
+from fffner.modeling.device import Device, keep_cast_weights
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+_HEADS = "heads.safetensors"
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    method: str
+    backbone: str
+    labels: list[str]
+    label_names: dict[str, str]
+    settings: dict[str, Any]
+    extra_inputs: list[str]
+    training: dict[str, Any]
+    versions: dict[str, str]
+    # SHA-256 of each file that loading reads.
+    files: dict[str, str] = {}
+
+
+def describe(method: Method[Any], training: dict[str, Any]) -> Manifest:
+    setup = method.setup
+    return Manifest(
+        method=setup.method,
+        backbone=setup.backbone,
+        labels=setup.labels,
+        label_names=dict(setup.label_names),
+        settings=setup.settings.model_dump(mode="json"),
+        extra_inputs=method.extra_inputs(),
+        training=training,
+        versions={package: version(package) for package in ("fffner", "torch", "transformers")},
+    )
+
+
+def save_method(method: Method[Any], manifest: Manifest, path: Path) -> None:
+    with atomic_folder(path) as folder:
+        try:
+            for name, network in method.networks().items():
+                save_network(network, folder / name)
+            save_file({name: t.contiguous() for name, t in _own_tensors(method).items()}, folder / _HEADS)
+        except SafetensorError as error:
+            raise OutputError(f"Cannot write {path}: {error}") from error
+        method.pieces.tokenizer.save_pretrained(folder / "backbone")
+        files = sorted(file for file in folder.rglob("*") if file.is_file())
+        hashes = {file.relative_to(folder).as_posix(): hash_file(file) for file in files}
+        write_json(folder / MANIFEST, {**manifest.model_dump(), "files": hashes})
+        (folder / "README.md").write_text(model_card(manifest.model_dump()), "utf-8")
+
+
+def load_method(path: Path, device: Device) -> tuple[Method[Any], Manifest]:
+    manifest = read_manifest(path)
+    for name, expected in manifest.files.items():
+        if not (path / name).is_file():
+            raise ModelError(f"The model {path} is damaged: {name} is missing. Copy the whole folder again.")
+        if hash_file(path / name) != expected:
+            raise ModelError(f"The model {path} is damaged: {name} has changed since it was saved.")
+    try:
+        kind = method_class(manifest.method)
+        settings = kind.parse_settings(manifest.settings, "its settings")
+    except ConfigError as error:
+        raise ModelError(f"{path / MANIFEST} is damaged, or from a newer fffner: {error}") from error
+    with torch.random.fork_rng([]):
+        method = kind(Setup(manifest.method, manifest.backbone, settings, manifest.label_names, device, saved=path))
+    saved, own = load_file(path / _HEADS), _own_tensors(method)
+    # A buffer that starts empty takes its size from the training data.
+    if saved.keys() != own.keys() or any(own[name].numel() and own[name].shape != saved[name].shape for name in own):
+        raise ModelError(f"The model {path} is damaged: {_HEADS} does not fit {MANIFEST}.")
+    for name, tensor in own.items():
+        tensor.data = saved[name].clone()
+    keep_cast_weights(method)
+    return method.to(device.place).eval(), manifest
+
+
+def read_manifest(path: Path) -> Manifest:
+    file = path / MANIFEST
+    if not file.is_file():
+        reason = f"it has no {MANIFEST}" if path.is_dir() else "there is no such folder"
+        raise ModelError(f"{path} is not an fffner model: {reason}.")
+    try:
+        fields = json.loads(file.read_bytes())
+        found = fields.get("format_version") if isinstance(fields, dict) else None
+        if isinstance(found, int) and found > FORMAT_VERSION:
+            raise ModelError(
+                f"{path} has model format {found}, and this fffner reads formats up to {FORMAT_VERSION}. Upgrade fffner."
+            )
+        manifest = Manifest.model_validate(fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise ModelError(f"{file} is damaged: {'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
+    except (OSError, ValueError, RecursionError) as error:
+        raise ModelError(f"{file} is damaged: {error}.") from None
+    if _HEADS not in manifest.files or manifest.labels != sorted(manifest.label_names):
+        raise ModelError(f"{file} is damaged: its lists of files and labels are not as fffner wrote them.")
+    return manifest
+
+
+def check_destination(path: Path, overwrite: bool) -> None:
+    """Refuse to replace a model without leave, and ever to replace anything else."""
+    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
+        return
+    if not ((path / MANIFEST).is_file() and (path / "backbone").is_dir()):
+        raise OutputError(f"{path} exists and is not an fffner model, so it is left alone. Choose another name.")
+    if not overwrite:
+        raise OutputError(f"{path} holds a model already. To replace it, pass --force (in Python, overwrite=True).")
+
+
+def _own_tensors(method: Method[Any]) -> dict[str, torch.Tensor]:
+    """The weights and buffers that belong to no transformers network."""
+    theirs = {id(t) for network in method.networks().values() for t in network.state_dict(keep_vars=True).values()}
+    return {name: tensor for name, tensor in method.state_dict(keep_vars=True).items() if id(tensor) not in theirs}

@@ -1,0 +1,101 @@
+"""Where a model runs, and in which precision."""
+
+import os
+import platform
+import re
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from fffner.config.base import unknown
+from fffner.errors import ConfigError
+
+_PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+
+
+@dataclass(frozen=True)
+class Device:
+    """A torch device, and the precision of its matrix products. Weights stay in float32."""
+
+    place: torch.device
+    precision: torch.dtype
+
+    @classmethod
+    def choose(cls, name: str | None = None) -> Self:
+        """`name`, else FFFNER_DEVICE, else the first of CUDA, MPS and the CPU. FFFNER_PRECISION sets the precision."""
+        place = _place(name or os.environ.get("FFFNER_DEVICE") or "auto")
+        precision = os.environ.get("FFFNER_PRECISION") or "auto"
+        if precision != "auto" and precision not in _PRECISIONS:
+            raise ConfigError("FFFNER_PRECISION: " + unknown("precision", precision, ["auto", *_PRECISIONS]))
+        return cls(place, _PRECISIONS.get(precision) or _fastest_precision(place))
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        mixed = self.precision != torch.float32
+        return torch.autocast(self.place.type, self.precision if mixed else None, enabled=mixed)
+
+    def describe(self) -> str:
+        if self.place.type == "cuda":
+            name = torch.cuda.get_device_name(self.place)
+        elif self.place.type == "cpu":
+            name = f"{_processor()}, {torch.get_num_threads()} threads"
+        else:
+            name = f"{_processor()}, {self.place.type.upper()}"
+        return f"{name}, {str(self.precision).removeprefix('torch.')}"
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    message = str(error).lower()
+    typed = isinstance(error, torch.OutOfMemoryError | MemoryError)
+    return typed or "out of memory" in message or "can't allocate memory" in message
+
+
+def keep_cast_weights(module: nn.Module) -> None:
+    """Let a finished model's linear layers cast their weights once, where autocast would cast them in every call."""
+    for layer in module.modules():
+        if type(layer) is nn.Linear:
+            layer.__class__ = _CastOnceLinear
+
+
+class _CastOnceLinear(nn.Linear):
+    _cast: tuple[Tensor, Tensor | None] | None = None
+
+    def forward(self, input: Tensor) -> Tensor:
+        kind = input.device.type
+        if torch.is_grad_enabled() or not torch.is_autocast_enabled(kind):
+            return super().forward(input)
+        precision = torch.get_autocast_dtype(kind)
+        if self._cast is None or (self._cast[0].dtype, self._cast[0].device) != (precision, input.device):
+            self._cast = self.weight.to(precision), None if self.bias is None else self.bias.to(precision)
+        return nn.functional.linear(input, *self._cast)
+
+
+def _place(name: str) -> torch.device:
+    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if name == "auto":
+        name = next(kind for kind, present in available.items() if present)
+    if not re.fullmatch(r"cpu|mps|cuda(:\d+)?", name):
+        raise ConfigError(unknown("device", name, ["auto", *available]))
+    place = torch.device(name)
+    if not available[place.type] or (place.index is not None and place.index >= torch.cuda.device_count()):
+        raise ConfigError(f"This machine has no device '{name}'. Use 'auto' or 'cpu'.")
+    return place
+
+
+def _fastest_precision(place: torch.device) -> torch.dtype:
+    if place.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    if place.type == "mps":
+        return torch.bfloat16 if torch.backends.mps.is_macos_or_newer(14, 0) else torch.float32
+    # Without these instructions bfloat16 is emulated, and several times slower than float32.
+    features = torch.cpu.get_capabilities()
+    return torch.bfloat16 if features.get("avx512_bf16") or features.get("amx_bf16") else torch.float32
+
+
+def _processor() -> str:
+    info = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
+    return named[1] if named else platform.processor() or platform.machine()

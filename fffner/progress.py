@@ -1,0 +1,50 @@
+"""Progress with time left: a bar on a terminal, and an occasional log line elsewhere."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+logger = logging.getLogger(__name__)
+
+_FIRST_LINE_SECONDS = 8
+_LINE_SECONDS = 60
+
+
+@contextmanager
+def progress(title: str, total: int | None, done: int = 0) -> Iterator[Callable[[int], None]]:
+    """Yield a function that records so many more finished items. `total` is None for a stream."""
+    console = Console(stderr=True)
+    columns = TextColumn(title, markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    bar = Progress(*columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal)
+    task = bar.add_task(title, total=total, completed=done)
+    started, first = time.monotonic(), done
+    next_line = _FIRST_LINE_SECONDS
+
+    def advance(count: int) -> None:
+        nonlocal done, next_line
+        done += count
+        bar.advance(task, count)
+        elapsed = time.monotonic() - started
+        if elapsed >= next_line and done > first:
+            next_line = 10**9 if console.is_terminal else int(elapsed) + _LINE_SECONDS
+            if total is None:
+                logger.info("%s: %d done.", title, done)
+            else:
+                left = duration(elapsed / (done - first) * (total - done))
+                logger.info("%s: %d of %d done, about %s left.", title, done, total, left)
+
+    if not console.is_terminal:
+        yield advance
+        return
+    with bar:
+        yield advance
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

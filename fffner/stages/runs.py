@@ -1,0 +1,59 @@
+"""Which runs the parameters ask for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import product
+from typing import Any, Literal
+
+from fffner.config.base import unknown
+from fffner.config.params import DEFAULT_BACKBONE, Params
+from fffner.errors import ConfigError
+from fffner.presets import PRESETS
+
+
+@dataclass(frozen=True)
+class Run:
+    """One method on one fold. `variant` names `settings`, a preset's changes to the method's settings."""
+
+    dataset: str
+    method: str = ""
+    backbone: str = DEFAULT_BACKBONE
+    shots: int | Literal["full"] = 5
+    fold: int = 0
+    variant: str = ""
+    settings: Mapping[str, Any] = field(default_factory=dict, compare=False)
+
+    def __str__(self) -> str:
+        system = " ".join(filter(None, (self.method, self.variant)))
+        return f"{self.dataset}, {system}, {self.backbone} backbone, {self.shots} shots, fold {self.fold}"
+
+
+def list_runs(params: Params, preset: str | None = None) -> list[Run]:
+    if preset is None:
+        axes = params.run
+        return [Run(*values) for values in product(axes.datasets, axes.methods, axes.backbones, axes.shots, axes.folds)]
+    if preset not in PRESETS:
+        raise ConfigError(unknown("preset", preset, PRESETS))
+    only = params.presets
+    runs = [
+        Run(cell.dataset, cell.method, cell.backbone, cell.shots, fold, cell.variant, cell.settings)
+        for cell in PRESETS[preset].cells
+        if all(
+            not kept or value in kept
+            for value, kept in zip(
+                (cell.dataset, cell.method, cell.backbone, cell.shots),
+                (only.datasets, only.methods, only.backbones, only.shots),
+                strict=True,
+            )
+        )
+        # The full training set is the same in every fold.
+        for fold in only.folds[: 1 if cell.shots == "full" else None]
+    ]
+    if not runs:
+        raise ConfigError(f"No cell of {preset} has the data sets, methods, backbones and shots that were chosen.")
+    return runs
+
+
+def choice(preset: str | None, **axes: Any) -> dict[str, Any]:
+    """Flags or flow parameters as changes to the params. With a preset they pick among its cells."""
+    return {"run" if preset is None else "presets": {axis: values for axis, values in axes.items() if values}}

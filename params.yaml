@@ -1,0 +1,52 @@
+# docs/parameters.md lists every key. A null or a missing key takes the default.
+
+# One run for each combination.
+run:
+  datasets: [sample]     # a name under data.custom, or a benchmark set: conll2003, wnut17, ...
+  methods: [fff, tagger]
+  backbones: [default]   # each method's own, or a Hugging Face name, or a folder
+  shots: [5]             # sentences for each type, or full
+  folds: [0]
+
+# The paper's tables and figures, such as table3. The other lists pick among a preset's runs; empty keeps all.
+presets:
+  names: []
+  folds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
+  datasets: []
+  methods: []
+  backbones: []
+  shots: []
+
+seed: 0
+
+data:
+  custom:                # NAME: a file or folder of annotations. DVC needs one entry at least.
+    sample: data/sample
+  benchmark_folder: null # local copies of the benchmark sets; null downloads the public ones
+  tag_names: {}          # NAME: [O, B-PER, ...], for a data set with integer tags
+  seed: 0                # for splits and folds that are not official
+
+backbones: {}            # NAME: the folder or Hugging Face name to load in its place
+
+# Changes to each method's recipe, by the stage that reads them.
+methods:
+  fff:
+    recipe: fast         # or paper
+    propose: {layers: null}
+    sample: {epochs: null, batch_size: null, negatives: null, alpha: null}
+    train: {learning_rate: null}
+    model: {context: null, cutoff: null, max_span_words: null}
+  tagger:
+    recipe: fast
+    propose: {}
+    sample: {epochs: null, batch_size: null}
+    train: {learning_rate: null}
+    model: {}
+
+score:
+  split: test            # or dev; tune on dev
+  sample: whole          # or rotating: each fold scores its own share of the split
+
+evaluate:
+  threshold: null        # the model's own
+  resamples: 1000        # for the bootstrap interval

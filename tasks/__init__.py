@@ -1,0 +1,1 @@
+"""Prefect tasks: a stage, its retries and its resources."""
