@@ -13,7 +13,7 @@ _SPLIT_OF = {
     **dict.fromkeys(["test", "testing", "testb"], "test"),
 }
 _FOLD = re.compile(r"few_shot_(\d+)_(\d+)")
-_NO_DATA = re.compile(r"\..*|__pycache__|dataset\.yaml|(readme|licen[cs]e)(\..*)?|.*\.dvc", re.IGNORECASE)
+_NO_DATA = re.compile(r"\..*|__pycache__|__macosx|dataset\.yaml|(readme|licen[cs]e)(\..*)?|.*\.dvc", re.IGNORECASE)
 # The second file of a pair, and the file through which the pair is read.
 _READ_THROUGH = {".ner": ".words", ".txt": ".ann"}
 

@@ -34,14 +34,11 @@ def read_layout(layout: Layout, tag_names: Sequence[str] | None = None) -> Split
     notes = Notes()
 
     def read_all(paths: Sequence[Path]) -> list[Record]:
-        records = [record for path in paths for record in read(path, options, notes)]
-        if paths and not records:
-            raise InputError(f"{paths[0]} holds no sentences.")
-        return records
+        return [record for path in paths for record in read(path, options, notes)]
 
     train, dev, test = (read_all(layout.splits.get(name, [])) for name in ("train", "dev", "test"))
     folds = {fold: read_all(paths) for fold, paths in sorted(layout.folds.items())}
-    splits = Splits(train, dev, test, folds, list(notes.messages()))
+    splits = Splits(train, dev, test, folds, notes.messages())
     for name, paths in layout.splits.items():
         if len(paths) > 1:
             splits.notes.append(f"The {name} split joins {_names(paths)}.")

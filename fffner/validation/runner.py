@@ -1,5 +1,6 @@
 """Running suites in Great Expectations. No other module imports it: the import takes seconds."""
 
+import logging
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
@@ -39,6 +40,7 @@ def _context(site: Path | None) -> Any:
         ProgressBarsConfig,
     )
 
+    logging.getLogger("great_expectations").setLevel(logging.WARNING)
     config = DataContextConfig(
         store_backend_defaults=InMemoryStoreBackendDefaults(),
         analytics_enabled=False,
