@@ -91,7 +91,7 @@ def read_conll(file: TextFile, layout: Layout, options: ReadOptions, notes: Note
                 raw_text = metadata[2]
             continue
         first, started = not started, True
-        if first and _HEADER.fullmatch(line.strip()):
+        if first and _HEADER.fullmatch(line.strip()) and not any(map(is_evident_tag, line.split())):
             continue
         place = f"line {number}"
         where = f"{file.name}, {place}"
@@ -105,8 +105,6 @@ def read_conll(file: TextFile, layout: Layout, options: ReadOptions, notes: Note
         else:
             token = cells[layout.token]
             tag = "O" if layout.tag is None else tag_name(cells[layout.tag], options.labels, where)
-        if not layout.bare_types and not is_evident_tag(tag):
-            notes.warn(f"{where}: {show(tag)} has no prefix, unlike other tags, and was read as a type.")
         if layout.grouped and cells[0] != group:
             group = cells[0]
             yield from sentence.close()

@@ -97,7 +97,7 @@ def _candidate_headers(lines: list[str]) -> Iterator[tuple[int, str, list[str]]]
         if len(words) == 2 and is_evident_tag(words[-1]):
             return
         for cells, separator in splits:
-            if len(cells) > 1 and is_evident_tag(cells[-1]):
+            if len(cells) > 1 and ("O" in cells or any(map(is_evident_tag, (cells[0], *cells[2:3], cells[-1])))):
                 return
             if len(cells) > 1 or len(splits[0][0]) == 1:
                 yield number, separator, cells

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from io import BufferedIOBase
 
 from fffner.errors import InputError
 from fffner.formats import conll, delimited
@@ -12,6 +13,7 @@ from fffner.formats.fields import TEXT_KEYS, TOKEN_KEYS, plain_name
 from fffner.formats.json_stream import json_values
 from fffner.formats.objects import read_objects
 from fffner.formats.options import Notes, ReadOptions
+from fffner.formats.shapes import starts_with_record
 from fffner.records import Record
 
 _JSON = (".json", ".jsonl", ".ndjson")
@@ -24,14 +26,24 @@ _OPENS_PAIR = re.compile(r'(?:\[\s*){1,2}"(?:[^"\\\n]|\\.)*+(?:"\s*,\s*(?:\{\s*"
 _RECORD_KEYS = frozenset((*TEXT_KEYS, *TOKEN_KEYS, "data", "annotations", "annotationid"))
 
 
-def read_content(file: TextFile, suffix: str, options: ReadOptions, notes: Notes, *, named: bool) -> Iterator[Record]:
-    """Read a text file in whichever format it has. `named` is False for one that was only found in a folder."""
+def read_content(
+    stream: BufferedIOBase, start: bytes, name: str, suffix: str, options: ReadOptions, notes: Notes, *, named: bool
+) -> Iterator[Record]:
+    """Read text in whichever format it has; `start` was already taken from `stream`.
+
+    `named` is False for a file that was only found in a folder.
+    """
+    try:
+        file = TextFile(stream, name, notes, start)
+    except InputError as error:
+        meant = suffix in (*_JSON, *_COLUMNS) or (suffix in (*_TABLES, *_PROSE) and type(error) is InputError)
+        raise (InputError if meant else UnrelatedError)(str(error)) from None
     if options.as_text:
         return _plain_text(file, options)
     structured = suffix in (*_JSON, *_TABLES, *_COLUMNS)
     wary = not (options.annotated or structured)
     head = file.head.lstrip()
-    if _holds_json_records(head, wary=wary):
+    if _holds_json_records(head, wary=wary, whole=file.fits_in_head):
         return read_objects(json_values(file), file.name, options, notes)
     if not wary and "\n" not in head.rstrip() and "\r" in head.rstrip() and suffix not in _JSON:
         raise (InputError if structured else UnrelatedError)(
@@ -62,10 +74,10 @@ def read_content(file: TextFile, suffix: str, options: ReadOptions, notes: Notes
     return _plain_text(file, options)
 
 
-def _holds_json_records(head: str, *, wary: bool) -> bool:
+def _holds_json_records(head: str, *, wary: bool, whole: bool) -> bool:
     """Whether this starts like JSON records, whole or broken. Prose that opens with some JSON does not count."""
     if _OPENS_OBJECT.match(head):
-        if _RECORD_KEYS.isdisjoint(map(plain_name, _KEY.findall(head))):
+        if not _has_record_keys(head):
             return False
     elif not _OPENS_PAIR.match(head):
         return False
@@ -73,11 +85,17 @@ def _holds_json_records(head: str, *, wary: bool) -> bool:
         return True
     try:
         value, end = json.JSONDecoder().raw_decode(head)
+    except json.JSONDecodeError as error:
+        runs_on = not whole and (error.msg.startswith("Unterminated") or error.pos > len(head) - 12)
+        return runs_on or head.partition("\n")[0].rstrip().endswith(("{", "[", "}", "]"))
     except (ValueError, RecursionError):
         return True
     rest = head[end:].lstrip()
-    is_text = isinstance(value, dict) and _RECORD_KEYS.isdisjoint(map(plain_name, value))
-    return not is_text and (not rest or rest[0] == head[0])
+    return starts_with_record(value) and (not rest or rest[0] == head[0])
+
+
+def _has_record_keys(head: str) -> bool:
+    return not _RECORD_KEYS.isdisjoint(map(plain_name, _KEY.findall(head)))
 
 
 def _other_json(file: TextFile, options: ReadOptions, notes: Notes, *, named: bool) -> Iterator[Record]:
@@ -86,7 +104,7 @@ def _other_json(file: TextFile, options: ReadOptions, notes: Notes, *, named: bo
     try:
         first = next(records, None)
     except InputError as error:
-        if named or not _RECORD_KEYS.isdisjoint(map(plain_name, _KEY.findall(file.head))):
+        if named or _has_record_keys(file.head):
             raise
         raise UnrelatedError(str(error)) from None
     if first is not None:

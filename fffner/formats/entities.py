@@ -1,5 +1,6 @@
 """From character spans as a file gives them to a record's entities."""
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -8,6 +9,8 @@ from fffner.formats.decode import without_surrogates
 from fffner.formats.faults import show
 from fffner.formats.options import Notes
 from fffner.records import Entity
+
+_CONTROL = re.compile(r"[\x00-\x1f]")
 
 
 class Span(NamedTuple):
@@ -25,6 +28,8 @@ def checked_label(label: object, where: str) -> str:
     """A type name. Annotation tools write `null` for a span that was selected but never labelled."""
     if not isinstance(label, str) or label.strip() in ("", "null", "undefined"):
         raise InputError(f"{where}: a span has no label (found {show(label)}). Label it or delete it.")
+    if _CONTROL.search(label.strip()):
+        raise InputError(f"{where}: the label {show(label)} holds a tab, a line end or another control character.")
     return without_surrogates(label.strip())
 
 

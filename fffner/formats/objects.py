@@ -43,6 +43,11 @@ def read_objects(
         if given or reader.saw_annotation or len(held) > _MOST_HELD:
             yield from held
             held, given = [], True
+    if reader.saw_annotation and reader.unmarked:
+        notes.warn(
+            f"{source}: records with no key for spans or tags were read as having no entities: "
+            f"{reader.unmarked:,}, the first at {reader.first_unmarked}."
+        )
     if not reader.saw_annotation:
         raise (InputError if given else UnrelatedError)(
             f"{source} holds no annotations: no record has a list of spans or tags, "
@@ -78,6 +83,7 @@ class _Reader:
         self._text_key = ""
         self._flat_export = False
         self.saw_annotation = False
+        self.unmarked, self.first_unmarked = 0, ""
 
     def any_record(self, fields: Fields, place: str) -> Record:
         """A record for every object: only its text is needed, so annotations that do not count are left off."""
@@ -129,7 +135,10 @@ class _Reader:
             tokens = (text or "").split() if tokens is None else tokens
             return record_from_tokens(tokens, tags, source=self._source, place=place, notes=notes)
         items = shapes.spans_of(fields, where)
-        self.saw_annotation |= items is not None or fields.get("answer") == "accept" or "annotationid" in fields
+        if items is not None or fields.get("answer") == "accept" or "annotationid" in fields:
+            self.saw_annotation = True
+        else:
+            self.unmarked, self.first_unmarked = self.unmarked + 1, self.first_unmarked or place
         kept = [item for item in items or [] if not (isinstance(item, dict) and item.get("answer") == "reject")]
         if len(kept) < len(items or []):
             notes.dropped["Prodigy spans answered 'reject'"] += len(items or []) - len(kept)

@@ -38,7 +38,7 @@ def read_words(words: Path, ner: Path | None, options: ReadOptions, notes: Notes
             tags = [tag_name(tag, options.labels, where) for tag in _CELL.findall(lines[1][1])] if ner else None
             if tags is not None and len(tags) != len(tokens):
                 raise InputError(f"{where}: {len(tags)} tags, but that line of {words.name} has {len(tokens)} words.")
-            if tokens or not options.annotated:
+            if tokens or (lines[0][0] and not options.annotated):
                 tags = tags or ["O"] * len(tokens)
                 yield record_from_tokens(tokens, tags, source=str(words), place=f"line {number}", notes=notes)
 
@@ -55,17 +55,24 @@ def read_brat(ann: Path, notes: Notes) -> Iterator[Record]:
             if _OTHER_LINE.match(line):
                 notes.dropped["brat relations, events, attributes and notes"] += 1
             elif line.strip():
-                spans.append(_brat_span(line, f"{ann}, line {number}"))
+                spans.append(_brat_span(line, text, f"{ann}, line {number}"))
     yield Record(text, Offsets(str(ann), notes).entities(text, spans, str(ann)), None, str(ann), "line 1")
 
 
-def _brat_span(line: str, where: str) -> Span:
+def _brat_span(line: str, text: str, where: str) -> Span:
     match = _ENTITY_LINE.fullmatch(line)
     if not match or "\r" in line.rstrip("\r"):
         raise InputError(f"{where}: expected a brat line such as 'T1<tab>Person 0 3<tab>Tom', found {show(line)}.")
     fragments = sorted([int(edge) for edge in fragment.split()] for fragment in match[2].split(";"))
-    # brat quotes the fragments without their gaps, so the check of the quote refuses a gap that holds words.
-    widest_gap = 16 if match[3] else 1
-    if any(not 0 <= later[0] - earlier[1] <= widest_gap for earlier, later in pairwise(fragments)):
+    if not all(_is_blank(text, earlier[1], later[0]) for earlier, later in pairwise(fragments)):
         raise InputError(f"{where}: the entity's fragments have words between them. Annotate one unbroken stretch.")
     return Span(fragments[0][0], fragments[-1][1], checked_label(match[1], where), match[3], where=where)
+
+
+def _is_blank(text: str, start: int, end: int) -> bool:
+    """Whether the gap holds only white space, in any of the units that the offsets may count."""
+    for counted in (text, text.replace("\r\n", "\n")):
+        utf16 = counted.encode("utf-16-le")[2 * start : 2 * end].decode("utf-16-le", "replace")
+        if not (counted[start:end].strip() and utf16.strip()):
+            return True
+    return False

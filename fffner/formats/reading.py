@@ -123,7 +123,7 @@ def _read_stream(
     if options.as_text or start not in _PARQUET_STARTS:
         if suffix == ".parquet" and not options.as_text:
             raise InputError(f"{name} cannot be read as Parquet: it does not start as a Parquet file does.")
-        yield from read_content(TextFile(stream, name, notes, start), suffix, options, notes, named=named)
+        yield from read_content(stream, start, name, suffix, options, notes, named=named)
         return
     from fffner.formats.parquet import read_parquet  # pyarrow is slow to import
 

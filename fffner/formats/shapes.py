@@ -32,8 +32,19 @@ def record_objects(values: Iterable[tuple[str, Any]], source: str, notes: Notes)
             yield place, fields
 
 
+def starts_with_record(value: Any) -> bool:
+    """Whether a top-level value is a record, or an array or a wrapper that starts with one."""
+    if isinstance(value, list) and value and not _is_pair(value):
+        value = value[0]
+    return not isinstance(value, str) and (
+        _holds_records([value]) or _holds_records([v for _, v in _unwrapped("", value)])
+    )
+
+
 def no_text(value: Any, where: str) -> InputError:
     found = f"the keys {show(list(value))}" if isinstance(value, dict) else show(value)
+    if isinstance(value, dict) and "text" in value:
+        found = f"{show(value['text'])} under 'text'"
     return InputError(f"{where}: expected a record with a string under 'text' or a list under 'tokens', found {found}.")
 
 
@@ -64,7 +75,6 @@ def tokens_of(fields: Fields, where: str) -> list[str] | None:
 def tags_of(fields: Fields, *, has_tokens: bool) -> tuple[str, list[Any]] | None:
     """The key and the values of a tag for each token, as a list or in one string."""
     others = [key for key in fields if _OTHER_TAG_KEY.match(key)] if has_tokens else []
-    found = []
     for key in (*TAG_KEYS, *others):
         value = fields.get(key)
         if isinstance(value, str):
@@ -72,12 +82,14 @@ def tags_of(fields: Fields, *, has_tokens: bool) -> tuple[str, list[Any]] | None
             if not any(map(is_evident_tag, value)):
                 continue
         if isinstance(value, list) and value and not isinstance(value[0], dict | list | tuple):
-            evident = any(isinstance(tag, str) and is_evident_tag(tag) for tag in value)
-            if has_tokens or (evident and text_of(fields) is not None):
-                found.append((key, value, evident))
-    if not found or (not found[0][2] and has_spans(fields)):
-        return None
-    return found[0][:2]
+            evident = [isinstance(tag, str) and is_evident_tag(tag) for tag in value]
+            if has_tokens and (any(evident) or not has_spans(fields)):
+                return key, value
+            if all(evident) and _fits_text(value, fields) and not has_spans(fields):
+                return key, value
+    if has_tokens and fields.keys().isdisjoint(SPAN_KEYS):
+        return next(((key, []) for key in TAG_KEYS if fields.get(key) == []), None)
+    return None
 
 
 def has_spans(fields: Fields) -> bool:
@@ -105,6 +117,12 @@ def spans_of(fields: Fields, where: str) -> list[Any] | None:
                 f"{where}: expected a list of spans such as [0, 3, \"PER\"] under '{key}', found {show(value)}."
             )
     return [] if present else None
+
+
+def _fits_text(tags: list[Any], fields: Fields) -> bool:
+    """Whether these tag the text's words. A topic such as "E-commerce" also looks like a tag."""
+    text = text_of(fields)
+    return text is not None and ("O" in tags or len(tags) == len(text.split()))
 
 
 def _span_lists(fields: Fields) -> dict[str, list[Any]]:

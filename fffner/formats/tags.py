@@ -104,6 +104,7 @@ class Sentence:
     def __init__(self, source: str, notes: Notes) -> None:
         self._source, self._notes = source, notes
         self._place, self._size = "", 0
+        self._first_of_style: dict[bool, tuple[str, str]] = {}
         self.tokens: list[str] = []
         self.tags: list[str] = []
 
@@ -113,6 +114,13 @@ class Sentence:
         self.tokens.append(token)
         self.tags.append(tag)
         self._size += len(token) + len(tag)
+        if tag != "O" and (prefixed := is_evident_tag(tag)) not in self._first_of_style:
+            self._first_of_style[prefixed] = tag, place
+            if len(self._first_of_style) == 2:
+                bare, at = self._first_of_style[False]
+                self._notes.warn(
+                    f"{self._source}, {at}: {show(bare)} has no prefix, unlike other tags. Read as a type."
+                )
         if len(self.tokens) > MAX_RECORD_TOKENS or self._size > MAX_RECORD_CHARACTERS:
             raise too_large(f"{self._source}, {self._place}")
 

@@ -85,20 +85,23 @@ def read_token_rows(
     for place, row in rows:
         where = f"{source}, {place}"
         cells = row + [""] * (width - len(row))
-        if not any(cells) or cells[columns.token] == "-DOCSTART-" or tuple(cells) == columns.header:
-            yield from sentence.close()
-            continue
         token = cells[columns.token]
         if any(cells[width:]):
             raise InputError(
                 f"{where}: expected {width} cells, found {len(row)} in {show(row)}. "
                 "Put quotes around a token that holds the separator."
             )
+        empty = not token and (columns.tag is None or not cells[columns.tag])
+        if empty or token == "-DOCSTART-" or tuple(cells) == columns.header:
+            yield from sentence.close()
+            continue
         if "\n" in token.strip():
             raise InputError(f"{where}: the token {show(token)} runs over several lines. Is a quote left open?")
         tag = "O" if columns.tag is None else tag_name(cells[columns.tag], names, where)
         changed = {index: cells[index] for index in columns.groups if cells[index] not in ("", ids.get(index))}
         ids |= changed
+        if not (changed or sentence.tokens) and any(cells[index] for index in columns.groups):
+            notes.warn(f"{where}: the empty row above started a new sentence, though the id stays the same.")
         restarted = False
         if columns.counter is not None and _is_number(cells[columns.counter]):
             previous, count = count, int(cells[columns.counter])

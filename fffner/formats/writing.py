@@ -16,13 +16,12 @@ from typing import Any, BinaryIO
 from fffner.errors import OutputError
 from fffner.files import atomic_file
 from fffner.formats.decode import without_surrogates
-from fffner.formats.faults import show
 from fffner.formats.html import html_page
 from fffner.formats.options import Notes
 from fffner.formats.tags import outermost, tags_from_spans
 from fffner.formats.token_rows import FORMULA, OWN_HEADER
 from fffner.records import Range, Record
-from fffner.text.words import cut_words, words_of
+from fffner.text.words import cut_words, split_words
 
 FORMATS = ("jsonl", "conll", "csv", "parquet", "label-studio", "html")
 _EXTENSIONS = {
@@ -146,7 +145,9 @@ def _tagged(records: Iterable[Record], notes: Notes) -> Iterator[tuple[int, Reco
     """Each record's number, and its words with BIO tags. No word holds a space or looks like a document boundary."""
     for number, record in enumerate(records, 1):
         text = record.text
-        words = [match.span() for word in words_of(record) for match in _UNBROKEN.finditer(text, *word)]
+        words = split_words(text) if record.words is None else list(record.words)
+        words = cut_words(words, (edge for entity in record.entities for edge in (entity.start, entity.end)))
+        words = [match.span() for word in words for match in _UNBROKEN.finditer(text, *word)]
         words = cut_words(words, (start + 1 for start, end in words if text[start:end] == "-DOCSTART-"))
         if not words:
             notes.dropped["records with no words, which a token a line cannot show"] += 1
@@ -161,9 +162,6 @@ def _tagged(records: Iterable[Record], notes: Notes) -> Iterator[tuple[int, Reco
 
 def _conll(records: Iterable[Record], notes: Notes) -> Iterator[str]:
     for _, record, words in _tagged(records, notes):
-        for entity in record.entities:
-            if re.search(r"[\t\r\n]", entity.label):
-                raise OutputError(f"{record.where}: CoNLL cannot hold the tab or line end in {show(entity.label)}.")
         yield "".join(f"{record.text[start:end]}\t{tag}\n" for (start, end), tag in words) + "\n"
 
 
