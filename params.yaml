@@ -42,6 +42,16 @@ methods:
     sample: {epochs: null, batch_size: null}
     train: {learning_rate: null}
     model: {}
+  genre: {recipe: fast, propose: {}, sample: {}, train: {}, model: {}}
+  tanl: {recipe: fast, propose: {}, sample: {}, train: {}, model: {}}
+  prototype: {recipe: fast, propose: {}, sample: {}, train: {}, model: {}}
+  structshot: {recipe: fast, propose: {}, sample: {}, train: {}, model: {}}
+  template: {recipe: fast, propose: {}, sample: {}, train: {}, model: {}}
+  entlm: {recipe: fast, propose: {}, sample: {}, train: {}, model: {}}
+  spanner: {recipe: fast, propose: {}, sample: {}, train: {}, model: {}}
+  fff-not-mask: {recipe: fast, propose: {}, sample: {}, train: {}, model: {}}
+  fff-no-brackets: {recipe: fast, propose: {}, sample: {}, train: {}, model: {}}
+  fff-together: {recipe: fast, propose: {}, sample: {}, train: {}, model: {}}
 
 score:
   split: test            # or dev; tune on dev

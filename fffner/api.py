@@ -14,7 +14,7 @@ from fffner.datasets import readable_name
 from fffner.errors import InputError
 from fffner.evaluation import measure
 from fffner.fitting import Fitting, make_setup
-from fffner.formats import Notes, ReadOptions, read
+from fffner.formats import read_annotations
 from fffner.model import Model
 from fffner.model_folder import describe, load_method
 from fffner.modeling.device import Device
@@ -90,26 +90,18 @@ def load(path: str | PathLike[str], *, device: str | None = None) -> Model:
 
 
 def _read(data: Annotations, tag_names: Sequence[str] | None) -> list[Record]:
-    options, notes = ReadOptions(labels=tuple(tag_names) if tag_names else None), Notes()
-    records = (
-        list(read(str(data), options, notes)) if isinstance(data, str | PathLike) else _check(data, options, notes)
-    )
-    for message in notes.messages():
-        logger.warning("%s", message)
-    return records
-
-
-def _check(items: Iterable[Record | Mapping[str, Any]], options: ReadOptions, notes: Notes) -> list[Record]:
-    """Pass records in memory through the JSON reader, so that they meet the same rules as a file's."""
+    """Records in memory pass through the JSON reader, so that they meet the same rules as a file's."""
+    if isinstance(data, str | PathLike):
+        return read_annotations(str(data), tag_names)
     source = "the data passed to train"
     try:
-        text = json.dumps([item.to_dict() if isinstance(item, Record) else item for item in items])
+        text = json.dumps([item.to_dict() if isinstance(item, Record) else item for item in data])
     except (TypeError, ValueError) as error:
         raise InputError(f"In {source}: expected a path, records or plain dicts: {error}.") from None
     with TemporaryDirectory() as folder:
         path = Path(folder, "data.json")
         path.write_text(text, "utf-8")
         try:
-            return [replace(record, source=source) for record in read(path, options, notes)]
+            return [replace(record, source=source) for record in read_annotations(path, tag_names)]
         except InputError as error:
             raise InputError(str(error).replace(str(path), source)) from None

@@ -126,7 +126,9 @@ class Fitting:
         }
 
     def _epoch_paths(self, folder: Path) -> list[Path]:
-        return [folder / f"epoch-{number:03}.parquet" for number in range(1, self.setup.settings.sample.epochs + 1)]
+        return [
+            folder / f"epoch-{number:03}.parquet" for number in range(1, self.kind.epoch_count(self.setup.settings) + 1)
+        ]
 
     def _check_learned(self, method: Method[Any]) -> float:
         annotated = [sentence for sentence in self.sentences if sentence.entities]

@@ -8,7 +8,7 @@ from typing import Any
 
 def model_card(manifest: Mapping[str, Any]) -> str:
     training = manifest["training"]
-    held_out = training.get("held_out")
+    held_out, losses = training.get("held_out"), training["losses"]
     facts = {
         "Method": f"{manifest['method']}, {manifest['settings']['recipe']} recipe",
         "Backbone": manifest["backbone"],
@@ -18,7 +18,7 @@ def model_card(manifest: Mapping[str, Any]) -> str:
         "Other inputs": " ".join(manifest["extra_inputs"]) or "none",
         "Training": f"{training['steps']} steps with seed {training['seed']} in {training['seconds']:.0f} s",
         "Hardware": training["hardware"],
-        "Loss, first and last epoch": f"{training['losses'][0]:.4f}, {training['losses'][-1]:.4f}",
+        "Loss, first and last epoch": ", ".join(f"{loss:.4f}" for loss in losses[:1] + losses[-1:]) or "none",
         "F1 on training text (no measure of accuracy)": training["f1_on_training_text"],
         "F1 on held-out text": f"{held_out['f1']:.1f} on {held_out['records']} records" if held_out else "not measured",
         "Versions": ", ".join(f"{package} {number}" for package, number in manifest["versions"].items()),

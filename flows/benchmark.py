@@ -10,7 +10,7 @@ from fffner.config.base import merge
 from fffner.stages.benchmark import check_settings, describe_error, raise_for_failures
 from fffner.stages.plan import DATA_STAGES, STAGES, Plan, benchmark_plan
 from fffner.stages.runs import Run, choice, list_runs
-from fffner.tasks.stages import publish_report, run_stage
+from fffner.tasks.stages import log_estimates, publish_report, run_stage
 
 
 @flow(name="fffner")
@@ -22,6 +22,7 @@ def benchmark(
     folds: list[int] | None = None,
     preset: str | None = None,
     params: dict[str, Any] | None = None,
+    dry_run: bool = False,
 ) -> None:
     """Train and evaluate every combination, and report. What is not given comes from the workspace's params.yaml.
 
@@ -33,11 +34,15 @@ def benchmark(
         folds: Fold numbers, from 0.
         preset: One of the paper's tables or figures, such as table3. The lists above then pick among its runs.
         params: Other changes to params.yaml, such as {"score": {"sample": "rotating"}}.
+        dry_run: Only log the runs with their estimated cost.
     """
     chosen = choice(preset, datasets=datasets, methods=methods, backbones=backbones, shots=shots, folds=folds)
     plan = benchmark_plan(Path.cwd(), preset, merge(params or {}, chosen))
     runs = list_runs(plan.params, preset)
     check_settings(plan, runs)
+    if dry_run:
+        log_estimates(plan, runs)
+        return
     errors = _run_all(plan, runs)
     publish_report(plan, runs, preset, errors)
     raise_for_failures(plan, runs, {runs[index]: message for index, message in errors.items()})

@@ -9,6 +9,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.states import State
 
 from fffner.errors import OutputError
+from fffner.stages.estimate import describe_estimates, estimate
 from fffner.stages.plan import Plan
 from fffner.stages.runs import Run
 
@@ -41,3 +42,8 @@ def publish_report(plan: Plan, runs: Sequence[Run], preset: str | None, errors: 
         summary, key=f"fffner-{preset or 'benchmark'}", description=f"The full report is `{page}`."
     )
     get_run_logger().info("The report is %s", page)
+
+
+@task(name="estimate", cache_policy=NO_CACHE)
+def log_estimates(plan: Plan, runs: Sequence[Run]) -> None:
+    get_run_logger().info("%s", describe_estimates(list(estimate(plan, runs))))

@@ -7,7 +7,7 @@ import typer
 
 from fffner.cli import options
 from fffner.errors import ModelError
-from fffner.formats import Notes, ReadOptions, read
+from fffner.formats import Notes, ReadOptions, logged_notes, read
 
 
 def check(
@@ -48,7 +48,7 @@ def convert(
 ) -> None:
     """Write annotations in another format."""
     options.protect_inputs(output, source)
-    with options.reported_notes() as notes:
+    with logged_notes() as notes:
         options.write_output(read(source, ReadOptions(labels=options.tag_list(labels)), notes), to, output, notes)
 
 

@@ -12,7 +12,7 @@ import fffner
 from fffner.cli import options
 from fffner.errors import InputError
 from fffner.files import remove
-from fffner.formats import ReadOptions, read
+from fffner.formats import ReadOptions, logged_notes, read, read_annotations
 from fffner.methods import METHODS
 from fffner.records import Record
 
@@ -80,13 +80,14 @@ def predict(
         raise InputError(
             f"{missing[0][:200]} does not exist. To pass text itself: echo 'TEXT' | fffner predict MODEL -"
         )
+    several = len(sources) > 1 or Path(sources[0]).is_dir()
     loaded = fffner.load(model, device=device)
     reading = ReadOptions(lines=lines, annotated=False, as_text=as_text)
-    with options.reported_notes() as notes:
+    with logged_notes() as notes:
         records = (record for source in sources for record in read(source, reading, notes))
         predicted = loaded.predict_many(records, threshold=threshold, nested=nested)
         # A bar would garble results that go to the same terminal.
-        options.write_output(_counted(predicted, None) if output else predicted, to, output, notes)
+        options.write_output(_counted(predicted, None) if output else predicted, to, output, notes, several)
 
 
 def evaluate(
@@ -110,8 +111,7 @@ def evaluate(
     from fffner.reporting import metrics_table, write_error_report
 
     options.protect_inputs(html, gold)
-    with options.reported_notes() as notes:
-        records = list(read(gold, ReadOptions(labels=options.tag_list(labels)), notes))
+    records = read_annotations(gold, options.tag_list(labels))
     method, _ = load_method(model, Device.choose(device))
     if unknown := sorted({entity.label for record in records for entity in record.entities} - set(method.labels)):
         logger.warning("The model was not trained on %s; those entities count as missed.", ", ".join(unknown))

@@ -1,8 +1,6 @@
 """Flags that several commands share, and the reading and writing behind them."""
 
-import logging
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -11,8 +9,6 @@ import typer
 from fffner.errors import OutputError
 from fffner.formats import FORMATS, Notes, format_for, write
 from fffner.records import Record
-
-logger = logging.getLogger(__name__)
 
 Annotations = Annotated[
     str, typer.Argument(metavar="INPUT", help="A file or folder of annotations, or - for standard input.")
@@ -42,19 +38,10 @@ def tag_list(names: str | None) -> tuple[str, ...] | None:
     return None if names is None else tuple(name.strip() for name in names.split(","))
 
 
-@contextmanager
-def reported_notes() -> Iterator[Notes]:
-    """Notes that reach the user when the block ends, also if it fails."""
-    notes = Notes()
-    try:
-        yield notes
-    finally:
-        for message in notes.messages():
-            logger.warning("%s", message)
-
-
-def write_output(records: Iterable[Record], to: str | None, output: Path | None, notes: Notes) -> None:
-    write(records, to or (output and format_for(output)) or "jsonl", output, notes)
+def write_output(
+    records: Iterable[Record], to: str | None, output: Path | None, notes: Notes, sources: bool = False
+) -> None:
+    write(records, to or (output and format_for(output)) or "jsonl", output, notes, sources=sources)
 
 
 def protect_inputs(output: Path | None, *inputs: str) -> None:

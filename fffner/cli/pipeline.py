@@ -28,11 +28,13 @@ def benchmark(
     shots: list[str] | None = None,
     fold: list[int] | None = None,
     assignments: options.Assignments = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List the runs with their estimated cost.")] = False,
 ) -> None:
     """Train and evaluate every combination in this workspace, without a server. Finished runs are not repeated."""
     from fffner.config.base import merge
     from fffner.config.sources import parse_assignments
     from fffner.stages.benchmark import check_settings, raise_for_failures, run_all
+    from fffner.stages.estimate import describe_estimates, estimate
     from fffner.stages.plan import benchmark_plan
     from fffner.stages.runs import choice, list_runs
 
@@ -40,6 +42,9 @@ def benchmark(
     plan = benchmark_plan(Path(), preset, merge(parse_assignments(assignments or ()), chosen))
     runs = list_runs(plan.params, preset)
     check_settings(plan, runs)
+    if dry_run:
+        typer.echo(describe_estimates(list(estimate(plan, runs))))
+        return
     errors = run_all(plan, runs)
     plan.report(runs, preset, errors)
     typer.echo((plan.reports / "summary.md").read_text("utf-8"))

@@ -1,7 +1,12 @@
 """What the caller tells a reader, and what readers and writers tell the caller."""
 
+import logging
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+
+logger = logging.getLogger(__name__)
 
 _MOST_KEPT = 50
 
@@ -57,3 +62,12 @@ class Notes:
             more = f" and {self._more_files:,} more" if self._more_files else ""
             messages.append(f"Passed over as unrelated: {', '.join(self.passed_over)}{more}.")
         return messages
+
+
+@contextmanager
+def logged_notes() -> Iterator[Notes]:
+    """Notes that are logged as warnings once the block has succeeded."""
+    notes = Notes()
+    yield notes
+    for message in notes.messages():
+        logger.warning("%s", message)

@@ -3,7 +3,7 @@
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from io import BufferedIOBase
 from pathlib import Path
 from typing import cast
@@ -12,7 +12,7 @@ from fffner.errors import InputError
 from fffner.formats.decode import TextFile, open_bytes
 from fffner.formats.detect import read_content
 from fffner.formats.faults import UnrelatedError
-from fffner.formats.options import Notes, ReadOptions
+from fffner.formats.options import Notes, ReadOptions, logged_notes
 from fffner.formats.pairs import partner, read_brat, read_words
 from fffner.formats.tags import is_evident_tag
 from fffner.records import Record
@@ -53,6 +53,12 @@ def read(source: Path | str, options: ReadOptions = _DEFAULTS, notes: Notes | No
         raise InputError(" ".join([str(error), *notes.messages()])) from None
     if empty and options.annotated:
         raise InputError(" ".join([f"{name} holds no annotations.", *notes.messages()]))
+
+
+def read_annotations(source: Path | str, tag_names: Sequence[str] | None = None) -> list[Record]:
+    """All of an input's annotated records. What the reader has to say about them is logged."""
+    with logged_notes() as notes:
+        return list(read(source, ReadOptions(labels=tuple(tag_names) if tag_names else None), notes))
 
 
 def _read_folder(folder: Path, options: ReadOptions, notes: Notes) -> Iterator[Record]:

@@ -42,8 +42,12 @@ def format_for(path: Path) -> str | None:
     return _EXTENSIONS.get(path.suffix.lower())
 
 
-def write(records: Iterable[Record], to: str, path: Path | None = None, notes: Notes | None = None) -> None:
+def write(
+    records: Iterable[Record], to: str, path: Path | None = None, notes: Notes | None = None, *, sources: bool = False
+) -> None:
     """Stream records to `path`, atomically, or to standard output. What a format cannot hold is counted in `notes`.
+
+    With `sources`, JSON Lines also name the file that each record came from, as Parquet and HTML always do.
 
     Raises:
         OutputError: The format is unknown, or the place cannot be written.
@@ -52,6 +56,8 @@ def write(records: Iterable[Record], to: str, path: Path | None = None, notes: N
     if to not in FORMATS:
         raise OutputError(f"Unknown format '{to}'. Expected one of: {', '.join(FORMATS)}.")
     records, notes = map(_encodable, records), notes or Notes()
+    if to == "jsonl" and not sources:
+        records = (replace(record, source="") for record in records)
     if path is None:
         _write_standard_output(records, to, notes)
     elif path.is_dir():
@@ -115,7 +121,7 @@ def _json(value: Any) -> str:
 
 
 def _jsonl(records: Iterable[Record], notes: Notes) -> Iterator[str]:
-    return (_json(record.to_dict()) + "\n" for record in records)
+    return (_json(record.to_dict() | ({"source": record.source} if record.source else {})) + "\n" for record in records)
 
 
 def _label_studio(records: Iterable[Record], notes: Notes) -> Iterator[str]:

@@ -12,6 +12,16 @@ if TYPE_CHECKING:
 METHODS = {
     "fff": "fff.method:Fff",
     "tagger": "tagger:Tagger",
+    "genre": "generative.genre:Genre",
+    "tanl": "generative.tanl:Tanl",
+    "prototype": "prototype:Prototype",
+    "structshot": "structshot:StructShot",
+    "template": "generative.template:Template",
+    "entlm": "entlm:EntLm",
+    "spanner": "spanner:SpanNer",
+    "fff-not-mask": "fff.method:NotMask",
+    "fff-no-brackets": "fff.method:NoBrackets",
+    "fff-together": "fff.method:Together",
 }
 
 

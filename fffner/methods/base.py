@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
@@ -13,11 +13,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fffner.config.base import merge
+from fffner.config.base import merge, unknown
 from fffner.config.method import MethodSettings
+from fffner.errors import ConfigError
 from fffner.modeling.backbone import load_config, load_network, load_tokenizer, position_count
 from fffner.modeling.device import Device
-from fffner.modeling.encoder import to_device
+from fffner.modeling.encoder import Row, to_device
 from fffner.modeling.pieces import Pieces
 from fffner.records import Range
 from fffner.text.sentences import Sentence
@@ -34,7 +35,10 @@ TABLE_5 = {"learning_rate": 2e-5, "weight_decay": 0.0, "warmup": 0.0, "freeze_em
 
 
 class Example(NamedTuple):
-    """A span of the training sentence with that index, or the whole sentence. A span with no label is no entity."""
+    """A span of the training sentence with that index, or the whole sentence. A span with no label is no entity.
+
+    A whole sentence may carry the type that it was drawn for.
+    """
 
     sentence: int
     start: int | None = None
@@ -58,6 +62,13 @@ class Scored(NamedTuple):
     end: int
     label: str
     score: float
+
+
+class Workload(NamedTuple):
+    """A rough count of the words that pass through the backbone, for a dry run's estimate."""
+
+    training: float
+    scoring: float
 
 
 @dataclass(frozen=True)
@@ -87,6 +98,11 @@ class Setup(Generic[S]):
     def network(self, name: str = "backbone", kind: str = "AutoModel") -> Any:
         """A copy of the backbone. `name` is its key in `Method.networks`, and `kind` a transformers auto class."""
         return load_network(self._source(name), kind)
+
+    def check_labels(self, labels: Iterable[str], setting: str) -> None:
+        """Refuse a setting that is keyed by a type that the training data lacks."""
+        if strangers := [label for label in labels if label not in self.label_names]:
+            raise ConfigError(f"{setting}: {unknown('type', strangers[0], self.labels)}")
 
     def _source(self, name: str) -> str:
         return self.backbone if self.saved is None else str(self.saved / name)
@@ -127,6 +143,15 @@ class Method(nn.Module, ABC, Generic[S]):
         return min(cls.window, position_count(setup.config) - _RESERVED_PIECES)
 
     @classmethod
+    def epoch_count(cls, settings: S) -> int:
+        return settings.sample.epochs
+
+    @classmethod
+    def workload(cls, settings: S, train: Sequence[tuple[int, int]], test: Sequence[int]) -> Workload:
+        """`train` holds each training sentence's numbers of words and entities, and `test` each test sentence's words."""
+        return Workload(cls.epoch_count(settings) * sum(words for words, _ in train), sum(test))
+
+    @classmethod
     def prepare(cls, setup: Setup[S], sentences: Sequence[Sentence], out: Path) -> None:
         """Work done with the frozen backbone before training. What it writes to `out` reaches `draw` and `start`."""
 
@@ -135,7 +160,7 @@ class Method(nn.Module, ABC, Generic[S]):
         cls, setup: Setup[S], sentences: Sequence[Sentence], prepared: Path, random: np.random.Generator
     ) -> Iterator[Epoch]:
         """Each epoch's steps. By default, the whole sentences in a fresh order."""
-        for _ in range(setup.settings.sample.epochs):
+        for _ in range(cls.epoch_count(setup.settings)):
             yield shuffled_steps([Example(i) for i in range(len(sentences))], setup.settings.sample.batch_size, random)
 
     def start(self, sentences: Sequence[Sentence], prepared: Path) -> None:
@@ -173,6 +198,18 @@ class Method(nn.Module, ABC, Generic[S]):
         """Run a small layer in float32, whatever the backbone's precision."""
         with torch.autocast(vectors.device.type, enabled=False):
             return layer(vectors)  # type: ignore[no-any-return]
+
+
+def first_pieces(pieces: Pieces, sentence: Sentence) -> Row:
+    """The sentence as a row that reads each word's first piece."""
+    ids, bounds = pieces.encode(sentence.words)
+    return Row(pieces.frame(ids), [len(pieces.prefix) + bound for bound in bounds[:-1]])
+
+
+def all_pieces(pieces: Pieces, sentence: Sentence) -> Row:
+    """The sentence as a row that reads every piece of its words."""
+    ids = pieces.encode(sentence.words).ids
+    return Row(pieces.frame(ids), range(len(pieces.prefix), len(pieces.prefix) + len(ids)))
 
 
 def shuffled_steps(examples: Sequence[Example], batch_size: int, random: np.random.Generator) -> Epoch:

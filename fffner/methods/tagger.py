@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from fffner.config.method import MethodSettings
-from fffner.methods.base import TABLE_5, Example, Method, S, Scored, Setup, Step
-from fffner.modeling.encoder import Encoder, Row
+from fffner.methods.base import TABLE_5, Example, Method, S, Scored, Setup, Step, first_pieces
+from fffner.modeling.encoder import Encoder
 from fffner.text.sentences import Sentence
 
 
@@ -25,11 +24,7 @@ class WordMethod(Method[S]):
 
     def word_vectors(self, sentences: Sequence[Sentence]) -> Tensor:
         """[all words, width]: the vector of each word's first piece."""
-        rows = []
-        for sentence in sentences:
-            ids, bounds = self.pieces.encode(sentence.words)
-            rows.append(Row(self.pieces.frame(ids), [len(self.pieces.prefix) + bound for bound in bounds[:-1]]))
-        return self.encoder(rows)  # type: ignore[no-any-return]
+        return self.encoder([first_pieces(self.pieces, sentence) for sentence in sentences])  # type: ignore[no-any-return]
 
     def tags(self, sentences: Sequence[Sentence]) -> list[int]:
         """The gold tag of every word."""
@@ -49,12 +44,12 @@ class WordMethod(Method[S]):
         ]
 
 
-class Tagger(WordMethod[MethodSettings]):
-    recipes: ClassVar = dict.fromkeys(
-        ["fast", "paper"], {"sample": {"epochs": 100, "batch_size": 32}, "train": TABLE_5}
-    )  # noqa: RUF024
+class Tagger(WordMethod[S]):
+    recipes: ClassVar = {
+        recipe: {"sample": {"epochs": 100, "batch_size": 32}, "train": TABLE_5} for recipe in ("fast", "paper")
+    }
 
-    def __init__(self, setup: Setup[MethodSettings]) -> None:
+    def __init__(self, setup: Setup[S]) -> None:
         super().__init__(setup)
         linear = nn.Linear(self.encoder.width, 2 * len(self.labels) + 1)
         nn.init.normal_(linear.weight, std=0.02)
@@ -71,12 +66,12 @@ class Tagger(WordMethod[MethodSettings]):
         return self.decode(sentences, self.head(self.classifier, self.word_vectors(sentences)))
 
 
-def by_sentence(values: Tensor, sentences: Sequence[Sentence]) -> list[NDArray[np.float32]]:
+def by_sentence(values: Tensor, sentences: Sequence[Sentence]) -> list[NDArray[Any]]:
     """Cut [all words, ...] into one array for each sentence."""
     return np.split(values.cpu().numpy(), np.cumsum([len(sentence.words) for sentence in sentences])[:-1])
 
 
-def tagged_spans(tags: Sequence[int], probabilities: NDArray[np.float32], labels: Sequence[str]) -> list[Scored]:
+def tagged_spans(tags: Sequence[int], probabilities: NDArray[Any], labels: Sequence[str]) -> list[Scored]:
     """Spans from BIO tag numbers; a stray I opens one. The score is the mean probability of the span's tags."""
     spans = []
     start = 0

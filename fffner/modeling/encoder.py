@@ -77,7 +77,7 @@ class Encoder(nn.Module):
             states = network(**inputs, output_hidden_states=True).hidden_states
             return torch.cat([states[layer].flatten(0, 1)[reads] for layer in layers], -1).float()
         with self._last_layer_only(reads) as narrowed:
-            last = self.network(**inputs).last_hidden_state.flatten(0, 1)
+            last = self.network(**inputs)[0].flatten(0, 1)
         return (last if narrowed else last[reads]).float()  # type: ignore[no-any-return]
 
     def _pack(self, rows: Sequence[Row]) -> tuple[dict[str, Any], list[int]]:

@@ -31,7 +31,7 @@ class Trainer:
         self.settings: TrainSettings = method.settings.train
         self.device = method.setup.device
         self.epochs = epochs
-        self.micro_batch = max(len(step) for epoch in epochs for step in epoch)
+        self.micro_batch = max((len(step) for epoch in epochs for step in epoch), default=1)
         if self.settings.freeze_embeddings:
             method.networks()["backbone"].get_input_embeddings().requires_grad_(False)
         self.weights = {name: weight for name, weight in method.named_parameters() if weight.requires_grad}

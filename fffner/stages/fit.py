@@ -40,7 +40,8 @@ def sample(job: Job, proposal: Path, out: Path, docs: Path) -> None:
     """Write each epoch's examples, and validate them. Data Docs go to `docs`."""
     fitting = job.fitting()
     with atomic_folder(out) as folder:
-        validate_examples(fitting.sample(proposal, folder), fitting.sentences, fitting.setup.labels, docs)
+        if epochs := fitting.sample(proposal, folder):
+            validate_examples(epochs, fitting.sentences, fitting.setup.labels, docs)
 
 
 def train(job: Job, proposal: Path, samples: Path, out: Path, checkpoints: Path) -> None:

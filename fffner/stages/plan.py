@@ -121,8 +121,13 @@ class Plan:
             getattr(fit, name)(job, *(folder / part for part in (*reads, *writes)))
 
         local = [Path(backbone)] if backbone and Path(backbone).is_dir() else []
+        # A setting such as StructShot's source corpus names a file, whose content counts too.
+        named = (value for value in dict(settings.get("propose") or {}).values() if isinstance(value, str))
+        corpora = [Path(value) for value in named]
         values = [None if local else backbone, self.params.seed, *map(settings.get, ["recipe", *sections])]
-        return Stage(name, folder / writes[0], [self.fold(run), *local, *(folder / r for r in reads)], values, call)
+        return Stage(
+            name, folder / writes[0], [self.fold(run), *local, *corpora, *(folder / r for r in reads)], values, call
+        )
 
     def _score(self, run: Run) -> Stage:
         model, out, params = self.folder(run) / "model", self.folder(run) / "scores", self.params.score

@@ -32,7 +32,7 @@ def validate_examples(
 ) -> None:
     """Check each epoch's table of examples, and write Data Docs into the folder `docs` unless that is None.
 
-    A row is a span of words, negative where its label is null, or a whole sentence with a null start, end and label.
+    A row is a span of words, negative where its label is null, or a whole sentence with a null start and end.
     Raises `InputError`, naming the epoch's file, the row (from 1) and where the sentence was read.
     """
     if not epochs:
@@ -87,8 +87,8 @@ def _row_suite(rows: pl.DataFrame, origins: pl.DataFrame, gold: pl.DataFrame, la
             ignore_nulls=True,
         ),
         first_step=pl.when(pl.col("row") == 1).then("step").otherwise(0),
-        incomplete=((start.is_null() != end.is_null()) | (start.is_null() & label.is_not_null())).cast(pl.Int8),
-        false_positive=(label.is_not_null() & pl.col("gold_entity").is_null()).cast(pl.Int8),
+        incomplete=(start.is_null() != end.is_null()).cast(pl.Int8),
+        false_positive=(start.is_not_null() & label.is_not_null() & pl.col("gold_entity").is_null()).cast(pl.Int8),
         false_negative=(label.is_null() & pl.col("gold_span").is_not_null()).cast(pl.Int8),
     )
     checks = [

@@ -44,32 +44,29 @@ class Formulation:
             [*ids[:start], *self.left, *ids[start:end], *self.right, *ids[end:]], self._reads(start, end - start)
         )
 
-    def shared(self, sentence: Encoded, spans: Sequence[Range], mode: str = "shared") -> Row:
+    def shared(self, sentence: Encoded, spans: Sequence[Range], trim: int = 999) -> Row:
+        """Several spans in one row, which computes their context once.
+
+        The row holds the sentence twice, the second copy with its positions moved on by the markers' length, and then
+        each span with its markers. A span sees itself, what is left of it in the first copy, and what is right of it in
+        the second. So it sees the pieces and positions of `separate`; only the context does not see the markers.
+        """
         length = len(sentence.ids)
         ranges = [(sentence.bounds[start], sentence.bounds[end]) for start, end in spans]
-        L, R = len(self.left), len(self.right)
-        if mode == "shared":
-            ids = [*sentence.ids, *sentence.ids]
-            positions = [*range(length), *range(self.extra, length + self.extra)]
-        else:
-            ids = list(sentence.ids)
-            positions = [0, *range(L + 1, length + L - 1), length + L + R - 1]
-        context = len(ids)
-        total = context + sum(self.extra + (end - start) * (mode != "nospan") for start, end in ranges)
+        first_copy = sorted({*range(min(length, max(start for start, _ in ranges) + trim)), length - 1})
+        second_copy = sorted({0, *range(max(0, min(end for _, end in ranges) - trim), length)})
+        ids = [sentence.ids[index] for index in first_copy + second_copy]
+        positions = [*first_copy, *(index + self.extra for index in second_copy)]
+        middle, context = len(first_copy), len(ids)
+        total = context + sum(self.extra + end - start for start, end in ranges)
         mask = np.zeros((total, total), dtype=bool)
-        mask[:length, :length] = mask[length:context, length:context] = True
+        mask[:middle, :middle] = mask[middle:context, middle:context] = True
         reads: list[int] = []
         for start, end in ranges:
             first = len(ids)
-            if mode == "nospan":
-                ids += [*self.left, *self.right]
-                positions += [*range(start, start + L), *range(end + L, end + L + R)]
-                reads += self._reads(first, 0)
-                mask[first : len(ids), start:end] = True
-            else:
-                ids += [*self.left, *sentence.ids[start:end], *self.right]
-                positions += range(start, end + self.extra)
-                reads += self._reads(first, end - start)
+            ids += [*self.left, *sentence.ids[start:end], *self.right]
+            positions += range(start, end + self.extra)
+            reads += self._reads(first, end - start)
             own = mask[first : len(ids)]
             own[:, first : len(ids)] = own[:, :start] = own[:, context - length + end : context] = True
         return Row(ids, reads, positions, mask)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from torch import Tensor, nn
 
-from fffner.methods.base import Epoch, Example, Method, Scored, Setup, Step, chunks, shuffled_steps
+from fffner.methods.base import Epoch, Example, Method, Scored, Setup, Step, Workload, chunks, shuffled_steps
 from fffner.methods.fff import sampling
 from fffner.methods.fff.formulation import Formulation, Markers
 from fffner.methods.fff.proposer import Proposer, ranked_negatives
@@ -21,6 +21,8 @@ from fffner.text.sentences import Sentence
 # The span pieces in one shared row. Attention grows with the square of a row's length.
 _SHARED_PIECES = 768
 _ROWS_AT_ONCE = 1024
+# A span with its markers is about as many pieces as this many words.
+_SPAN_WORDS = 7
 
 
 class Fff(Method[FffSettings]):
@@ -42,6 +44,22 @@ class Fff(Method[FffSettings]):
         return {"backbone": self.encoder.network, **proposer}
 
     @classmethod
+    def workload(cls, settings: FffSettings, train: Sequence[tuple[int, int]], test: Sequence[int]) -> Workload:
+        def row_words(words: int, spans: float) -> float:
+            shared = settings.model.context == "shared"
+            return 2 * words + spans * _SPAN_WORDS if shared else spans * (words + _SPAN_WORDS)
+
+        if settings.recipe == "fast":
+            drawn = [settings.sample.negatives * max(1, entities) for _, entities in train]
+            scoring = sum(words + row_words(words, words / 2) for words in test)
+        else:
+            drawn = [min(sampling.paper_count(n, e, settings.sample.alpha), n * (n + 1) // 2) for n, e in train]
+            cap = settings.model.max_span_words
+            scoring = sum(row_words(words, words * min((words + 1) / 2, cap or words)) for words in test)
+        epoch = sum(row_words(words, entities + own) for (words, entities), own in zip(train, drawn, strict=True))
+        return Workload(settings.sample.epochs * epoch, scoring)
+
+    @classmethod
     def prepare(cls, setup: Setup[FffSettings], sentences: Sequence[Sentence], out: Path) -> None:
         if setup.settings.recipe == "fast":
             Proposer(setup).to(setup.device.place).fit(sentences, out)
@@ -58,7 +76,7 @@ class Fff(Method[FffSettings]):
         else:
             pools = [sampling.negative_spans(sentence, cap) for sentence in sentences]
             weights = list(map(sampling.overlap_weights, sentences, pools))
-            counts = [sampling.paper_count(sentence, settings.alpha) for sentence in sentences]
+            counts = [sampling.paper_count(len(s.words), len(s.entities), settings.alpha) for s in sentences]
         for _ in range(settings.epochs):
             groups = [
                 [Example(index, *entity) for entity in sentence.entities]
@@ -114,7 +132,7 @@ class Fff(Method[FffSettings]):
             return self.formulation.extra + encoded.bounds[span[1]] - encoded.bounds[span[0]]
 
         return (
-            self.formulation.shared(encoded, group, self.settings.model.context)
+            self.formulation.shared(encoded, group, self.settings.model.trim)
             for group in batches(spans, size, _SHARED_PIECES)
         )
 
@@ -137,7 +155,7 @@ class Together(Fff):
 
 
 def _shares_context(setup: Setup[FffSettings]) -> bool:
-    return setup.settings.model.context != "separate" and setup.config.model_type in BLOCK_FAMILIES
+    return setup.settings.model.context == "shared" and setup.config.model_type in BLOCK_FAMILIES
 
 
 def _sentence_steps(groups: Sequence[Step], batch_size: int, random: np.random.Generator) -> Epoch:

@@ -8,13 +8,13 @@ import torch
 from safetensors.numpy import load_file, save_file
 from torch import Tensor, nn
 
-from fffner.methods.base import Setup, chunks
+from fffner.methods.base import Setup, all_pieces, chunks
 from fffner.methods.fff import probe
 from fffner.methods.fff.sampling import Spans, negative_spans
 from fffner.methods.fff.settings import FffSettings
 from fffner.modeling.backbone import keep_layers
 from fffner.modeling.device import keep_cast_weights
-from fffner.modeling.encoder import Encoder, Row
+from fffner.modeling.encoder import Encoder
 from fffner.text.sentences import Sentence
 
 _FILE = "probe.safetensors"
@@ -75,7 +75,7 @@ class Proposer(nn.Module):
         """For each sentence, [words, features]: the mean over each word's pieces."""
         pieces = self.setup.pieces
         encoded = [pieces.encode(sentence.words) for sentence in sentences]
-        rows = [Row(pieces.frame(ids), range(len(pieces.prefix), len(pieces.prefix) + len(ids))) for ids, _ in encoded]
+        rows = [all_pieces(pieces, sentence) for sentence in sentences]
         with self.setup.device.autocast():
             vectors = self.encoder(rows, self.layers).cpu().split([len(ids) for ids, _ in encoded])
         return [

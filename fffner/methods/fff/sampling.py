@@ -29,8 +29,8 @@ def negative_spans(sentence: Sentence, max_words: int | None = None) -> Spans:
     return spans[~is_entity(sentence, spans)]
 
 
-def paper_count(sentence: Sentence, alpha: float) -> int:
-    return int(alpha * (len(sentence.words) + _WORDS_FOR_AN_ENTITY * len(sentence.entities)))
+def paper_count(words: int, entities: int, alpha: float) -> int:
+    return int(alpha * (words + _WORDS_FOR_AN_ENTITY * entities))
 
 
 def overlap_weights(sentence: Sentence, spans: Spans) -> NDArray[np.float64]:

@@ -20,7 +20,8 @@ class SpanSampleSettings(SampleSettings):
 
 
 class SpanModelSettings(Settings):
-    context: Literal["separate", "shared", "single", "nospan"] = "separate"
+    context: Literal["separate", "shared"] = "shared"
+    trim: int = 999
     max_span_words: PositiveInt | None = None
     cutoff: float = Field(0.01, gt=0, lt=1)  # fast recipe: the probe's probability that makes a span a candidate
 

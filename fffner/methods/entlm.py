@@ -1,0 +1,161 @@
+"""EntLM: the masked-word head predicts a type's own word at entities, and the input itself elsewhere."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from fffner.config.base import Settings
+from fffner.config.method import MethodSettings
+from fffner.files import read_json, write_json
+from fffner.formats import read_annotations
+from fffner.methods import transitions
+from fffner.methods.base import Example, Method, Scored, Setup, Step, all_pieces, first_pieces
+from fffner.methods.tagger import by_sentence
+from fffner.modeling.encoder import Encoder, Row, batches
+from fffner.text.sentences import Sentence, training_sentences
+
+_FILE = "label_words.json"
+_WORDS, _GUESSES, _PURITY = 6, 3, 0.6
+_STOP_WORDS = frozenset(["and", "or", "the", "a", "of"])
+# Each word read yields a logit for the whole vocabulary, so only so many are held at once.
+_WORDS_AT_ONCE = 256
+
+
+class LabelWordSettings(Settings):
+    # Words that stand for each type. Types without any get theirs from `corpus`, or else from the fold.
+    label_words: dict[str, list[str]] = Field({})
+    corpus: str | None = None
+
+
+class EntLmModelSettings(Settings):
+    viterbi: bool = False
+    tau: float = Field(0.05, gt=0)
+
+
+class EntLmSettings(MethodSettings):
+    propose: LabelWordSettings = LabelWordSettings()
+    model: EntLmModelSettings = EntLmModelSettings()
+
+
+def choose_label_words(label: str, tally: Mapping[str, int], counts: Mapping[str, Counter[str | None]]) -> list[str]:
+    """Rank words by the model's guesses times their count under the type, and keep those that mostly are that type."""
+    pure = [word for word, own in counts.items() if len(word) > 1 and own[label] > _PURITY * own.total()]
+    return sorted(pure, key=lambda word: -tally.get(word, 1) * counts[word][label])[:_WORDS]
+
+
+class EntLm(Method[EntLmSettings]):
+    settings_class = EntLmSettings
+    recipes: ClassVar = {
+        recipe: {
+            "sample": {"epochs": 20, "batch_size": 4},
+            "train": {"learning_rate": 1e-4, "schedule": "cosine", "warmup": 0.0, "weight_decay": 0.0, "clip_norm": 0.0}
+            | {"freeze_embeddings": recipe == "fast"},
+        }
+        for recipe in ("fast", "paper")
+    }
+    default_backbone = "google-bert/bert-base-cased"
+    moves: Tensor
+
+    def __init__(self, setup: Setup[EntLmSettings]) -> None:
+        super().__init__(setup)
+        self.encoder = Encoder(setup.network(kind="AutoModelForMaskedLM"))
+        output = self.encoder.network.get_output_embeddings()
+        self.vocabulary: int = output.out_features
+        # The types' words never occur in the input, so they need output embeddings alone.
+        self.types = nn.Linear(output.in_features, len(self.labels))
+        output.register_forward_hook(lambda _, args, logits: torch.cat([logits, self.types(args[0])], -1))
+        self.register_buffer("moves", torch.zeros(3, 3))
+
+    def networks(self) -> dict[str, Any]:
+        return {"backbone": self.encoder.network}
+
+    @classmethod
+    def prepare(cls, setup: Setup[EntLmSettings], sentences: Sequence[Sentence], out: Path) -> None:
+        given, corpus = setup.settings.propose.label_words, setup.settings.propose.corpus
+        setup.check_labels(given, "propose.label_words")
+        if corpus:
+            limit = cls.piece_limit(setup)
+            sentences = [s for r in read_annotations(corpus) for s in training_sentences(r, setup.pieces.size, limit)]
+        counts: dict[str, Counter[str | None]] = defaultdict(Counter)
+        for sentence in sentences:
+            for word, tag in zip(sentence.words, transitions.io_tags(sentence), strict=True):
+                ids = setup.pieces.of_word(word)
+                if len(ids) == 1 and ids[0] != setup.pieces.unknown:  # a label word is one piece of the vocabulary
+                    counts[setup.pieces.backend.decode(ids).strip()][tag] += 1
+        tallies = cls(setup).to(setup.device.place).eval()._tally([s for s in sentences if s.entities])
+        words = {
+            label: given.get(label) or choose_label_words(label, tallies[label], counts) or [setup.label_names[label]]
+            for label in setup.labels
+        }
+        moves = transitions.count_moves(map(transitions.io_tags, sentences))
+        write_json(out / _FILE, {"words": words, "moves": moves.tolist()})
+
+    @torch.no_grad()
+    def start(self, sentences: Sequence[Sentence], prepared: Path) -> None:
+        super().start(sentences, prepared)
+        found, output = read_json(prepared / _FILE), self.encoder.network.get_output_embeddings()
+        self.moves.copy_(torch.tensor(found["moves"]))
+        for index, label in enumerate(self.labels):
+            ids = self.pieces.of_phrase(" ".join(found["words"][label])) or [self.pieces.unknown]
+            self.types.weight[index] = output.weight[ids].mean(0)
+            self.types.bias[index] = 0 if output.bias is None else output.bias[ids].mean()
+
+    def loss(self, examples: Sequence[Example], step: Step) -> Tensor:
+        rows, targets = [], []
+        for example in examples:
+            row, tags = self._all_pieces(self.sentences[example.sentence])
+            rows.append(row)
+            for read, tag in zip(row.reads, tags, strict=True):
+                targets.append(row.ids[read] if tag is None else self.vocabulary + self.labels.index(tag))
+        total = sum(self.pieces.size(word) for example in step for word in self.sentences[example.sentence].words)
+        return nn.functional.cross_entropy(self.encoder(rows), self.tensor(targets), reduction="sum") / total
+
+    def score(self, sentences: Sequence[Sentence]) -> list[list[Scored]]:
+        settings = self.settings.model
+        moves = self.moves.cpu().numpy()
+        matrix = transitions.transition_matrix(moves, len(self.labels), settings.tau) if settings.viterbi else None
+        spans = []
+        for batch in _few_at_once(sentences):
+            logits = self.encoder([first_pieces(self.pieces, sentence) for sentence in batch])
+            # O is the best of all ordinary words.
+            tags = torch.cat([logits[:, : self.vocabulary].amax(1, keepdim=True), logits[:, self.vocabulary :]], 1)
+            spans += [transitions.io_spans(own, self.labels, matrix) for own in by_sentence(tags.softmax(-1), batch)]
+        return spans
+
+    def extra_inputs(self) -> list[str]:
+        given, corpus = self.settings.propose.label_words, self.settings.propose.corpus
+        inputs = [f"Label words were given for {', '.join(sorted(given))}."] if given else []
+        return [*inputs, f"Label words were searched for in the labelled corpus {corpus}."] if corpus else inputs
+
+    def _all_pieces(self, sentence: Sentence) -> tuple[Row, list[str | None]]:
+        """A row that reads each of the sentence's pieces, and each piece's type."""
+        words = zip(sentence.words, transitions.io_tags(sentence), strict=True)
+        return all_pieces(self.pieces, sentence), [tag for word, tag in words for _ in self.pieces.of_word(word)]
+
+    @torch.inference_mode()
+    def _tally(self, sentences: Sequence[Sentence]) -> dict[str, Counter[str]]:
+        """How often the pre-trained head guesses each word at a piece of each type, in unmasked text."""
+        tallies: dict[str, Counter[str]] = defaultdict(Counter)
+        for batch in _few_at_once(sentences):
+            rows, tags = zip(*map(self._all_pieces, batch), strict=True)
+            with self.setup.device.autocast():
+                guesses = self.encoder(rows)[:, : self.vocabulary].topk(_GUESSES).indices.tolist()
+            read = [
+                (row.ids[i], tag)
+                for row, own in zip(rows, tags, strict=True)
+                for i, tag in zip(row.reads, own, strict=True)
+            ]
+            for (id_, tag), guessed in zip(read, guesses, strict=True):
+                if tag is not None:
+                    piece, *words = (self.pieces.backend.decode([own]).strip() for own in (id_, *guessed))
+                    tallies[tag].update(w for w in words if w.isalnum() and w not in _STOP_WORDS and w not in piece)
+        return tallies
+
+
+def _few_at_once(sentences: Sequence[Sentence]) -> Iterator[list[Sentence]]:
+    return batches(sentences, lambda sentence: len(sentence.words), _WORDS_AT_ONCE)

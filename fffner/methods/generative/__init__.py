@@ -1,0 +1,1 @@
+"""Methods on an encoder-decoder backbone, which write or score text."""

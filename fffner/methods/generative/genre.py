@@ -1,0 +1,135 @@
+"""GENRE: `{ Tom } [ Person ] lives in { Los Angeles } [ Location ]`, decoded so that the output copies the input."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import ClassVar, Literal, NamedTuple
+
+from fffner.methods.base import Example, Scored, Setup
+from fffner.methods.generative.base import BeamSettings, Generative, GenerativeSettings, Output
+from fffner.text.sentences import Sentence, Span
+
+Ids = tuple[int, ...]
+
+# The text's own braces and square brackets would look like markup, so the backbone reads them as round brackets.
+_ROUND = str.maketrans("{}[]", "()()")
+
+
+class GenreModelSettings(BeamSettings):
+    # "brackets" is the paper's own `[ Tom ] [ Person ]`. A backbone that has no braces, such as T5, always uses it.
+    markup: Literal["braces", "brackets"] = "braces"
+
+
+class GenreSettings(GenerativeSettings):
+    model: GenreModelSettings = GenreModelSettings()
+
+
+class _Thread(NamedTuple):
+    """One reading of the output so far: the pieces that it still owes, and where it then stands."""
+
+    owed: Ids
+    word: int
+    opened: int | None
+    entities: tuple[Span, ...]
+
+
+class Constraint:
+    """The outputs that copy one sentence: markers fall between words, and a mention holds at least one word."""
+
+    def __init__(self, words: Sequence[Ids], opening: Ids, closings: Mapping[str, Ids], end: int) -> None:
+        self._words, self._opening, self._closings, self._end = words, opening, closings, end
+        self._threads: dict[Ids, list[_Thread]] = {(): list(self._moves(_Thread((), 0, None, ())))}
+
+    def allowed(self, output: Ids) -> list[int]:
+        return sorted({thread.owed[0] for thread in self._after(output)})
+
+    def entities(self, output: Ids) -> tuple[Span, ...]:
+        """The closed mentions of an output that kept to `allowed`."""
+        threads = self._after(output)
+        return min((thread.entities for thread in threads), key=len) if threads else ()
+
+    def _after(self, output: Ids) -> list[_Thread]:
+        known = next(length for length in range(len(output), -1, -1) if output[:length] in self._threads)
+        for length in range(known, len(output)):
+            threads: list[_Thread] = []
+            for thread in self._threads[output[:length]]:
+                if thread.owed[0] == output[length] != self._end:
+                    threads += [thread._replace(owed=thread.owed[1:])] if thread.owed[1:] else self._moves(thread)
+            self._threads[output[: length + 1]] = threads
+        return self._threads[output]
+
+    def _moves(self, thread: _Thread) -> Iterator[_Thread]:
+        _, word, opened, entities = thread
+        if word < len(self._words):
+            yield _Thread(self._words[word], word + 1, opened, entities)
+        if opened is not None:
+            for label, closing in self._closings.items():
+                yield _Thread(closing, word, None, (*entities, Span(opened, word, label)))
+        elif word < len(self._words):
+            yield _Thread(self._opening + self._words[word], word + 1, word, entities)
+        else:
+            yield _Thread((self._end,), word, None, entities)
+
+
+class Genre(Generative[GenreSettings]):
+    settings_class = GenreSettings
+    recipes: ClassVar = {
+        "paper": {
+            "sample": {"epochs": 100, "batch_size": 32},
+            "train": {"learning_rate": 3e-5, "clip_norm": 0.1, "label_smoothing": 0.1, "freeze_embeddings": False},
+            "model": {"beams": 5},
+        }
+    }
+
+    def __init__(self, setup: Setup[GenreSettings]) -> None:
+        super().__init__(setup)
+        braces = self.settings.model.markup == "braces" and self.pieces.unknown not in self.pieces.of_phrase("{ }")
+        left, right = "{}" if braces else "[]"
+        self.mention_opening = self.pieces.of_word(left)
+        before, after = self.pieces.of_phrase(f"{right} ["), self.pieces.of_word("]")
+        names = self.type_names(lambda name: name.translate(_ROUND).title())
+        self.closings = {label: (*before, *name, *after) for label, name in names.items()}
+
+    def pair(self, example: Example) -> tuple[list[int], list[int]]:
+        sentence = self.sentences[example.sentence]
+        words = self._words(sentence)
+        return [id_ for word in words for id_ in word], self._markup(words, sentence.entities)[0]
+
+    def constraint(self, sentence: Sentence) -> Constraint:
+        return Constraint(self._words(sentence), self.mention_opening, self.closings, self.end)
+
+    def score(self, sentences: Sequence[Sentence]) -> list[list[Scored]]:
+        constraints = [self.constraint(sentence) for sentence in sentences]
+        sources = [[id_ for word in self._words(sentence) for id_ in word] for sentence in sentences]
+        markup = len(self.mention_opening) + max(map(len, self.closings.values()))
+        limits = [len(source) + markup * len(s.words) for source, s in zip(sources, sentences, strict=True)]
+        outputs = self.generate(sources, limits, self.settings.model.beams, lambda i, ids: constraints[i].allowed(ids))
+        return list(map(self._entities, sentences, constraints, outputs))
+
+    def _entities(self, sentence: Sentence, constraint: Constraint, output: Output) -> list[Scored]:
+        """An entity's score is the probability of its markers and its type name."""
+        if self.end not in constraint.allowed(tuple(output.ids)):
+            self.counts["outputs cut short by the backbone's length"] += 1
+        entities = constraint.entities(tuple(output.ids))
+        _, places = self._markup(self._words(sentence), entities)
+        rated = output.log_probabilities
+        return [
+            Scored(*e, math.exp(sum(rated[i] for i in own if i < len(rated))))
+            for e, own in zip(entities, places, strict=True)
+        ]
+
+    def _words(self, sentence: Sentence) -> list[Ids]:
+        return [self.pieces.of_word(word.translate(_ROUND)) for word in sentence.words]
+
+    def _markup(self, words: Sequence[Ids], entities: Sequence[Span]) -> tuple[list[int], list[list[int]]]:
+        """The target's pieces, and for each entity the indices of its markup."""
+        ids: list[int] = []
+        places = []
+        done = 0
+        for start, end, label in entities:
+            ids += (id_ for word in words[done:start] for id_ in word)
+            own = list(range(len(ids), len(ids) + len(self.mention_opening)))
+            ids += (id_ for word in (self.mention_opening, *words[start:end]) for id_ in word)
+            places.append([*own, *range(len(ids), len(ids) + len(self.closings[label]))])
+            ids += self.closings[label]
+            done = end
+        return [*ids, *(id_ for word in words[done:] for id_ in word)], places

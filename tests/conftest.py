@@ -1,0 +1,32 @@
+import os
+from functools import cache
+
+import pytest
+
+# Tiny models gain nothing from threads, and float32 gives the same numbers on every processor.
+os.environ.update(OMP_NUM_THREADS="1", FFFNER_DEVICE="cpu", FFFNER_PRECISION="float32")
+os.environ.update(DO_NOT_TRACK="1", DVC_NO_ANALYTICS="1", PREFECT_SERVER_ANALYTICS_ENABLED="false")
+
+
+@pytest.fixture(scope="session")
+def backbone(tmp_path_factory):
+    """Returns the folder of a tiny backbone of the family named."""
+    from tiny import build_backbone
+
+    return cache(lambda family="bert": build_backbone(family, tmp_path_factory.mktemp(family)))
+
+
+@pytest.fixture(scope="session")
+def toy_model(backbone):
+    from tiny import LEARN, toy_corpus
+
+    import fffner
+
+    return fffner.train(toy_corpus(), backbone=backbone(), settings=LEARN)
+
+
+@pytest.fixture(scope="session")
+def toy_folder(toy_model, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("toy") / "model"
+    toy_model.save(folder)
+    return folder
