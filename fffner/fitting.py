@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
@@ -86,7 +87,8 @@ class Fitting:
             return self.train(prepared, samples, checkpoints)
 
     def propose(self, out: Path) -> None:
-        self.kind.prepare(self.setup, self.sentences, out)
+        with self._seeded():
+            self.kind.prepare(self.setup, self.sentences, out)
 
     def sample(self, prepared: Path, out: Path) -> list[Path]:
         """Write one Parquet file for each epoch."""
@@ -103,9 +105,8 @@ class Fitting:
         setup = self.setup
         fingerprint = hash_value([record.to_dict() for record in self.records])
         identity = [setup.method, setup.backbone, setup.settings.model_dump(), setup.seed, fingerprint]
-        checkpoint = checkpoints and Checkpoint(checkpoints, hash_value([identity, hash_path(samples)]))
-        with torch.random.fork_rng([setup.device.place] if setup.device.place.type == "cuda" else []):
-            torch.manual_seed(setup.seed)
+        checkpoint = Checkpoint(checkpoints, hash_value([identity, hash_path(samples)])) if checkpoints else None
+        with self._seeded():
             method = self.kind(setup).to(setup.device.place)
             method.start(self.sentences, prepared)
             state = Trainer(method, [_read_epoch(path) for path in self._epoch_paths(samples)]).run(checkpoint)
@@ -124,6 +125,14 @@ class Fitting:
             "losses": [round(loss, 5) for loss in state.losses],
             "f1_on_training_text": round(f1, 1),
         }
+
+    @contextmanager
+    def _seeded(self) -> Iterator[None]:
+        """Seed torch, and give the caller's generator back afterwards."""
+        place = self.setup.device.place
+        with torch.random.fork_rng([place] if place.type == "cuda" else []):
+            torch.manual_seed(self.setup.seed)
+            yield
 
     def _epoch_paths(self, folder: Path) -> list[Path]:
         return [

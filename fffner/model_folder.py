@@ -100,7 +100,7 @@ def read_manifest(path: Path) -> Manifest:
         found = fields.get("format_version") if isinstance(fields, dict) else None
         if isinstance(found, int) and found > FORMAT_VERSION:
             raise ModelError(
-                f"{path} has model format {found}, and this fffner reads formats up to {FORMAT_VERSION}. Upgrade fffner."
+                f"{path} has model format {found}, and this fffner reads up to {FORMAT_VERSION}. Upgrade fffner."
             )
         manifest = Manifest.model_validate(fields)
     except ValidationError as error:

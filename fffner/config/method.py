@@ -13,18 +13,18 @@ Recipe = Literal["fast", "paper"]
 
 
 class SampleSettings(Settings):
-    epochs: int = Field(10, ge=1)
-    batch_size: int = Field(16, ge=1)
+    epochs: int = Field(default=10, ge=1)
+    batch_size: int = Field(default=16, ge=1)
 
 
 class TrainSettings(Settings):
-    learning_rate: float = Field(5e-5, gt=0)
-    weight_decay: float = Field(0.01, ge=0)
-    warmup: float = Field(0.1, ge=0, lt=1)
+    learning_rate: float = Field(default=5e-5, gt=0)
+    weight_decay: float = Field(default=0.01, ge=0)
+    warmup: float = Field(default=0.1, ge=0, lt=1)
     schedule: Literal["linear", "cosine"] = "linear"
-    clip_norm: float = Field(1.0, ge=0)
+    clip_norm: float = Field(default=1.0, ge=0)
     freeze_embeddings: bool = True
-    min_f1: float = Field(5.0, ge=0, le=100)
+    min_f1: float = Field(default=5.0, ge=0, le=100)
 
 
 class MethodSettings(Settings):

@@ -56,34 +56,34 @@ DatasetName = Annotated[str, AfterValidator(_dataset_name)]
 MethodName = Annotated[str, _one_of("method", METHODS)]
 BackboneName = Annotated[str, AfterValidator(_backbone_name)]
 Shots = Annotated[int | Literal["full"], BeforeValidator(_shots)]
-_AXIS = Field(min_length=1), AfterValidator(_distinct)
+_AXIS = Field(default=min_length=1), AfterValidator(_distinct)
 
 
 class Axes(Settings):
     """One run is made for each combination."""
 
-    datasets: Annotated[list[DatasetName], *_AXIS] = Field(["sample"])
-    methods: Annotated[list[MethodName], *_AXIS] = Field(["fff"])
-    backbones: Annotated[list[BackboneName], *_AXIS] = Field([DEFAULT_BACKBONE])
-    shots: Annotated[list[Shots], *_AXIS] = Field([5])
-    folds: Annotated[list[NonNegativeInt], *_AXIS] = Field([0])
+    datasets: Annotated[list[DatasetName], *_AXIS] = Field(default=["sample"])
+    methods: Annotated[list[MethodName], *_AXIS] = Field(default=["fff"])
+    backbones: Annotated[list[BackboneName], *_AXIS] = Field(default=[DEFAULT_BACKBONE])
+    shots: Annotated[list[Shots], *_AXIS] = Field(default=[5])
+    folds: Annotated[list[NonNegativeInt], *_AXIS] = Field(default=[0])
 
 
 class PresetParams(Settings):
     """The presets that `dvc repro` runs, on which folds, and which of their cells. An empty list keeps all cells."""
 
-    names: list[Annotated[str, _one_of("preset", PRESETS)]] = Field([])
-    folds: Annotated[list[NonNegativeInt], *_AXIS] = Field(list(range(10)))
-    datasets: list[DatasetName] = Field([])
-    methods: list[MethodName] = Field([])
-    backbones: list[BackboneName] = Field([])
-    shots: list[Shots] = Field([])
+    names: list[Annotated[str, _one_of("preset", PRESETS)]] = Field(default=[])
+    folds: Annotated[list[NonNegativeInt], *_AXIS] = Field(default=list(range(10)))
+    datasets: list[DatasetName] = Field(default=[])
+    methods: list[MethodName] = Field(default=[])
+    backbones: list[BackboneName] = Field(default=[])
+    shots: list[Shots] = Field(default=[])
 
 
 class DataParams(Settings):
-    custom: dict[DatasetName, Path] = Field({})
+    custom: dict[DatasetName, Path] = Field(default={})
     benchmark_folder: Path | None = None
-    tag_names: dict[DatasetName, list[str]] = Field({})
+    tag_names: dict[DatasetName, list[str]] = Field(default={})
     seed: NonNegativeInt = 0
 
 
@@ -93,8 +93,8 @@ class ScoreParams(Settings):
 
 
 class EvaluateParams(Settings):
-    threshold: float | None = Field(None, ge=0, le=1)
-    resamples: int = Field(1000, ge=1)
+    threshold: float | None = Field(default=None, ge=0, le=1)
+    resamples: int = Field(default=1000, ge=1)
 
 
 class Params(Settings):
@@ -102,9 +102,9 @@ class Params(Settings):
     presets: PresetParams = PresetParams()
     seed: NonNegativeInt = 0
     data: DataParams = DataParams()
-    backbones: dict[str, str] = Field({})
+    backbones: dict[str, str] = Field(default={})
     # Each method checks its own settings, since that imports torch.
-    methods: dict[MethodName, dict[str, Any] | None] = Field({})
+    methods: dict[MethodName, dict[str, Any] | None] = Field(default={})
     score: ScoreParams = ScoreParams()
     evaluate: EvaluateParams = EvaluateParams()
 

@@ -29,4 +29,4 @@ def method_class(name: str) -> "type[Method]":
     if name not in METHODS:
         raise ConfigError(unknown("method", name, METHODS))
     module, _, attribute = METHODS[name].partition(":")
-    return getattr(import_module(f"{__name__}.{module}"), attribute)  # type: ignore[no-any-return]
+    return getattr(import_module(f"{__name__}.{module}"), attribute)

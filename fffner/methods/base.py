@@ -148,7 +148,7 @@ class Method(nn.Module, ABC, Generic[S]):
 
     @classmethod
     def workload(cls, settings: S, train: Sequence[tuple[int, int]], test: Sequence[int]) -> Workload:
-        """`train` holds each training sentence's numbers of words and entities, and `test` each test sentence's words."""
+        """`train` holds each training sentence's numbers of words and entities, and `test` each test one's words."""
         return Workload(cls.epoch_count(settings) * sum(words for words, _ in train), sum(test))
 
     @classmethod
@@ -197,7 +197,7 @@ class Method(nn.Module, ABC, Generic[S]):
     def head(self, layer: nn.Module, vectors: Tensor) -> Tensor:
         """Run a small layer in float32, whatever the backbone's precision."""
         with torch.autocast(vectors.device.type, enabled=False):
-            return layer(vectors)  # type: ignore[no-any-return]
+            return layer(vectors)
 
 
 def first_pieces(pieces: Pieces, sentence: Sentence) -> Row:

@@ -28,13 +28,13 @@ _WORDS_AT_ONCE = 256
 
 class LabelWordSettings(Settings):
     # Words that stand for each type. Types without any get theirs from `corpus`, or else from the fold.
-    label_words: dict[str, list[str]] = Field({})
+    label_words: dict[str, list[str]] = Field(default={})
     corpus: str | None = None
 
 
 class EntLmModelSettings(Settings):
     viterbi: bool = False
-    tau: float = Field(0.05, gt=0)
+    tau: float = Field(default=0.05, gt=0)
 
 
 class EntLmSettings(MethodSettings):

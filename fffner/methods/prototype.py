@@ -20,7 +20,7 @@ _NEVER = -1e9
 
 
 class PrototypeTrainSettings(TrainSettings):
-    clip_norm: float = Field(0.0, ge=0)
+    clip_norm: float = Field(default=0.0, ge=0)
 
 
 class PrototypeSettings(MethodSettings):

@@ -25,7 +25,7 @@ _BEST_SPANS, _FLOOR = 50, -1.0
 
 class DescriptionSettings(Settings):
     # A short definition of each type. Types without one are described by their readable name.
-    descriptions: dict[str, str] = Field({})
+    descriptions: dict[str, str] = Field(default={})
 
 
 class SpanNerSettings(MethodSettings):
@@ -44,7 +44,7 @@ def select_spans(logits: NDArray[np.float32]) -> list[int]:
     """Of the best spans, those whose three logits pass the floor. If none does, the span's own logit is waived."""
     best = np.argsort(-logits[:, 0], kind="stable")[:_BEST_SPANS]
     edges = best[(logits[best, 1:] > _FLOOR).all(1)]
-    return edges[logits[edges, 0] > _FLOOR].tolist() or edges.tolist()  # type: ignore[no-any-return]
+    return edges[logits[edges, 0] > _FLOOR].tolist() or edges.tolist()
 
 
 class _DescriptionAttention(nn.Module):
@@ -157,7 +157,7 @@ class SpanNer(Method[SpanNerSettings]):
 
     def _piece_vectors(self, sentences: Sequence[Sentence]) -> Sequence[Tensor]:
         rows = [all_pieces(self.pieces, sentence) for sentence in sentences]
-        return self.encoder(rows).split([len(row.reads) for row in rows])  # type: ignore[no-any-return]
+        return self.encoder(rows).split([len(row.reads) for row in rows])
 
     def _type_logits(self, vectors: Tensor, ranges: Sequence[Sequence[int]]) -> Tensor:
         return self.head(self.types, torch.stack([vectors[first:after].mean(0) for first, after in ranges]))

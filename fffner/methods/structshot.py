@@ -1,7 +1,6 @@
 """StructShot: nearest support word in a tagger's vectors, then Viterbi over abstract transitions."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
@@ -25,11 +24,11 @@ _FILE = "source.safetensors"
 class SourceSettings(Settings):
     # A labelled corpus, with any types, that trains the encoder and gives the transitions. Without one, the fold does.
     source: str | None = None
-    source_epochs: int = Field(3, ge=1)
+    source_epochs: int = Field(default=3, ge=1)
 
 
 class StructShotModelSettings(Settings):
-    tau: float = Field(0.05, gt=0)
+    tau: float = Field(default=0.05, gt=0)
 
 
 class StructShotSettings(MethodSettings):
@@ -66,7 +65,7 @@ class StructShot(Tagger[StructShotSettings]):
         sample = {"epochs": setup.settings.propose.source_epochs, "batch_size": 32}
         settings = MethodSettings.parse({"sample": sample, "train": setup.settings.train}, "structshot")
         names = {entity.label: entity.label for record in records for entity in record.entities}
-        fitting = Fitting(replace(setup, method="tagger", settings=settings, label_names=names), records)
+        fitting = Fitting(Setup("tagger", setup.backbone, settings, names, setup.device, setup.seed), records)
         weights = fitting.run()[0].networks()["backbone"].state_dict()
         moves = transitions.count_moves(map(transitions.io_tags, fitting.sentences))
         save_file({**{name: w.clone() for name, w in weights.items()}, "moves": torch.from_numpy(moves)}, out / _FILE)

@@ -24,7 +24,7 @@ class WordMethod(Method[S]):
 
     def word_vectors(self, sentences: Sequence[Sentence]) -> Tensor:
         """[all words, width]: the vector of each word's first piece."""
-        return self.encoder([first_pieces(self.pieces, sentence) for sentence in sentences])  # type: ignore[no-any-return]
+        return self.encoder([first_pieces(self.pieces, sentence) for sentence in sentences])
 
     def tags(self, sentences: Sequence[Sentence]) -> list[int]:
         """The gold tag of every word."""

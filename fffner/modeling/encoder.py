@@ -78,7 +78,7 @@ class Encoder(nn.Module):
             return torch.cat([states[layer].flatten(0, 1)[reads] for layer in layers], -1).float()
         with self._last_layer_only(reads) as narrowed:
             last = self.network(**inputs)[0].flatten(0, 1)
-        return (last if narrowed else last[reads]).float()  # type: ignore[no-any-return]
+        return (last if narrowed else last[reads]).float()
 
     def _pack(self, rows: Sequence[Row]) -> tuple[dict[str, Any], list[int]]:
         if spare := -sum(len(row.ids) for row in rows) % _LENGTH_STEP:

@@ -31,7 +31,7 @@ def run_all(plan: Plan, runs: Sequence[Run]) -> dict[Run, str]:
     return errors
 
 
-def describe_error(error: BaseException) -> str:
+def describe_error(error: object) -> str:
     return str(error) if isinstance(error, FffnerError) else f"{type(error).__name__}: {error}"
 
 

@@ -27,7 +27,7 @@ class Plan:
     reports: Path
 
     def stage(self, name: str, run: Run) -> Stage:
-        return getattr(self, f"_{name}")(run)  # type: ignore[no-any-return]
+        return getattr(self, f"_{name}")(run)
 
     def data(self, run: Run) -> Path:
         return self.work / "data" / run.dataset

@@ -38,14 +38,8 @@ def list_runs(params: Params, preset: str | None = None) -> list[Run]:
     runs = [
         Run(cell.dataset, cell.method, cell.backbone, cell.shots, fold, cell.variant, cell.settings)
         for cell in PRESETS[preset].cells
-        if all(
-            not kept or value in kept
-            for value, kept in zip(
-                (cell.dataset, cell.method, cell.backbone, cell.shots),
-                (only.datasets, only.methods, only.backbones, only.shots),
-                strict=True,
-            )
-        )
+        if cell.dataset in (only.datasets or [cell.dataset]) and cell.method in (only.methods or [cell.method])
+        if cell.backbone in (only.backbones or [cell.backbone]) and cell.shots in (only.shots or [cell.shots])
         # The full training set is the same in every fold.
         for fold in only.folds[: 1 if cell.shots == "full" else None]
     ]

@@ -80,8 +80,11 @@ class Fff(Method[FffSettings]):
         for _ in range(settings.epochs):
             groups = [
                 [Example(index, *entity) for entity in sentence.entities]
-                + [Example(index, *span) for span in sampling.draw(*pool, random).tolist()]
-                for index, (sentence, *pool) in enumerate(zip(sentences, pools, weights, counts, strict=True))
+                + [
+                    Example(index, *span)
+                    for span in sampling.draw(pools[index], weights[index], counts[index], random).tolist()
+                ]
+                for index, sentence in enumerate(sentences)
             ]
             if _shares_context(setup):
                 yield _sentence_steps(groups, settings.batch_size, random)

@@ -63,7 +63,7 @@ def candidates(word_logits: Floats, span_weights: Floats, cutoff: float, max_wor
 
 def affine(values: Floats, weights: Floats) -> Floats:
     # einsum stays on this thread; a BLAS call would wake a second thread pool that then competes with torch's.
-    return np.einsum("ij,j...->i...", values, weights[:-1]) + weights[-1]  # type: ignore[no-any-return]
+    return np.einsum("ij,j...->i...", values, weights[:-1]) + weights[-1]
 
 
 def _span_features(logits: Floats, spans: Spans) -> Floats:

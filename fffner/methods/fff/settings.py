@@ -11,19 +11,21 @@ from fffner.methods.base import TABLE_5
 
 class ProposeSettings(Settings):
     # The frozen layers that the probe reads, counted out of 12 and scaled to the backbone's depth.
-    layers: tuple[PositiveInt, ...] = Field((4, 8, 11), min_length=1)
+    layers: tuple[PositiveInt, ...] = Field(default=(4, 8, 11), min_length=1)
 
 
 class SpanSampleSettings(SampleSettings):
-    negatives: int = Field(2, ge=1)  # fast recipe: for each entity
-    alpha: float = Field(3, gt=0)  # paper recipe: alpha * (words + 10 * entities) negatives for each sentence
+    negatives: int = Field(default=2, ge=1)  # fast recipe: for each entity
+    alpha: float = Field(default=3, gt=0)  # paper recipe: alpha * (words + 10 * entities) negatives for each sentence
 
 
 class SpanModelSettings(Settings):
     context: Literal["separate", "shared"] = "shared"
     trim: int = 999
     max_span_words: PositiveInt | None = None
-    cutoff: float = Field(0.01, gt=0, lt=1)  # fast recipe: the probe's probability that makes a span a candidate
+    cutoff: float = Field(
+        default=0.01, gt=0, lt=1
+    )  # fast recipe: the probe's probability that makes a span a candidate
 
 
 class FffSettings(MethodSettings):

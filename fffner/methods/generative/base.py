@@ -21,17 +21,17 @@ _CPU_PIECES, _GPU_PIECES = 1500, 30_000
 
 
 class GenerativeSampleSettings(SampleSettings):
-    epochs: int = Field(40, ge=1)
-    batch_size: int = Field(4, ge=1)
+    epochs: int = Field(default=40, ge=1)
+    batch_size: int = Field(default=4, ge=1)
 
 
 class GenerativeTrainSettings(TrainSettings):
-    learning_rate: float = Field(1e-4, gt=0)
-    label_smoothing: float = Field(0.0, ge=0, lt=1)
+    learning_rate: float = Field(default=1e-4, gt=0)
+    label_smoothing: float = Field(default=0.0, ge=0, lt=1)
 
 
 class BeamSettings(Settings):
-    beams: int = Field(1, ge=1)
+    beams: int = Field(default=1, ge=1)
 
 
 class GenerativeSettings(MethodSettings):

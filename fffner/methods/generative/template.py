@@ -22,8 +22,8 @@ Candidate = tuple[int, int, str | None]  # a span, and its type or None for "no 
 
 
 class TemplateSampleSettings(GenerativeSampleSettings):
-    epochs: int = Field(15, ge=1)
-    batch_size: int = Field(16, ge=1)
+    epochs: int = Field(default=15, ge=1)
+    batch_size: int = Field(default=16, ge=1)
 
 
 class TemplateSettings(GenerativeSettings):

@@ -1,0 +1,156 @@
+"""Pins FFF-NER to the paper: its input, its sampler and its losses."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+from tiny import toy_corpus
+
+from fffner import Entity, Record
+from fffner.fitting import Fitting, _read_epoch, make_setup
+from fffner.methods import method_class
+from fffner.methods.base import Example
+from fffner.methods.fff import probe, sampling
+from fffner.methods.fff.formulation import Formulation
+from fffner.modeling.backbone import load_tokenizer
+from fffner.modeling.pieces import Pieces
+from fffner.text.sentences import Sentence, Span
+
+WORDS = ("Tom", "lives", "in", "Los", "Angeles")
+NAMES = {"PER": "person", "LOC": "location"}
+
+
+def sentence(length, *entities):
+    return Sentence(tuple(f"w{i}" for i in range(length)), (), tuple(Span(a, b, "X") for a, b in entities))
+
+
+@pytest.fixture(scope="module")
+def bert_pieces():
+    return Pieces(load_tokenizer("google-bert/bert-base-uncased"))
+
+
+@pytest.mark.parametrize(
+    ("method", "expected", "reads"),
+    [
+        ("fff", "[CLS] tom lives in [ [MASK] ] [ los angeles ] [ [MASK] ] [SEP]", (5, 12)),
+        ("fff-not-mask", "[CLS] tom lives in [ span ] [ los angeles ] [ type ] [SEP]", (5, 12)),
+        ("fff-no-brackets", "[CLS] tom lives in [MASK] los angeles [MASK] [SEP]", (4, 7)),
+        ("fff-together", "[CLS] tom lives in [ los angeles ] [ [MASK] ] [SEP]", (9, 9)),
+    ],
+)
+def test_the_papers_example(method, expected, reads, bert_pieces):
+    formulation = Formulation(bert_pieces, method_class(method).markers)
+    row = formulation.separate(formulation.encode(WORDS), (3, 5))
+    assert bert_pieces.tokenizer.convert_ids_to_tokens(row.ids) == expected.split()
+    assert tuple(row.reads) == reads
+
+
+def test_the_texts_own_brackets_and_masks_are_no_markers(bert_pieces):
+    formulation = Formulation(bert_pieces, method_class("fff").markers)
+    row = formulation.separate(formulation.encode(["[", "[MASK]", "]", "Oslo"]), (3, 4))
+    pieces = Counter(bert_pieces.tokenizer.convert_ids_to_tokens(row.ids))
+    assert (pieces["[MASK]"], pieces["["], pieces["]"]) == (2, 3, 3)
+
+
+def test_a_span_in_a_shared_row_sees_the_papers_pieces_at_the_papers_positions(bert_pieces):
+    formulation = Formulation(bert_pieces, method_class("fff").markers)
+    encoded, spans = formulation.encode(WORDS * 3), [(3, 5), (5, 6), (4, 9)]
+    shared = formulation.shared(encoded, spans)
+    for number, span in enumerate(spans):
+        separate = formulation.separate(encoded, span)
+        for read, position in zip(shared.reads[2 * number : 2 * number + 2], separate.reads, strict=True):
+            seen = sorted((shared.positions[i], shared.ids[i]) for i in np.flatnonzero(shared.mask[read]))
+            assert seen == list(enumerate(separate.ids))
+            assert shared.positions[read] == position
+
+
+def test_the_papers_negative_distribution():
+    three = sentence(3, (0, 1))
+    spans = sampling.negative_spans(three)
+    weights = sampling.overlap_weights(three, spans)
+    expected = [0.2728, 0.2309, 0.1654, 0.1654, 0.1654]
+    assert spans.tolist() == [[0, 2], [0, 3], [1, 2], [1, 3], [2, 3]]
+    assert weights / weights.sum() == pytest.approx(expected, abs=1e-4)
+    random = np.random.default_rng(0)
+    drawn = Counter(tuple(sampling.draw(spans, weights, 1, random)[0]) for _ in range(8000))
+    assert [drawn[tuple(span)] / 8000 for span in spans] == pytest.approx(expected, abs=0.015)
+
+
+def test_the_fast_recipes_weights():
+    assert sampling.rank_weights(3) == pytest.approx([2**-1.5, 3**-1.5, 4**-1.5])
+
+
+def draw(backbone, folder, settings, records):
+    fitting = Fitting(make_setup("fff", backbone(), settings, NAMES), records)
+    fitting.propose(folder)
+    return fitting, [
+        [example for step in _read_epoch(path) for example in step] for path in fitting.sample(folder, folder)
+    ]
+
+
+def long_record():
+    return Record("Tom lives in Oslo" + " today" * 26, (Entity(0, 3, "PER", "Tom"), Entity(13, 17, "LOC", "Oslo")))
+
+
+@pytest.mark.parametrize(("alpha", "count"), [(3, 3 * (30 + 10 * 2)), (1, 50), (100, 30 * 31 // 2 - 2)])
+def test_the_paper_recipe_draws_its_count_afresh_each_epoch(alpha, count, backbone, tmp_path):
+    _, epochs = draw(backbone, tmp_path, {"recipe": "paper", "sample": {"alpha": alpha}}, [long_record()])
+    assert len(epochs) == 30
+    for examples in epochs:
+        assert len(set(examples)) == len(examples) == count + 2
+        assert {e for e in examples if e.label} == {Example(0, 0, 1, "PER"), Example(0, 3, 4, "LOC")}
+    assert (set(epochs[0]) != set(epochs[1])) == (alpha < 100)
+
+
+def test_a_length_cap_holds_for_negatives_and_for_scoring(backbone, tmp_path):
+    settings = {"recipe": "paper", "model": {"max_span_words": 2}}
+    fitting, epochs = draw(backbone, tmp_path, settings, [long_record()])
+    assert max(example.end - example.start for example in epochs[0]) == 2
+    with torch.no_grad():
+        assert len(fitting.kind(fitting.setup).eval().score(fitting.sentences)[0]) == 30 + 29
+
+
+def test_the_paper_recipe_is_table_5_and_scores_every_span(backbone, tmp_path):
+    fitting, _ = draw(backbone, tmp_path, {"recipe": "paper"}, toy_corpus(1))
+    settings = fitting.setup.settings
+    assert (settings.sample.batch_size, settings.sample.alpha, settings.model.context) == (32, 3, "separate")
+    assert (settings.train.learning_rate, settings.train.warmup, settings.train.schedule) == (2e-5, 0, "linear")
+    with torch.no_grad():
+        assert len(fitting.kind(fitting.setup).eval().score([Sentence(WORDS, ())])[0]) == 15
+
+
+def test_the_fast_recipe_draws_negatives_for_each_entity(backbone, tmp_path):
+    fitting, epochs = draw(backbone, tmp_path, {"sample": {"negatives": 2}}, toy_corpus())
+    negatives = Counter(example.sentence for example in epochs[0] if example.label is None)
+    assert negatives == {index: 2 * max(1, len(own.entities)) for index, own in enumerate(fitting.sentences)}
+    assert set(epochs[0]) != set(epochs[1])
+
+
+def test_the_loss_is_detection_over_all_spans_plus_type_over_entities(backbone, tmp_path):
+    fitting, _ = draw(backbone, tmp_path, {"recipe": "paper"}, [long_record()])
+    method = fitting.kind(fitting.setup).eval()
+    method.start(fitting.sentences, tmp_path)
+    step = [Example(0, 0, 1, "PER"), Example(0, 0, 2), Example(0, 5, 9)]
+    with torch.no_grad():
+        rows = list(method._rows(fitting.sentences[0], [example.range for example in step]))
+        is_entity, which_type = (logits.log_softmax(-1) for logits in method._logits(rows))
+        detection = -(is_entity[0, 1] + is_entity[1, 0] + is_entity[2, 0]) / 3
+        assert method.loss(step, step).item() == pytest.approx((detection - which_type[0, 1]).item(), rel=1e-5)
+
+
+def test_the_probe_keeps_long_entities_where_the_fold_has_them():
+    random = np.random.default_rng(0)
+
+    def made():
+        start, length = random.integers(0, 8), random.integers(10, 20)
+        own = sentence(30, (start, start + length))
+        vectors = random.normal(size=(30, 40))
+        vectors[start : start + length, :10] += 1.5
+        return Sentence((*own.words[:-1], str(random.random())), (), own.entities), vectors
+
+    train, test = ([made() for _ in range(30)] for _ in range(2))
+    fitted, _ = probe.fit_probe(*zip(*train, strict=True))
+    found = [probe.candidates(probe.affine(v, fitted.word_weights), fitted.span_weights, 0.01, None) for _, v in test]
+    assert sum(sampling.is_entity(own, spans).any() for (own, _), spans in zip(test, found, strict=True)) >= 27
+    assert sum(map(len, found)) < 30 * 465 / 10  # a tenth of all spans

@@ -1,0 +1,142 @@
+"""DVC and Prefect for real, on an installed package and a tiny model."""
+
+import json
+import re
+import socket
+import subprocess
+import time
+import tomllib
+from urllib.request import ProxyHandler, Request, build_opener
+
+import pytest
+from ruamel.yaml import YAML
+from tiny import ROOT
+
+from fffner.stages.stage import CODE
+
+RUN = "runs/sample/fff/some/tiny/5-0"
+
+
+def stages_run(output):
+    return re.findall(r"(?:Running stage|Stage) '(\w+)[^']*'(?::| is cached)", output)
+
+
+def test_dvc_repro_writes_the_reports_and_then_does_nothing(reproduced):
+    metrics = json.loads((reproduced.folder / "reports/metrics.json").read_text())
+    assert next(iter(metrics.values()))["f1"] > 0
+    assert "model-labelled" in (reproduced.folder / "reports/report.html").read_text()
+    assert (reproduced.folder / "reports/data-docs/sample/index.html").exists()
+    assert stages_run(reproduced.run("dvc", "repro")) == []
+    assert reproduced.run("git", "status", "--porcelain") == ""
+
+
+@pytest.mark.parametrize(
+    ("change", "stale"),
+    [
+        ({"methods": {"fff": {"train": {"learning_rate": 1e-3}}}}, {"train"}),
+        ({"methods": {"fff": {"sample": {"epochs": 2}}}}, {"sample", "train"}),
+        ({"methods": {"tagger": {"sample": {"epochs": 2}}}}, set()),
+    ],
+)
+def test_a_parameter_touches_only_the_stages_that_read_it(change, stale, reproduced):
+    reproduced.change(change)
+    try:
+        assert {name.partition("@")[0] for name in json.loads(reproduced.run("dvc", "status", "--json"))} == stale
+    finally:
+        reproduced.run("git", "checkout", "params.yaml")
+
+
+@pytest.fixture(scope="module")
+def server(reproduced, tmp_path_factory):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    url, log = f"http://127.0.0.1:{port}/api", tmp_path_factory.mktemp("server") / "log"
+    reproduced.environment["PREFECT_API_URL"] = url
+    with log.open("w") as file:
+        command = ["fffner", "serve", "--port", str(port)]
+        process = subprocess.Popen(command, cwd=reproduced.folder, env=reproduced.environment, stdout=file, stderr=file)
+    try:
+        deadline = time.monotonic() + 400
+        while "Ready at" not in log.read_text():
+            assert process.poll() is None and time.monotonic() < deadline, log.read_text()
+            time.sleep(0.5)
+        yield url
+    finally:
+        process.terminate()
+        process.wait(60)
+    with socket.socket() as probe:
+        assert probe.connect_ex(("127.0.0.1", port)) != 0, "the server outlived `fffner serve`"
+
+
+def post(url):
+    request = Request(url, b"{}", {"Content-Type": "application/json"})
+    with build_opener(ProxyHandler({})).open(request) as response:
+        return json.load(response)
+
+
+def test_the_deployment_gives_the_metrics_of_dvc(reproduced, server):
+    reproduced.run("prefect", "deployment", "run", "fffner/benchmark", "--watch", "--watch-interval", "1")
+    files = reproduced.folder
+    for ours, theirs in [
+        ("reports/benchmark/metrics.json", "reports/metrics.json"),
+        (f"work/benchmark/{RUN}/evaluation/metrics.json", f"work/pipeline/{RUN}/evaluation/metrics.json"),
+    ]:
+        assert (files / ours).read_text() == (files / theirs).read_text()
+    [artifact] = post(f"{server}/artifacts/filter")
+    assert artifact["data"] == (files / "reports/benchmark/summary.md").read_text()
+
+
+def test_the_deployments_parameters_choose_runs_and_a_failure_loses_no_other(reproduced, server):
+    chosen = {"datasets": ["ontonotes", "sample"], "methods": ["tagger"], "shots": [2], "folds": [1]}
+    command = ["prefect", "deployment", "run", "fffner/benchmark", "--watch", "--watch-interval", "1"]
+    with pytest.raises(AssertionError, match="Failed"):
+        reproduced.run(*command, "--params", json.dumps(chosen))
+    assert (reproduced.folder / "work/benchmark/runs/sample/tagger/some/tiny/2-1/evaluation/metrics.json").exists()
+    assert ".words" in (reproduced.folder / "reports/benchmark/report.html").read_text()
+
+
+def test_an_experiment_with_a_new_threshold_scores_nothing_again(reproduced):
+    output = reproduced.run("dvc", "exp", "run", "-S", "evaluate.threshold=0.999")
+    assert stages_run(output) == ["evaluate", "report"]
+    changes = json.loads(reproduced.run("dvc", "metrics", "diff", "--json"))["reports/metrics.json"]
+    assert next(change for key, change in changes.items() if key.endswith(".recall"))["diff"] < 0
+    reproduced.run("dvc", "plots", "show")
+    page = (reproduced.folder / "dvc_plots/index.html").read_text()
+    assert all(title in page for title in ("Loss", "F1", "Confusions"))
+
+
+def test_edited_data_is_ingested_again(reproduced):
+    path = reproduced.folder / "data/sample/test.jsonl"
+    path.write_text(path.read_text() + '{"text": "A new line.", "entities": [{"start": 6, "end": 99, "label": "X"}]}\n')
+    try:
+        with pytest.raises(AssertionError, match=r"test\.jsonl, line 71"):
+            reproduced.run("dvc", "repro")
+    finally:
+        reproduced.run("git", "checkout", "data")
+
+
+def test_a_preset_runs_through_dvc_on_an_install_from_a_git_url(source, install, backbone):
+    workspace = install(f"git+file://{source.folder}")
+    presets = {"names": ["table3"], "folds": [0], "datasets": ["conll2003"], "methods": ["fff"]}
+    stand_ins = {
+        "backbones": {"google-bert/bert-base-uncased": backbone()},
+        "data": {"custom": {"conll2003": "data/sample"}},
+    }
+    workspace.change({"presets": presets, **stand_ins})
+    workspace.run("dvc", "repro", "preset")
+    assert "Table 3" in (workspace.folder / "reports/table3/report.html").read_text()
+    assert len(json.loads((workspace.folder / "reports/table3/metrics.json").read_text())) == 1
+
+
+def test_dvc_and_the_fingerprints_watch_the_same_code():
+    stages = YAML(typ="safe").load(ROOT / "dvc.yaml")["stages"]
+    for name, paths in CODE.items():
+        assert [dep for dep in stages[name]["deps"] if dep.startswith("fffner/")] == [
+            f"fffner/{path}" for path in paths
+        ]
+
+
+def test_every_package_is_listed_for_the_wheel():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    assert {".".join(path.parent.relative_to(ROOT).parts) for path in ROOT.glob("fffner/**/__init__.py")} <= set(listed)
