@@ -56,7 +56,7 @@ DatasetName = Annotated[str, AfterValidator(_dataset_name)]
 MethodName = Annotated[str, _one_of("method", METHODS)]
 BackboneName = Annotated[str, AfterValidator(_backbone_name)]
 Shots = Annotated[int | Literal["full"], BeforeValidator(_shots)]
-_AXIS = Field(default=min_length=1), AfterValidator(_distinct)
+_AXIS = Field(min_length=1), AfterValidator(_distinct)
 
 
 class Axes(Settings):
