@@ -150,6 +150,59 @@ stages:
     outs:
       - work/pipeline/runs/${item.dataset}/${item.method}/${item.backbone}/${item.shots}-${item.fold}/evaluation
 
+  distill:
+    matrix: &students
+      dataset: ${run.datasets}
+      method: ${run.methods}
+      backbone: ${run.backbones}
+      shots: ${run.shots}
+      fold: ${run.folds}
+      student: ${distill.students}
+    cmd: fffner stage distill ${item}
+    deps:
+      - work/pipeline/runs/${item.dataset}/${item.method}/${item.backbone}/${item.shots}-${item.fold}/model
+      - work/pipeline/data/${item.dataset}
+      - fffner/stages/distill.py
+      - fffner/distillation.py
+      - fffner/prediction.py
+      - fffner/fitting.py
+      - fffner/config/method.py
+      - fffner/methods
+      - fffner/modeling
+      - fffner/text
+    params: [seed, backbones, distill.sentences, distill.sample, distill.train]
+    outs:
+      - work/pipeline/runs/${item.dataset}/${item.method}/${item.backbone}/${item.shots}-${item.fold}/students/${item.student}/model
+
+  score_student:
+    matrix: *students
+    cmd: fffner stage score ${item}
+    deps:
+      - work/pipeline/runs/${item.dataset}/${item.method}/${item.backbone}/${item.shots}-${item.fold}/students/${item.student}/model
+      - work/pipeline/data/${item.dataset}
+      - fffner/stages/score.py
+      - fffner/prediction.py
+      - fffner/methods
+      - fffner/modeling
+      - fffner/text
+    params:
+      - score
+    outs:
+      - work/pipeline/runs/${item.dataset}/${item.method}/${item.backbone}/${item.shots}-${item.fold}/students/${item.student}/scores
+
+  evaluate_student:
+    matrix: *students
+    cmd: fffner stage evaluate ${item}
+    deps:
+      - work/pipeline/runs/${item.dataset}/${item.method}/${item.backbone}/${item.shots}-${item.fold}/students/${item.student}/scores
+      - fffner/stages/evaluate.py
+      - fffner/decoding.py
+      - fffner/evaluation
+    params:
+      - evaluate
+    outs:
+      - work/pipeline/runs/${item.dataset}/${item.method}/${item.backbone}/${item.shots}-${item.fold}/students/${item.student}/evaluation
+
   report:
     cmd: fffner stage report
     deps:
@@ -159,6 +212,7 @@ stages:
       - fffner/reporting
     params:
       - run
+      - distill.students
     outs:
       - reports/report.html
       - reports/summary.md:

@@ -35,7 +35,7 @@ methods:
     propose: {layers: null}
     sample: {epochs: null, batch_size: null, negatives: null, alpha: null}
     train: {learning_rate: null}
-    model: {context: null, cutoff: null, max_span_words: null}
+    model: {context: null, cutoff: null, threshold: null, max_span_words: null}
   tagger:
     recipe: fast
     propose: {}
@@ -52,6 +52,13 @@ methods:
   fff-not-mask: {recipe: fast, propose: {}, sample: {}, train: {}, model: {}}
   fff-no-brackets: {recipe: fast, propose: {}, sample: {}, train: {}, model: {}}
   fff-together: {recipe: fast, propose: {}, sample: {}, train: {}, model: {}}
+
+# Each run's model labels the training split's text, and teaches a one-pass student for each backbone named.
+distill:
+  students: []           # such as [default], which is all-MiniLM-L6-v2
+  sentences: null        # the most to label
+  sample: {epochs: null}
+  train: {learning_rate: null}
 
 score:
   split: test            # or dev; tune on dev

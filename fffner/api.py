@@ -16,7 +16,7 @@ from fffner.evaluation import measure
 from fffner.fitting import Fitting, make_setup
 from fffner.formats import read_annotations
 from fffner.model import Model
-from fffner.model_folder import describe, load_method
+from fffner.model_folder import load_model
 from fffner.modeling.device import Device
 from fffner.records import Record
 
@@ -65,12 +65,11 @@ def train(
     names = {e.label: (label_names or {}).get(e.label) or readable_name(e.label) for r in records for e in r.entities}
     values = merge(settings or {}, {"recipe": recipe})
     setup = make_setup(method, None if backbone is None else str(backbone), values, names, seed=seed, device=device)
-    trained, training = Fitting(setup, records).run(None if checkpoints is None else Path(checkpoints))
-    manifest = describe(trained, training)
-    model = Model(trained, manifest)
+    trained = Fitting(setup, records).run(None if checkpoints is None else Path(checkpoints))
+    model = Model(trained)
     if gold is not None:
         metrics = measure(gold, [record.entities for record in model.predict_many(gold)]).to_dict()
-        manifest.training["held_out"] = {key: metrics[key] for key in ("precision", "recall", "f1", "records")}
+        trained.manifest.training["held_out"] = {key: metrics[key] for key in ("precision", "recall", "f1", "records")}
         logger.info("F1 on the %d held-out records: %.1f.", len(gold), metrics["f1"])
     return model
 
@@ -86,7 +85,7 @@ def load(path: str | PathLike[str], *, device: str | None = None) -> Model:
         ModelError: The folder is missing, damaged, or of a newer format.
         ConfigError: The device is unknown or absent.
     """
-    return Model(*load_method(Path(path), Device.choose(device)))
+    return Model(load_model(Path(path), Device.choose(device)))
 
 
 def _read(data: Annotations, tag_names: Sequence[str] | None) -> list[Record]:

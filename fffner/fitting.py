@@ -24,9 +24,10 @@ from fffner.modeling.checkpoint import Checkpoint
 from fffner.modeling.device import Device, keep_cast_weights
 from fffner.modeling.training import Trainer
 from fffner.prediction import score_records
-from fffner.records import Entity, Record
+from fffner.records import Record
 from fffner.tables import read_rows, write_rows
 from fffner.text.sentences import Sentence, Span, training_sentences
+from fffner.trained import Trained, describe
 
 logger = logging.getLogger(__name__)
 
@@ -78,7 +79,7 @@ class Fitting:
             )
         return flat
 
-    def run(self, checkpoints: Path | None = None) -> tuple[Method[Any], dict[str, Any]]:
+    def run(self, checkpoints: Path | None = None) -> Trained:
         """Propose, sample and train in one go, with the files between them in a temporary folder."""
         with TemporaryDirectory() as folder:
             prepared, samples = Path(folder), Path(folder, "samples")
@@ -98,10 +99,8 @@ class Fitting:
             write_rows(path, "examples", ({"step": n, **e._asdict()} for n, step in enumerate(epoch) for e in step))
         return paths
 
-    def train(
-        self, prepared: Path, samples: Path, checkpoints: Path | None = None
-    ) -> tuple[Method[Any], dict[str, Any]]:
-        """Train on the files in `samples`. Returns the method, and the facts of its training for the manifest."""
+    def train(self, prepared: Path, samples: Path, checkpoints: Path | None = None) -> Trained:
+        """Train on the files in `samples`."""
         setup = self.setup
         fingerprint = hash_value([record.to_dict() for record in self.records])
         identity = [setup.method, setup.backbone, setup.settings.model_dump(), setup.seed, fingerprint]
@@ -114,7 +113,7 @@ class Fitting:
         with torch.no_grad(), setup.device.autocast():
             method.finish()
         f1 = self._check_learned(method)
-        return method, {
+        training = {
             "data_fingerprint": fingerprint,
             "records": len(self.records),
             "entities": sum(len(record.entities) for record in self.records),
@@ -125,6 +124,7 @@ class Fitting:
             "losses": [round(loss, 5) for loss in state.losses],
             "f1_on_training_text": round(f1, 1),
         }
+        return Trained(method, describe(method, training), self.records)
 
     @contextmanager
     def _seeded(self) -> Iterator[None]:
@@ -141,7 +141,7 @@ class Fitting:
 
     def _check_learned(self, method: Method[Any]) -> float:
         annotated = [sentence for sentence in self.sentences if sentence.entities]
-        gold = list(map(_as_record, annotated[:: -(-len(annotated) // _CHECKED_SENTENCES)]))
+        gold = [sentence.to_record() for sentence in annotated[:: -(-len(annotated) // _CHECKED_SENTENCES)]]
         predicted = [resolve(record.entities, method.threshold) for record in score_records(method, gold)]
         method.counts.clear()
         f1, settings = measure(gold, predicted, resamples=1).f1, self.setup.settings
@@ -161,11 +161,3 @@ def _read_epoch(path: Path) -> Epoch:
 
 def _examples(rows: Iterator[dict[str, Any]]) -> Iterator[Example]:
     return (Example(row["sentence"], row["start"], row["end"], row["label"]) for row in rows)
-
-
-def _as_record(sentence: Sentence) -> Record:
-    text = " ".join(sentence.words)
-    ends = np.cumsum([len(word) + 1 for word in sentence.words]).tolist()
-    words = tuple((end - 1 - len(word), end - 1) for word, end in zip(sentence.words, ends, strict=True))
-    edges = ((words[start][0], words[end - 1][1], label) for start, end, label in sentence.entities)
-    return Record(text, tuple(Entity(start, end, label, text[start:end]) for start, end, label in edges), words)

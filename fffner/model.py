@@ -4,22 +4,21 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 from fffner.decoding import resolve
 from fffner.errors import ConfigError, InputError
-from fffner.methods.base import Method
-from fffner.model_folder import Manifest, check_destination, save_method
+from fffner.model_folder import check_destination, save_model
 from fffner.prediction import score_records
 from fffner.records import Record
+from fffner.trained import Trained
 
 
 class Model:
     """A trained recogniser. Get one from `fffner.train` or `fffner.load`."""
 
-    def __init__(self, method: Method[Any], manifest: Manifest) -> None:
-        self._method = method
-        self._manifest = manifest
+    def __init__(self, trained: Trained) -> None:
+        self._trained = trained
+        self._method, self._manifest, _ = trained
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -64,7 +63,7 @@ class Model:
             OutputError: `path` holds a model and `overwrite` is false, holds anything else, or cannot be written.
         """
         check_destination(Path(path), overwrite)
-        save_method(self._method, self._manifest, Path(path))
+        save_model(self._trained, Path(path))
 
     def __repr__(self) -> str:
         return f"<fffner.Model {self._manifest.method} on {self._manifest.backbone}: {', '.join(self.labels)}>"

@@ -21,6 +21,7 @@ def model_card(manifest: Mapping[str, Any]) -> str:
         "Loss, first and last epoch": ", ".join(f"{loss:.4f}" for loss in losses[:1] + losses[-1:]) or "none",
         "F1 on training text (no measure of accuracy)": training["f1_on_training_text"],
         "F1 on held-out text": f"{held_out['f1']:.1f} on {held_out['records']} records" if held_out else "not measured",
+        "ONNX export": manifest["exported"] or "none",
         "Versions": ", ".join(f"{package} {number}" for package, number in manifest["versions"].items()),
     }
     rows = "\n".join(f"| {name} | {_escape(str(value))} |" for name, value in facts.items())
@@ -29,6 +30,8 @@ def model_card(manifest: Mapping[str, Any]) -> str:
         "# A named-entity recogniser trained with fffner\n\n"
         "Run it with `fffner predict FOLDER INPUT`, or `fffner.load(FOLDER).predict(text)`. "
         "Measure it with `fffner evaluate FOLDER GOLD`.\n\n"
+        "Prediction does not need `annotations.parquet`, the training annotations that `fffner distill` reads. "
+        "Delete it before you share a model whose training text is private.\n\n"
         f"| | |\n|---|---|\n{rows}\n\n## Settings\n\n{settings}\n"
     )
 

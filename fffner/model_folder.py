@@ -1,57 +1,34 @@
 """The model folder: transformers folders for the networks, safetensors for the rest, a manifest and a card."""
 
 import json
-from importlib.metadata import version
+import shutil
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
-from fffner.errors import ConfigError, ModelError, OutputError
+from fffner.errors import ConfigError, InputError, ModelError, OutputError
 from fffner.files import atomic_folder, hash_file, write_json
 from fffner.methods import method_class
 from fffner.methods.base import Method, Setup
 from fffner.model_card import model_card
 from fffner.modeling.backbone import save_network
 from fffner.modeling.device import Device, keep_cast_weights
+from fffner.onnx.folder import use_graphs, write_graphs
+from fffner.tables import read_records, write_records
+from fffner.trained import FORMAT_VERSION, Manifest, Trained
 
-FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
-_HEADS = "heads.safetensors"
+_HEADS, _GRAPHS, _ANNOTATIONS = "heads.safetensors", "onnx", "annotations.parquet"
 
 
-class Manifest(BaseModel):
-    format_version: int = FORMAT_VERSION
-    method: str
-    backbone: str
-    labels: list[str]
-    label_names: dict[str, str]
-    settings: dict[str, Any]
-    extra_inputs: list[str]
-    training: dict[str, Any]
-    versions: dict[str, str]
-    # SHA-256 of each file that loading reads.
-    files: dict[str, str] = {}
-
-
-def describe(method: Method[Any], training: dict[str, Any]) -> Manifest:
-    setup = method.setup
-    return Manifest(
-        method=setup.method,
-        backbone=setup.backbone,
-        labels=setup.labels,
-        label_names=dict(setup.label_names),
-        settings=setup.settings.model_dump(mode="json"),
-        extra_inputs=method.extra_inputs(),
-        training=training,
-        versions={package: version(package) for package in ("fffner", "torch", "transformers")},
-    )
-
-
-def save_method(method: Method[Any], manifest: Manifest, path: Path) -> None:
+def save_model(trained: Trained, path: Path, *, export: bool = False) -> None:
+    """With `export`, the ONNX graphs that the manifest names are made anew; otherwise they are copied."""
+    method, manifest, annotations = trained
     with atomic_folder(path) as folder:
         try:
             for name, network in method.networks().items():
@@ -60,13 +37,20 @@ def save_method(method: Method[Any], manifest: Manifest, path: Path) -> None:
         except SafetensorError as error:
             raise OutputError(f"Cannot write {path}: {error}") from error
         method.pieces.tokenizer.save_pretrained(folder / "backbone")
+        if manifest.exported and export:
+            write_graphs(method, folder / _GRAPHS, manifest.exported)
+        elif manifest.exported and method.setup.saved:
+            shutil.copytree(method.setup.saved / _GRAPHS, folder / _GRAPHS)
         files = sorted(file for file in folder.rglob("*") if file.is_file())
         hashes = {file.relative_to(folder).as_posix(): hash_file(file) for file in files}
+        if annotations:
+            write_records(folder / _ANNOTATIONS, (replace(record, source="", place="") for record in annotations))
         write_json(folder / MANIFEST, {**manifest.model_dump(), "files": hashes})
         (folder / "README.md").write_text(model_card(manifest.model_dump()), "utf-8")
 
 
-def load_method(path: Path, device: Device) -> tuple[Method[Any], Manifest]:
+def load_model(path: Path, device: Device, *, graphs: bool = True) -> Trained:
+    """On a CPU, an exported model runs on its graphs, unless `graphs` is false."""
     manifest = read_manifest(path)
     for name, expected in manifest.files.items():
         if not (path / name).is_file():
@@ -87,7 +71,20 @@ def load_method(path: Path, device: Device) -> tuple[Method[Any], Manifest]:
     for name, tensor in own.items():
         tensor.data = saved[name].clone()
     keep_cast_weights(method)
-    return method.to(device.place).eval(), manifest
+    if graphs and manifest.exported and device.place.type == "cpu":
+        use_graphs(method, path / _GRAPHS)
+    try:  # users may delete the annotations before they share a model
+        annotations = list(read_records(path / _ANNOTATIONS)) if (path / _ANNOTATIONS).exists() else []
+    except InputError as error:
+        raise ModelError(f"The model {path} is damaged: {error}") from error
+    return Trained(method.to(device.place).eval(), manifest, annotations)
+
+
+def export_model(path: Path, precision: Literal["int8", "float32"] | None) -> None:
+    """Give a model folder ONNX graphs of that precision, or take them away. The folder is swapped atomically."""
+    trained = load_model(path, Device(torch.device("cpu"), torch.float32), graphs=False)
+    trained.manifest.exported = precision
+    save_model(trained, path, export=True)
 
 
 def read_manifest(path: Path) -> Manifest:

@@ -8,8 +8,8 @@ from prefect import flow
 
 from fffner.config.base import merge
 from fffner.stages.benchmark import check_settings, describe_error, raise_for_failures
-from fffner.stages.plan import DATA_STAGES, STAGES, Plan, benchmark_plan
-from fffner.stages.runs import Run, choice, list_runs
+from fffner.stages.plan import Plan, benchmark_plan
+from fffner.stages.runs import DATA_STAGES, Run, choice, list_runs
 from fffner.tasks.stages import log_estimates, publish_report, run_stage
 
 
@@ -53,10 +53,12 @@ def _run_all(plan: Plan, runs: Sequence[Run]) -> dict[int, str]:
     outcomes: dict[Path, str | None] = {}
     errors = {}
     for index, run in enumerate(runs):
-        for name in STAGES:
-            out = plan.stage(name, run).out
+        for name, owner in run.stages:
+            out = plan.stage(name, owner).out
             if out not in outcomes:
-                state = run_stage(plan, name, run, run.dataset if name in DATA_STAGES else str(run), return_state=True)
+                state = run_stage(
+                    plan, name, owner, run.dataset if name in DATA_STAGES else str(owner), return_state=True
+                )
                 outcomes[out] = None if state.is_completed() else describe_error(state.result(raise_on_failure=False))
             if (message := outcomes[out]) is not None:
                 errors[index] = message

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from fffner.cli import annotations, models, pipeline
+from fffner.cli import annotations, faster, models, pipeline
 from fffner.errors import FffnerError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -18,6 +18,8 @@ for command in (
     models.train,
     models.predict,
     models.evaluate,
+    faster.distill,
+    faster.export,
     pipeline.init,
     pipeline.benchmark,
     pipeline.serve,

@@ -42,7 +42,7 @@ def train(
     check_destination(output, force)
     if malformed := [pair for pair in label_name or () if "=" not in pair]:
         raise typer.BadParameter(f"expected TYPE=NAME, found '{malformed[0]}'", param_hint="--label-name")
-    checkpoints = output.resolve().with_name(f".{output.resolve().name}.checkpoint")
+    checkpoints = options.checkpoint_folder(output)
     model = fffner.train(
         source,
         method=method,
@@ -105,14 +105,14 @@ def evaluate(
 
     from fffner.decoding import resolve
     from fffner.evaluation import measure
-    from fffner.model_folder import load_method
+    from fffner.model_folder import load_model
     from fffner.modeling.device import Device
     from fffner.prediction import score_records
     from fffner.reporting import metrics_table, write_error_report
 
     options.protect_inputs(html, gold)
     records = read_annotations(gold, options.tag_list(labels))
-    method, _ = load_method(model, Device.choose(device))
+    method = load_model(model, Device.choose(device)).method
     if unknown := sorted({entity.label for record in records for entity in record.entities} - set(method.labels)):
         logger.warning("The model was not trained on %s; those entities count as missed.", ", ".join(unknown))
     candidates = [record.entities for record in _counted(score_records(method, records), len(records))]

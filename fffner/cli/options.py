@@ -48,3 +48,8 @@ def protect_inputs(output: Path | None, *inputs: str) -> None:
     """An output keeps less than an export holds, so it never takes its input's place."""
     if output and output.exists() and any(Path(own).exists() and output.samefile(own) for own in inputs):
         raise OutputError(f"{output} is also the input. Choose another name.")
+
+
+def checkpoint_folder(model: Path) -> Path:
+    """Beside the model, where the same command finds it again."""
+    return model.resolve().parent / f".{model.resolve().name}.checkpoint"

@@ -60,12 +60,19 @@ def serve(port: Annotated[int, typer.Option(min=1, max=65535, help="The server's
 
 
 def stage(
-    name: str, dataset: str = "", method: str = "", backbone: str = "default", shots: str = "5", fold: int = 0
+    name: str,
+    dataset: str = "",
+    method: str = "",
+    backbone: str = "default",
+    shots: str = "5",
+    fold: int = 0,
+    student: str = "",
 ) -> None:
     """Run one stage of dvc.yaml."""
     from fffner.config.base import unknown
-    from fffner.stages.plan import STAGES, pipeline_plan
+    from fffner.stages.plan import pipeline_plan
     from fffner.stages.runs import Run, list_runs
+    from fffner.stages.stage import CODE
 
     plan = pipeline_plan(Path())
     if name == "watch":
@@ -73,7 +80,9 @@ def stage(
     elif name == "report":
         plan.report(list_runs(plan.params))
         logger.info("The report is %s", plan.reports / "report.html")
-    elif name in STAGES:
-        plan.stage(name, Run(dataset, method, backbone, "full" if shots == "full" else int(shots), fold)).run()
+    elif name in CODE:
+        plan.stage(
+            name, Run(dataset, method, backbone, "full" if shots == "full" else int(shots), fold, student=student)
+        ).run()
     else:
-        raise ConfigError(unknown("stage", name, ["watch", *STAGES, "report"]))
+        raise ConfigError(unknown("stage", name, ["watch", *CODE, "report"]))

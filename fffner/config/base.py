@@ -20,8 +20,16 @@ class Settings(BaseModel):
             return values
         for key in values:
             if key not in cls.model_fields:
-                raise ValueError(unknown("key", str(key), cls.model_fields))
+                raise ValueError(unknown("key", str(key), cls._keys()))
         return {key: value for key, value in values.items() if value is not None}
+
+    @classmethod
+    def _keys(cls) -> list[str]:
+        """Its own keys and its sections' keys, for a setting that was given without its section."""
+        keys = list(cls.model_fields)
+        for name, field in cls.model_fields.items():
+            keys += (f"{name}.{key}" for key in getattr(field.annotation, "model_fields", ()))
+        return keys
 
     @classmethod
     def parse(cls, values: Any, where: str) -> Self:

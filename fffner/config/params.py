@@ -87,6 +87,15 @@ class DataParams(Settings):
     seed: NonNegativeInt = 0
 
 
+class DistillParams(Settings):
+    """Each run's model teaches one student for each backbone named. `sample` and `train` change its recipe."""
+
+    students: Annotated[list[BackboneName], AfterValidator(_distinct)] = Field(default=[])
+    sentences: int | None = Field(default=None, ge=1)
+    sample: dict[str, Any] = Field(default={})
+    train: dict[str, Any] = Field(default={})
+
+
 class ScoreParams(Settings):
     split: Literal["test", "dev"] = "test"
     sample: Literal["whole", "rotating"] = "whole"
@@ -105,6 +114,7 @@ class Params(Settings):
     backbones: dict[str, str] = Field(default={})
     # Each method checks its own settings, since that imports torch.
     methods: dict[MethodName, dict[str, Any] | None] = Field(default={})
+    distill: DistillParams = DistillParams()
     score: ScoreParams = ScoreParams()
     evaluate: EvaluateParams = EvaluateParams()
 

@@ -185,7 +185,7 @@ class Method(nn.Module, ABC, Generic[S]):
     @property
     def threshold(self) -> float:
         """The default threshold. A method that decodes by itself keeps all that it returns."""
-        return 0.5 if self.judges_spans else 0.0
+        return 0.0
 
     def extra_inputs(self) -> list[str]:
         """One sentence for each thing that training used besides the fold's labelled sentences."""

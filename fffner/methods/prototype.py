@@ -85,6 +85,7 @@ class Prototype(WordMethod[PrototypeSettings]):
         supports = np.flatnonzero(places % _BLOCK < _SUPPORTS)
         queries = np.flatnonzero((places % _BLOCK >= _SUPPORTS) & np.isin(tags, tags[supports]))
         blocks = places[queries] // _BLOCK
+        self.encoder.network.eval()  # no dropout: its noise would enter every squared distance
         vectors = self.word_vectors(sentences)
         totals = self._totals(vectors[self.tensor(supports)], tags[supports].tolist())
         logits = prototype_logits(vectors[self.tensor(queries)], *totals)

@@ -66,7 +66,7 @@ class StructShot(Tagger[StructShotSettings]):
         settings = MethodSettings.parse({"sample": sample, "train": setup.settings.train}, "structshot")
         names = {entity.label: entity.label for record in records for entity in record.entities}
         fitting = Fitting(Setup("tagger", setup.backbone, settings, names, setup.device, setup.seed), records)
-        weights = fitting.run()[0].networks()["backbone"].state_dict()
+        weights = fitting.run().method.networks()["backbone"].state_dict()
         moves = transitions.count_moves(map(transitions.io_tags, fitting.sentences))
         save_file({**{name: w.clone() for name, w in weights.items()}, "moves": torch.from_numpy(moves)}, out / _FILE)
 

@@ -35,50 +35,62 @@ class Row(NamedTuple):
 
 
 class Encoder(nn.Module):
-    """On a CPU the rows of a known family lie end to end; on a GPU, and for other families, they are padded."""
+    """On a CPU the rows of a known family lie end to end; on a GPU, and for other families, they are padded.
 
-    def __init__(self, network: Any) -> None:
+    It reads the last layer, or joins the vectors of the `layers` named, counted from 1.
+    """
+
+    def __init__(self, network: Any, layers: Sequence[int] = ()) -> None:
         super().__init__()
         self.network = network
-        self.width: int = network.config.hidden_size
+        self.layers = layers
+        self.width: int = network.config.hidden_size * (len(layers) or 1)
         self.takes_masks: bool = network.config.model_type in BLOCK_FAMILIES
         self.packs = True
+        # Stands in for the network once a model has been exported.
+        self.runtime: Callable[[Sequence[Row]], Tensor] | None = None
         if self.takes_masks:
             network.config._attn_implementation = ATTENTION
 
-    def forward(self, rows: Sequence[Row], layers: Sequence[int] = ()) -> Tensor:
-        """[all reads, width] from the last layer, or [all reads, width * len(layers)] from the layers named."""
+    def forward(self, rows: Sequence[Row]) -> Tensor:
+        """[all reads, width]."""
         if self.training:
-            return self._run(rows, layers)
+            return self._run(rows)
+        if self.runtime:
+            return self.runtime(rows)
         vectors: dict[int, Tensor] = {}
-        for batch in length_batches([len(row.ids) for row in rows], self.network.device, packs=self._packed):
-            output = self._run_halving([rows[index] for index in batch], layers)
+        for batch in _length_batches([len(row.ids) for row in rows], self.network.device, packs=self._packed):
+            output = self._run_halving([rows[index] for index in batch])
             vectors.update(zip(batch, output.split([len(rows[index].reads) for index in batch]), strict=True))
         return torch.cat([vectors[index] for index in range(len(rows))])
+
+    def read(self, inputs: dict[str, Any], reads: Tensor) -> Tensor:
+        """Run the network. `reads` indexes its input as if the batch's rows lay end to end."""
+        if self.layers:
+            network = self.network.get_encoder() if self.network.config.is_encoder_decoder else self.network
+            states = network(**inputs, output_hidden_states=True).hidden_states
+            return torch.cat([states[layer].flatten(0, 1)[reads] for layer in self.layers], -1).float()
+        with self._last_layer_only(reads) as narrowed:
+            last = self.network(**inputs)[0].flatten(0, 1)
+        return (last if narrowed else last[reads]).float()
 
     @property
     def _packed(self) -> bool:
         return self.packs and self.takes_masks and self.network.device.type == "cpu"
 
-    def _run_halving(self, rows: Sequence[Row], layers: Sequence[int]) -> Tensor:
+    def _run_halving(self, rows: Sequence[Row]) -> Tensor:
         try:
-            return self._run(rows, layers)
+            return self._run(rows)
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error) or len(rows) == 1:
                 raise
         half = len(rows) // 2
-        return torch.cat([self._run_halving(rows[:half], layers), self._run_halving(rows[half:], layers)])
+        return torch.cat([self._run_halving(rows[:half]), self._run_halving(rows[half:])])
 
-    def _run(self, rows: Sequence[Row], layers: Sequence[int]) -> Tensor:
+    def _run(self, rows: Sequence[Row]) -> Tensor:
         inputs, starts = self._pack(rows) if self._packed else self._pad(rows)
-        reads = self._tensor([start + read for start, row in zip(starts, rows, strict=False) for read in row.reads])
-        if layers:
-            network = self.network.get_encoder() if self.network.config.is_encoder_decoder else self.network
-            states = network(**inputs, output_hidden_states=True).hidden_states
-            return torch.cat([states[layer].flatten(0, 1)[reads] for layer in layers], -1).float()
-        with self._last_layer_only(reads) as narrowed:
-            last = self.network(**inputs)[0].flatten(0, 1)
-        return (last if narrowed else last[reads]).float()
+        reads = [start + read for start, row in zip(starts, rows, strict=False) for read in row.reads]
+        return self.read(inputs, self._tensor(reads + [0] * (-len(reads) % _LENGTH_STEP)))[: len(reads)]
 
     def _pack(self, rows: Sequence[Row]) -> tuple[dict[str, Any], list[int]]:
         if spare := -sum(len(row.ids) for row in rows) % _LENGTH_STEP:
@@ -116,11 +128,7 @@ class Encoder(nn.Module):
         if (output := getattr(attention, "output", None)) is None:
             yield False
             return
-        count = len(reads)
-        reads = nn.functional.pad(reads, (0, -count % _LENGTH_STEP))
-        narrow = output.register_forward_pre_hook(lambda _, args: tuple(x.flatten(0, 1)[reads][None] for x in args))
-        trim = layers_of(self.network)[-1].register_forward_hook(lambda _, __, states: states[:, :count])
-        with narrow, trim:
+        with output.register_forward_pre_hook(lambda _, args: tuple(x.flatten(0, 1)[reads][None] for x in args)):
             yield True
 
     def _tensor(self, values: Any) -> Tensor:
@@ -138,7 +146,7 @@ def padded(rows: Sequence[Sequence[int]], filler: int) -> list[list[int]]:
     return [[*row, *[filler] * (length - len(row))] for row in rows]
 
 
-def length_batches(lengths: Sequence[int], device: torch.device, *, packs: bool = False) -> Iterator[list[int]]:
+def _length_batches(lengths: Sequence[int], device: torch.device, *, packs: bool) -> Iterator[list[int]]:
     """Indices of rows to predict together. On a CPU no row is padded, so no row's rounding depends on another."""
     on_cpu = device.type == "cpu"
     order = sorted(range(len(lengths)), key=lengths.__getitem__)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from fffner.errors import FffnerError
 from fffner.methods import method_class
-from fffner.stages.plan import STAGES, Plan
+from fffner.stages.plan import Plan
 from fffner.stages.runs import Run
 
 logger = logging.getLogger(__name__)
@@ -23,8 +23,8 @@ def run_all(plan: Plan, runs: Sequence[Run]) -> dict[Run, str]:
     for number, run in enumerate(runs, 1):
         logger.info("Run %d of %d: %s", number, len(runs), run)
         try:
-            for name in STAGES:
-                plan.stage(name, run).finish()
+            for name, owner in run.stages:
+                plan.stage(name, owner).finish()
         except Exception as error:  # one failed run must not lose the rest
             errors[run] = describe_error(error)
             logger.error("%s", errors[run], exc_info=not isinstance(error, FffnerError))

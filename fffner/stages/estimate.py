@@ -8,13 +8,15 @@ from typing import NamedTuple
 import torch
 
 from fffner.datasets.folds import rotating_sample
+from fffner.distillation import SENTENCES, STUDENT
 from fffner.errors import FffnerError, ModelError
 from fffner.methods import method_class
+from fffner.methods.base import Workload
 from fffner.modeling.backbone import load_config
 from fffner.modeling.device import Device
 from fffner.progress import duration
-from fffner.stages.plan import STAGES, Plan
-from fffner.stages.runs import Run
+from fffner.stages.plan import Plan
+from fffner.stages.runs import DATA_STAGES, Run
 from fffner.tables import read_records
 from fffner.text.words import words_of
 
@@ -42,12 +44,12 @@ def estimate(plan: Plan, runs: Sequence[Run]) -> Iterator[Estimate]:
         try:
             if run.dataset in failed:
                 raise FffnerError(failed[run.dataset])
-            for name in STAGES[: STAGES.index("split") + 1]:
+            for name in (*DATA_STAGES, "split"):
                 plan.stage(name, run).finish()
         except FffnerError as error:
             yield Estimate(run, None, failed.setdefault(run.dataset, str(error)))
             continue
-        if all(plan.stage(name, run).is_finished() for name in STAGES):
+        if all(plan.stage(*stage).is_finished() for stage in run.stages):
             yield Estimate(run, 0, "finished")
             continue
         test = [words for words, _ in sizes(plan.data(run) / f"{plan.params.score.split}.parquet")]
@@ -55,10 +57,21 @@ def estimate(plan: Plan, runs: Sequence[Run]) -> Iterator[Estimate]:
             test = [test[index] for index in rotating_sample(len(test), run.fold)]
         kind = method_class(run.method)
         settings = kind.parse_settings(plan.settings(run), run.method)
-        work = kind.workload(settings, sizes(plan.fold(run) / "train.parquet"), test)
-        # A backward pass costs two forward passes.
-        words = 3 * work.training / _TRAINING_SHARE + work.scoring / _SCORING_SHARE
-        yield Estimate(run, words * _PIECES_A_WORD * _operations(plan.backbone(run) or kind.default_backbone) / speed)
+        train, backbone = sizes(plan.fold(run) / "train.parquet"), plan.backbone(run.backbone) or kind.default_backbone
+        if run.student:
+            text = [words for words, _ in sizes(plan.data(run) / "train.parquet")][
+                : plan.params.distill.sentences or SENTENCES
+            ]
+            operations = _operations(Workload(0, kind.workload(settings, train, text).scoring), backbone)
+            operations += _operations(Workload(4 * sum(text), sum(test)), plan.backbone(run.student) or STUDENT)
+        else:
+            operations = _operations(kind.workload(settings, train, test), backbone)
+        yield Estimate(run, operations / speed)
+
+
+def _operations(work: Workload, backbone: str) -> float:
+    words = 3 * work.training / _TRAINING_SHARE + work.scoring / _SCORING_SHARE  # backward costs two forward passes
+    return words * _PIECES_A_WORD * _operations_for_a_piece(backbone)
 
 
 def matrix_throughput(device: Device) -> float:
@@ -74,8 +87,8 @@ def matrix_throughput(device: Device) -> float:
 
 
 @cache
-def _operations(backbone: str) -> float:
-    """For one piece: two operations for each weight of the layers, of which a layer has 12 times its width squared."""
+def _operations_for_a_piece(backbone: str) -> float:
+    """Two operations for each weight of the layers, of which a layer has 12 times its width squared."""
     try:
         config = load_config(backbone)
         width, depth = config.hidden_size, config.num_hidden_layers * (3 if config.is_encoder_decoder else 1)

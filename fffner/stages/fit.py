@@ -7,7 +7,7 @@ from typing import Any
 
 from fffner.files import atomic_folder, read_json, remove, write_json
 from fffner.fitting import Fitting, make_setup
-from fffner.model_folder import describe, save_method
+from fffner.model_folder import save_model
 from fffner.tables import read_records
 from fffner.validation import validate_examples
 
@@ -46,6 +46,5 @@ def sample(job: Job, proposal: Path, out: Path, docs: Path) -> None:
 
 def train(job: Job, proposal: Path, samples: Path, out: Path, checkpoints: Path) -> None:
     """Train on the sampled files. `checkpoints` lies outside `out`, which DVC deletes before a stage runs."""
-    method, training = job.fitting().train(proposal, samples, checkpoints)
-    save_method(method, describe(method, training), out)
+    save_model(job.fitting().train(proposal, samples, checkpoints), out)
     remove(checkpoints)

@@ -13,9 +13,6 @@ from fffner.files import hash_path, write_text
 from fffner.stages.runs import Run
 from fffner.stages.stage import Stage
 
-DATA_STAGES = ("ingest", "validate")
-STAGES = (*DATA_STAGES, "split", "propose", "sample", "train", "score", "evaluate")
-
 
 @dataclass(frozen=True)
 class Plan:
@@ -40,14 +37,15 @@ class Plan:
 
     def folder(self, run: Run) -> Path:
         system = "+".join(filter(None, (run.method, run.variant)))
-        return self.work / "runs" / run.dataset / system / run.backbone.lstrip("/") / f"{run.shots}-{run.fold}"
+        folder = self.work / "runs" / run.dataset / system / run.backbone.lstrip("/") / f"{run.shots}-{run.fold}"
+        return folder / "students" / run.student.lstrip("/") if run.student else folder
 
     def settings(self, run: Run) -> dict[str, Any]:
         return merge(self.params.methods.get(run.method) or {}, run.settings)
 
-    def backbone(self, run: Run) -> str | None:
+    def backbone(self, name: str) -> str | None:
         """The hub name or folder to load, or None for the method's own."""
-        name = self.params.backbones.get(run.backbone, run.backbone)
+        name = self.params.backbones.get(name, name)
         if name == DEFAULT_BACKBONE:
             return None
         return str(self.workspace / name) if (self.workspace / name).is_dir() else name
@@ -70,7 +68,7 @@ class Plan:
                 backbone=run.backbone,
                 shots=run.shots,
                 fold=run.fold,
-                variant=run.variant,
+                variant=f"student-{Path(run.student).name}" if run.student else run.variant,
                 data=self.data(run),
                 validation=self.validation(run),
                 fold_folder=self.fold(run),
@@ -113,14 +111,14 @@ class Plan:
 
     def _fit(self, name: str, run: Run, sections: list[str], reads: list[str], *writes: str) -> Stage:
         """A stage that reads the fold, those sections of the method's settings, and those folders of the run."""
-        folder, settings, backbone = self.folder(run), self.settings(run), self.backbone(run)
+        folder, settings, backbone = self.folder(run), self.settings(run), self.backbone(run.backbone)
 
         def call() -> None:
             fit = import_module("fffner.stages.fit")
             job = fit.Job(self.fold(run), run.method, backbone, settings, self.params.seed)
             getattr(fit, name)(job, *(folder / part for part in (*reads, *writes)))
 
-        local = [Path(backbone)] if backbone and Path(backbone).is_dir() else []
+        local = _local(backbone)
         # A setting such as StructShot's source corpus names a file, whose content counts too.
         named = (value for value in dict(settings.get("propose") or {}).values() if isinstance(value, str))
         corpora = [Path(value) for value in named]
@@ -128,6 +126,14 @@ class Plan:
         return Stage(
             name, folder / writes[0], [self.fold(run), *local, *corpora, *(folder / r for r in reads)], values, call
         )
+
+    def _distill(self, run: Run) -> Stage:
+        teacher, folder, backbone = self.folder(run.teacher) / "model", self.folder(run), self.backbone(run.student)
+        options = {"backbone": backbone, "params": self.params.distill, "seed": self.params.seed}
+        call = _call("distill.distill", teacher, self.data(run), folder / "model", folder / "checkpoint", **options)
+        values = [backbone, self.params.distill.model_dump(exclude={"students"}), self.params.seed]
+        inputs = [teacher / "manifest.json", self.data(run), *_local(backbone)]
+        return Stage("distill", folder / "model", inputs, values, call)
 
     def _score(self, run: Run) -> Stage:
         model, out, params = self.folder(run) / "model", self.folder(run) / "scores", self.params.score
@@ -149,6 +155,10 @@ def benchmark_plan(workspace: Path, preset: str | None, changes: Mapping[str, An
     """The files of the benchmark flow and of the presets, which share finished runs."""
     reports = workspace / "reports" / (preset or "benchmark")
     return Plan(Params.load(workspace, changes), workspace, workspace / "work" / "benchmark", reports)
+
+
+def _local(backbone: str | None) -> list[Path]:
+    return [Path(backbone)] if backbone and Path(backbone).is_dir() else []
 
 
 def _call(function: str, *arguments: Any, **options: Any) -> Callable[[], None]:

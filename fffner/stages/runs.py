@@ -1,7 +1,7 @@
 """Which runs the parameters ask for."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any, Literal
 
@@ -10,10 +10,15 @@ from fffner.config.params import DEFAULT_BACKBONE, Params
 from fffner.errors import ConfigError
 from fffner.presets import PRESETS
 
+DATA_STAGES = ("ingest", "validate")
+
 
 @dataclass(frozen=True)
 class Run:
-    """One method on one fold. `variant` names `settings`, a preset's changes to the method's settings."""
+    """One method on one fold. `variant` names `settings`, a preset's changes to the method's settings.
+
+    With a `student` backbone, it is the student that this run's model teaches.
+    """
 
     dataset: str
     method: str = ""
@@ -22,16 +27,30 @@ class Run:
     fold: int = 0
     variant: str = ""
     settings: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    student: str = ""
+
+    @property
+    def teacher(self) -> "Run":
+        return replace(self, student="")
+
+    @property
+    def stages(self) -> list[tuple[str, "Run"]]:
+        """Every stage that the run needs, in order, each with the run that it belongs to."""
+        trained = [(name, self.teacher) for name in (*DATA_STAGES, "split", "propose", "sample", "train")]
+        return [*trained, *([("distill", self)] if self.student else []), ("score", self), ("evaluate", self)]
 
     def __str__(self) -> str:
-        system = " ".join(filter(None, (self.method, self.variant)))
+        system = " ".join(
+            filter(None, (self.method, self.variant, self.student and f"with the {self.student} student"))
+        )
         return f"{self.dataset}, {system}, {self.backbone} backbone, {self.shots} shots, fold {self.fold}"
 
 
 def list_runs(params: Params, preset: str | None = None) -> list[Run]:
     if preset is None:
         axes = params.run
-        return [Run(*values) for values in product(axes.datasets, axes.methods, axes.backbones, axes.shots, axes.folds)]
+        combinations = product(axes.datasets, axes.methods, axes.backbones, axes.shots, axes.folds)
+        return [Run(*values, student=student) for values in combinations for student in ("", *params.distill.students)]
     if preset not in PRESETS:
         raise ConfigError(unknown("preset", preset, PRESETS))
     only = params.presets

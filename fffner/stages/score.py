@@ -8,7 +8,7 @@ from fffner.config.params import ScoreParams
 from fffner.datasets.folds import rotating_sample
 from fffner.errors import ConfigError
 from fffner.files import atomic_folder, write_json
-from fffner.model_folder import load_method
+from fffner.model_folder import load_model
 from fffner.modeling.device import Device
 from fffner.prediction import score_records
 from fffner.progress import progress
@@ -23,7 +23,7 @@ def score(model: Path, data: Path, out: Path, *, fold: int, params: ScoreParams)
         raise ConfigError(f"The data set '{data.name}' has no {params.split} split. Change score.split, or add one.")
     if params.sample == "rotating":
         gold = [gold[index] for index in rotating_sample(len(gold), fold)]
-    method, _ = load_method(model, Device.choose())
+    method = load_model(model, Device.choose()).method
 
     def scored() -> Iterator[Record]:
         with progress("Scoring", len(gold)) as advance:

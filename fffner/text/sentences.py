@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from fffner.errors import InputError
-from fffner.records import Range, Record
+from fffner.records import Entity, Range, Record
 from fffner.text.words import words_of
 
 _STOPS = frozenset(".!?…")
@@ -37,6 +37,14 @@ class Sentence:
 
     def owns(self, start: int, end: int) -> bool:
         return self.core[0] <= (start + end) / 2 < self.core[1]
+
+    def to_record(self) -> Record:
+        """A record of its own: the words joined by spaces."""
+        text = " ".join(self.words)
+        starts = accumulate((len(word) + 1 for word in self.words), initial=0)
+        words = tuple((start, start + len(word)) for start, word in zip(starts, self.words, strict=False))
+        edges = ((words[start][0], words[end - 1][1], label) for start, end, label in self.entities)
+        return Record(text, tuple(Entity(start, end, label, text[start:end]) for start, end, label in edges), words)
 
 
 def training_sentences(record: Record, size: Callable[[str], int], limit: int) -> Iterator[Sentence]:

@@ -170,7 +170,7 @@ def test_genre_constraint(backbone):
 @pytest.mark.parametrize(("family", "beams"), [("bart", 1), ("bart", 3), ("t5", 2)])
 def test_genre_copies_even_untrained_and_through_markup_characters(family, beams, backbone):
     genre = untrained("genre", backbone(family), {"model": {"beams": beams}})
-    sentences = [TOM, Sentence(tuple("{ in } [ in ] in in in in".split()), ())]
+    sentences = [TOM, Sentence(("{", "in", "}", "[", "in", "]", "in", "in", "in", "in"), ())]
     with torch.no_grad():
         scored = genre.score(sentences)
     assert not genre.counts

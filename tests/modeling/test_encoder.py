@@ -24,7 +24,7 @@ def test_a_batch_equals_plain_transformers_row_by_row(family, packs, backbone):
         expected = torch.cat([network(torch.tensor([row.ids]))[0][0, row.reads] for row in rows()])
         encoder = Encoder(network).eval()
         encoder.packs = packs
-        assert torch.allclose(encoder._run(rows(), ()), expected, atol=1e-4)
+        assert torch.allclose(encoder._run(rows()), expected, atol=1e-4)
         assert torch.allclose(encoder(rows()), expected, atol=1e-4)
 
 
@@ -37,7 +37,7 @@ def test_a_mask_and_positions_keep_two_rows_in_one_apart(family, packs, backbone
     part = np.arange(45) < 5
     joined = Row([*first.ids, *second.ids], [0, 4, 5, 44], [*range(5), *range(40)], part[:, None] == part)
     with torch.no_grad():
-        assert torch.allclose(encoder._run([joined, third], ()), encoder([first, second, third]), atol=1e-4)
+        assert torch.allclose(encoder._run([joined, third]), encoder([first, second, third]), atol=1e-4)
 
 
 def test_prediction_halves_a_batch_that_does_not_fit(backbone):

@@ -111,7 +111,7 @@ def test_running_out_of_memory_shrinks_the_micro_batch(room, backbone, monkeypat
         assert training["steps"] == expected["steps"] < len(sizes)
         assert training["losses"] == pytest.approx(expected["losses"], rel=0.2)  # the heads' dropout differs
     else:
-        with pytest.raises(fffner.TrainingError, match="out of memory.*smaller backbone"):
+        with pytest.raises(fffner.TrainingError, match=r"out of memory.*smaller backbone"):
             train(backbone())
 
 

@@ -82,7 +82,7 @@ def install(tmp_path_factory, backbone):
         assert outside.run(python, "-c", "import fffner; print(fffner.__file__)").startswith(str(base))
         outside.run("fffner", "init", "my workspace")
         workspace = Workspace(base / "my workspace", outside.environment)
-        tiny = {"sample": {"epochs": 8}, "train": {"learning_rate": 5e-3, "min_f1": 0}}
+        tiny = {"sample": {"epochs": 15}, "train": {"learning_rate": 3e-3, "freeze_embeddings": False, "min_f1": 0}}
         axes = {"datasets": ["sample"], "methods": ["fff"], "backbones": ["some/tiny"], "shots": [5], "folds": [0]}
         workspace.change(
             {"run": axes, "backbones": {"some/tiny": backbone()}, "methods": {"fff": tiny, "tagger": tiny}}

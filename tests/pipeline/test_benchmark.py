@@ -15,7 +15,7 @@ from fffner.methods import METHODS
 from fffner.presets import PRESETS
 from fffner.stages.benchmark import check_settings, run_all
 from fffner.stages.estimate import describe_estimates, estimate
-from fffner.stages.plan import STAGES, benchmark_plan
+from fffner.stages.plan import benchmark_plan
 from fffner.stages.runs import list_runs
 
 
@@ -63,10 +63,13 @@ def test_finished_stages_are_skipped_and_a_change_reruns_what_follows(make_plan)
 
     def ran(**changes):
         plan = make_plan(run=axes, **changes)
-        return [name for name in STAGES if plan.stage(name, *list_runs(plan.params)).finish()]
+        return [
+            name for run in list_runs(plan.params) for name, owner in run.stages if plan.stage(name, owner).finish()
+        ]
 
-    assert ran() == list(STAGES)
+    assert ran() == ["ingest", "validate", "split", "propose", "sample", "train", "score", "evaluate"]
     assert ran() == []
+    assert ran(distill={"students": ["default"], **GLANCE}) == ["distill", "score", "evaluate"]
     assert ran(evaluate={"threshold": 0.9}) == ["evaluate"]
     assert ran(methods={"fff": {"train": {"learning_rate": 1e-3}}}) == ["train", "score", "evaluate"]
 

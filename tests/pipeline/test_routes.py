@@ -106,6 +106,13 @@ def test_an_experiment_with_a_new_threshold_scores_nothing_again(reproduced):
     assert all(title in page for title in ("Loss", "F1", "Confusions"))
 
 
+def test_a_student_is_a_stage_and_a_row_of_its_own(reproduced):
+    reproduced.change({"distill": {"students": ["some/tiny"], "sample": {"epochs": 1}, "train": {"min_f1": 0}}})
+    assert stages_run(reproduced.run("dvc", "repro")) == ["distill", "score_student", "evaluate_student", "report"]
+    assert len(json.loads((reproduced.folder / "reports/metrics.json").read_text())) == 2
+    assert "150 unlabelled sentences" in (reproduced.folder / "reports/report.html").read_text()
+
+
 def test_edited_data_is_ingested_again(reproduced):
     path = reproduced.folder / "data/sample/test.jsonl"
     path.write_text(path.read_text() + '{"text": "A new line.", "entities": [{"start": 6, "end": 99, "label": "X"}]}\n')

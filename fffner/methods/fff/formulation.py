@@ -12,6 +12,8 @@ from fffner.records import Range
 
 # The text's own square brackets would look like the markers, so the backbone reads them as round ones.
 _ROUND = str.maketrans("[]", "()")
+# How many pieces a copy of the context keeps beyond the last one that a span sees.
+_MARGIN = 2
 
 
 class Markers(NamedTuple):
@@ -44,17 +46,18 @@ class Formulation:
             [*ids[:start], *self.left, *ids[start:end], *self.right, *ids[end:]], self._reads(start, end - start)
         )
 
-    def shared(self, sentence: Encoded, spans: Sequence[Range], trim: int = 999) -> Row:
+    def shared(self, sentence: Encoded, spans: Sequence[Range]) -> Row:
         """Several spans in one row, which computes their context once.
 
         The row holds the sentence twice, the second copy with its positions moved on by the markers' length, and then
         each span with its markers. A span sees itself, what is left of it in the first copy, and what is right of it in
         the second. So it sees the pieces and positions of `separate`; only the context does not see the markers.
+        Each copy leaves out the far end that no span looks at.
         """
         length = len(sentence.ids)
         ranges = [(sentence.bounds[start], sentence.bounds[end]) for start, end in spans]
-        first_copy = sorted({*range(min(length, max(start for start, _ in ranges) + trim)), length - 1})
-        second_copy = sorted({0, *range(max(0, min(end for _, end in ranges) - trim), length)})
+        first_copy = sorted({*range(min(length, max(start for start, _ in ranges) + _MARGIN)), length - 1})
+        second_copy = sorted({0, *range(max(0, min(end for _, end in ranges) - _MARGIN), length)})
         ids = [sentence.ids[index] for index in first_copy + second_copy]
         positions = [*first_copy, *(index + self.extra for index in second_copy)]
         middle, context = len(first_copy), len(ids)

@@ -39,6 +39,10 @@ class Fff(Method[FffSettings]):
         self.which_type = _head(self.encoder.width, len(self.labels))
         self.proposer = Proposer(setup) if setup.settings.recipe == "fast" else None
 
+    @property
+    def threshold(self) -> float:
+        return self.settings.model.threshold
+
     def networks(self) -> dict[str, Any]:
         proposer = {"proposer": self.proposer.encoder.network} if self.proposer else {}
         return {"backbone": self.encoder.network, **proposer}
@@ -134,10 +138,7 @@ class Fff(Method[FffSettings]):
         def size(span: Range) -> int:
             return self.formulation.extra + encoded.bounds[span[1]] - encoded.bounds[span[0]]
 
-        return (
-            self.formulation.shared(encoded, group, self.settings.model.trim)
-            for group in batches(spans, size, _SHARED_PIECES)
-        )
+        return (self.formulation.shared(encoded, group) for group in batches(spans, size, _SHARED_PIECES))
 
     def _logits(self, rows: Sequence[Row]) -> tuple[Tensor, Tensor]:
         """[spans, 2] and [spans, types]."""

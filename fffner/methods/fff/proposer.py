@@ -30,12 +30,12 @@ class Proposer(nn.Module):
         super().__init__()
         self.setup = setup
         depth = setup.config.num_hidden_layers
-        self.layers = sorted({min(depth, max(1, round(n * depth / 12))) for n in setup.settings.propose.layers})
+        layers = sorted({min(depth, max(1, round(n * depth / 12))) for n in setup.settings.propose.layers})
         network = setup.network("proposer")
-        keep_layers(network, self.layers[-1])
-        self.encoder = Encoder(network).requires_grad_(False).eval()
+        keep_layers(network, layers[-1])
+        self.encoder = Encoder(network, layers).requires_grad_(False).eval()
         keep_cast_weights(self.encoder)
-        self.register_buffer("word_weights", torch.zeros(self.encoder.width * len(self.layers) + 1, 3))
+        self.register_buffer("word_weights", torch.zeros(self.encoder.width + 1, 3))
         self.register_buffer("span_weights", torch.zeros(probe.SPAN_FEATURES + 1))
 
     def fit(self, sentences: Sequence[Sentence], out: Path) -> None:
@@ -77,7 +77,7 @@ class Proposer(nn.Module):
         encoded = [pieces.encode(sentence.words) for sentence in sentences]
         rows = [all_pieces(pieces, sentence) for sentence in sentences]
         with self.setup.device.autocast():
-            vectors = self.encoder(rows, self.layers).cpu().split([len(ids) for ids, _ in encoded])
+            vectors = self.encoder(rows).cpu().split([len(ids) for ids, _ in encoded])
         return [
             np.add.reduceat(own.numpy(), bounds[:-1]) / np.diff(bounds).astype(np.float32)[:, None]
             for own, (_, bounds) in zip(vectors, encoded, strict=True)

@@ -1,0 +1,64 @@
+"""`fffner distill` and `fffner export`: the two ways to make a model faster."""
+
+import logging
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from fffner.cli import options
+from fffner.files import remove
+from fffner.formats import ReadOptions, logged_notes, read, read_annotations
+
+logger = logging.getLogger(__name__)
+
+
+def distill(
+    model: options.ModelFolder,
+    source: Annotated[str, typer.Argument(metavar="UNLABELLED", help="A file or folder of text, or -.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="STUDENT", help="The model folder to write.")],
+    backbone: Annotated[str | None, typer.Option(help="The student's. Default: all-MiniLM-L6-v2, for English.")] = None,
+    sentences: Annotated[int | None, typer.Option(min=1, help="The most sentences to label. Default: 3000.")] = None,
+    gold: Annotated[str | None, typer.Option(help="Annotations to learn from too. Default: the teacher's.")] = None,
+    assignments: options.Assignments = None,
+    lines: options.Lines = False,
+    as_text: options.AsText = False,
+    seed: int = 0,
+    device: options.DeviceName = None,
+    force: options.Force = False,
+) -> None:
+    """Train a small one-pass student on text that the model labels."""
+    from fffner import distillation
+    from fffner.config.sources import parse_assignments
+    from fffner.model_folder import check_destination, load_model, save_model
+    from fffner.modeling.device import Device
+
+    check_destination(output, force)
+    teacher, _, annotations = load_model(model, Device.choose(device))
+    if not (annotations := read_annotations(gold) if gold else annotations):
+        logger.warning("%s holds no annotations, so the student learns from its labels alone. See --gold.", model)
+    with logged_notes() as notes:
+        student = distillation.distill(
+            teacher,
+            annotations,
+            read(source, ReadOptions(lines=lines, annotated=False, as_text=as_text), notes),
+            backbone=backbone,
+            settings=parse_assignments(assignments or ()),
+            sentences=sentences,
+            seed=seed,
+            checkpoints=options.checkpoint_folder(output),
+        )
+    save_model(student, output)
+    remove(options.checkpoint_folder(output))
+    logger.info("Saved the student to %s.", output)
+
+
+def export(
+    model: options.ModelFolder,
+    precision: Annotated[Literal["int8", "float32", "none"], typer.Option(help="none removes an export.")] = "int8",
+) -> None:
+    """Add ONNX graphs to a model. On a CPU, prediction then uses them."""
+    from fffner.model_folder import export_model
+
+    export_model(model, None if precision == "none" else precision)
+    logger.info("%s now runs on %s.", model, "torch" if precision == "none" else f"ONNX Runtime, in {precision}")

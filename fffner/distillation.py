@@ -1,0 +1,95 @@
+"""A teacher labels unlabelled text, and a one-pass student learns from that and from the gold sentences."""
+
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fffner.config.base import merge
+from fffner.decoding import resolve
+from fffner.errors import InputError
+from fffner.fitting import Fitting, make_setup
+from fffner.methods.base import Method
+from fffner.modeling.backbone import load_config
+from fffner.prediction import score_records
+from fffner.progress import progress
+from fffner.records import Record
+from fffner.text.sentences import prediction_sentences
+from fffner.trained import Trained
+
+logger = logging.getLogger(__name__)
+
+STUDENT = "sentence-transformers/all-MiniLM-L6-v2"
+SENTENCES = 3000
+_BATCH_SIZE, _FEWEST_STEPS = 16, 200
+
+
+def distill(
+    teacher: Method[Any],
+    gold: Sequence[Record],
+    unlabelled: Iterable[Record],
+    *,
+    backbone: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    sentences: int | None = None,
+    seed: int = 0,
+    checkpoints: Path | None = None,
+) -> Trained:
+    """The student is a tagger. `settings` change its recipe; `sentences` bounds the teacher's work."""
+    backbone, device = backbone or STUDENT, str(teacher.setup.device.place)
+    names = {entity.label: entity.label for record in gold for entity in record.entities} | {
+        **teacher.setup.label_names
+    }
+    make_setup("tagger", backbone, settings or {}, names, seed=seed)  # a typo must not cost the labelling
+    width = load_config(backbone).hidden_size
+    labelled = label_sentences(teacher, unlabelled, sentences or SENTENCES, seed)
+    records = [*gold, *labelled]
+    values = merge(student_recipe(width, len(records)), settings or {})
+    student = Fitting(make_setup("tagger", backbone, values, names, seed=seed, device=device), records).run(checkpoints)
+    used = (
+        f"{len(labelled)} unlabelled sentences, model-labelled by {teacher.setup.method} on {teacher.setup.backbone}."
+    )
+    student.manifest.extra_inputs = [*teacher.extra_inputs(), used]
+    return student._replace(annotations=gold)
+
+
+def student_recipe(width: int, sentences: int) -> dict[str, Any]:
+    """A narrower backbone takes a higher learning rate and more epochs."""
+    narrower = min(2, max(1, 768 / width))
+    epochs = max(round(2 * narrower), -(-_FEWEST_STEPS * _BATCH_SIZE // sentences))
+    train = {"learning_rate": 5e-5 * narrower**2, "warmup": 0.1, "weight_decay": 0.01, "freeze_embeddings": True}
+    return {"sample": {"epochs": epochs, "batch_size": _BATCH_SIZE}, "train": train}
+
+
+def label_sentences(teacher: Method[Any], unlabelled: Iterable[Record], most: int, seed: int) -> list[Record]:
+    """A random choice of the text's sentences, with the teacher's entities. Any entities in the input are ignored."""
+    chosen, total = _choose(_sentences(teacher, unlabelled), most, np.random.default_rng(seed))
+    if not chosen:
+        raise InputError("The unlabelled input holds no text.")
+    logger.info("The teacher labels %d of the %d unlabelled sentences.", len(chosen), total)
+    floor, labelled = teacher.threshold, []
+    with progress("Labelling", len(chosen)) as advance:
+        for record in score_records(teacher, chosen, floor=floor):
+            labelled.append(replace(record, entities=tuple(resolve(record.entities, floor))))
+            advance(1)
+    return labelled
+
+
+def _sentences(teacher: Method[Any], records: Iterable[Record]) -> Iterator[Record]:
+    limit = teacher.piece_limit(teacher.setup)
+    return (s.to_record() for record in records for s in prediction_sentences(record, teacher.pieces.size, limit))
+
+
+def _choose(records: Iterator[Record], most: int, random: np.random.Generator) -> tuple[list[Record], int]:
+    """Reservoir sampling, so that a corpus of any size streams. Also returns how many there were."""
+    chosen = list(islice(records, most))
+    total = len(chosen)
+    for record in records:
+        total += 1
+        if (place := random.integers(total)) < most:
+            chosen[place] = record
+    return chosen, total

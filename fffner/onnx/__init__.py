@@ -1,0 +1,1 @@
+"""ONNX Runtime for CPUs: an optional extra."""

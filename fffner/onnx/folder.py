@@ -1,0 +1,45 @@
+"""A model folder's ONNX graphs: one for each of the method's encoders."""
+
+import logging
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from fffner.errors import ConfigError
+from fffner.methods.base import Method
+from fffner.modeling.attention import BLOCK_FAMILIES
+from fffner.modeling.encoder import Encoder
+
+logger = logging.getLogger(__name__)
+
+_INSTALL = "Install fffner's onnx extra: pip install '.[onnx]' in its checkout."
+
+
+def write_graphs(method: Method[Any], folder: Path, precision: str) -> None:
+    encoders = _encoders(method)
+    if not encoders or not all(encoder.takes_masks for encoder in encoders.values()):
+        able = ", ".join(sorted(BLOCK_FAMILIES))
+        raise ConfigError(f"A {method.setup.config.model_type} backbone cannot be exported. These can: {able}.")
+    if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
+        raise ConfigError(f"Export needs ONNX. {_INSTALL}")
+    from fffner.onnx.export import export_encoder
+
+    folder.mkdir()
+    for name, encoder in encoders.items():
+        logger.info("Exporting the %s.", name)
+        export_encoder(encoder, folder / f"{name}.onnx", int8=precision == "int8")
+
+
+def use_graphs(method: Method[Any], folder: Path) -> None:
+    if not find_spec("onnxruntime"):
+        logger.warning("This model has been exported, but runs on torch, as ONNX Runtime is missing. %s", _INSTALL)
+        return
+    from fffner.onnx.runtime import Session
+
+    for name, encoder in _encoders(method).items():
+        encoder.runtime = Session(folder / f"{name}.onnx")
+
+
+def _encoders(method: Method[Any]) -> dict[str, Encoder]:
+    encoders = [module for module in method.modules() if isinstance(module, Encoder)]
+    return {name: own for name, network in method.networks().items() for own in encoders if own.network is network}

@@ -1,0 +1,175 @@
+"""The commands, as a user types them."""
+
+import json
+import logging
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+import pytest
+from tiny import LEARN, ROOT, SAMPLE, toy_corpus
+
+import fffner
+from fffner.cli import main
+from fffner.formats import write
+
+
+@pytest.fixture
+def run(monkeypatch, capfd, tmp_path):
+    """Runs `fffner ARGUMENTS` in this process, in an empty folder. Returns the standard output and error."""
+    logger = logging.getLogger("fffner")
+    for attribute in ("handlers", "propagate", "level"):
+        monkeypatch.setattr(logger, attribute, getattr(logger, attribute))
+    monkeypatch.chdir(tmp_path)
+    write(toy_corpus(), "conll", tmp_path / "toy.conll")
+
+    def command(*arguments, status=0):
+        capfd.readouterr()
+        monkeypatch.setattr(sys, "argv", ["fffner", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        output = capfd.readouterr()
+        assert stop.value.code == status, output.err
+        return output
+
+    return command
+
+
+def lines(text):
+    return [json.loads(line) for line in text.split("\n") if line]
+
+
+def quickly(backbone):
+    return ["--backbone", backbone(), "--set", "sample.epochs=1", "--set", "train.min_f1=0"]
+
+
+def test_the_readmes_first_commands(run, backbone, tmp_path):
+    """As they stand there, but for a tiny backbone."""
+    shutil.copytree(SAMPLE, tmp_path / "data" / "sample")
+    first_screen = (ROOT / "README.md").read_text("utf-8").split("\n## ")[0]
+    commands = [shlex.split(line, comments=True)[1:] for line in re.findall(r"(?m)^fffner .*", first_screen)]
+    assert [command[0] for command in commands] == ["check", "train", "predict", "evaluate"]
+    tiny = {"check": ["--backbone", backbone()], "train": ["--backbone", backbone()]}
+    tiny["train"] += ["--set", f"train.learning_rate={LEARN['train']['learning_rate']}"]
+    checked, _, predicted, evaluated = (run(*command, *tiny.get(command[0], ())).out for command in commands)
+    assert "COMPANY" in checked and "COMPANY" in evaluated
+    entities = [(record["text"], entity) for record in lines(predicted) for entity in record["entities"]]
+    assert entities
+    assert all(text[entity["start"] : entity["end"]] == entity["text"] for text, entity in entities)
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["convert", str(SAMPLE / "export.jsonl")]])
+def test_light_commands_import_nothing_heavy(arguments):
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "fffner", *arguments], capture_output=True, text=True
+    )
+    imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
+    assert done.returncode == 0 and "typer" in imported
+    assert not imported & {"torch", "transformers", "numpy", "pyarrow", "polars", "pydantic", "prefect", "dvc"}
+
+
+def test_the_library_imports_neither_prefect_nor_dvc():
+    assert not [
+        p for p in ROOT.glob("fffner/**/*.py") if re.search(r"(?m)^\s*(from|import) (prefect|dvc)", p.read_text())
+    ]
+
+
+def test_train_guards_what_is_there(run, backbone, tmp_path):
+    train = ["train", "toy.conll", *quickly(backbone), "-o"]
+    assert run(*train, "model", "--held-out", "toy.conll").out == ""
+    manifest = (tmp_path / "model/manifest.json").read_text()
+    assert re.search(r"held-out text \| .* on 20 records", (tmp_path / "model/README.md").read_text())
+    assert "--force" in run(*train, "model", status=1).err
+    assert "diverged" in run(*train, "model", "--force", "--set", "train.learning_rate=1e30", status=1).err
+    assert (tmp_path / "model/manifest.json").read_text() == manifest
+    run(*train, "model", "--force", "--method", "tagger")
+    assert json.loads((tmp_path / "model/manifest.json").read_text())["method"] == "tagger"
+    assert "not an fffner model" in run(*train, ".", "--force", status=1).err
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "toy.conll"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "says"),
+    [
+        (["--method", "taggr"], "Did you mean 'tagger'"),
+        (["--recipe", "slow"], "'fast' or 'paper'"),
+        (["--set", "sample.epoch=3"], "Did you mean 'epochs'"),
+        (["--set", "epochs=3"], "Did you mean 'sample.epochs'"),
+        (["--set", "epochs"], "Expected KEY=VALUE"),
+        (["--seed", "-1"], "The seed must be"),
+    ],
+)
+def test_train_explains_bad_flags(flags, says, run, backbone):
+    assert says in run("train", "toy.conll", "-o", "model", "--backbone", backbone(), *flags, status=1).err
+
+
+def test_train_refuses_data_with_no_entity(run, backbone, tmp_path):
+    (tmp_path / "none.jsonl").write_text('{"text": "Nothing here.", "label": []}\n')
+    assert "none.jsonl has no entity" in run("train", "none.jsonl", "-o", "m", *quickly(backbone), status=1).err
+
+
+def test_a_flat_method_says_how_many_nested_entities_it_left_out(run, backbone, tmp_path):
+    (tmp_path / "nested.jsonl").write_text('{"text": "Oslo Port opened", "label": [[0, 9, "ORG"], [0, 4, "LOC"]]}\n')
+    train = ["train", "nested.jsonl", "--force", "-o", "m", *quickly(backbone)]
+    assert "leaves out 1 entities" in run(*train, "--method", "tagger").err
+    assert "leaves out" not in run(*train).err
+
+
+def test_predict_reads_files_folders_and_lines(run, toy_folder, tmp_path):
+    (tmp_path / "texts").mkdir()
+    (tmp_path / "texts/a.txt").write_bytes("🎉\r\n\r\nTom lives in Oslo".encode())
+    (tmp_path / "texts/b.txt").write_text("it is late today")
+    [record] = lines(run("predict", toy_folder, "texts/a.txt").out)
+    assert [(e["start"], e["text"], e["label"]) for e in record["entities"]] == [(5, "Tom", "PER"), (18, "Oslo", "LOC")]
+    assert list(record) == ["text", "entities"]
+    assert [record["source"] for record in lines(run("predict", toy_folder, "texts").out)] == [
+        "texts/a.txt",
+        "texts/b.txt",
+    ]
+    assert [len(r["entities"]) for r in lines(run("predict", toy_folder, "texts/a.txt", "--lines").out)][1:] == [0, 2]
+    run("predict", toy_folder, "texts", "-o", "out.html")
+    assert "<mark" in (tmp_path / "out.html").read_text()
+    assert "is also the input" in run("predict", toy_folder, "texts/a.txt", "-o", "texts/a.txt", status=1).err
+    assert "does not exist" in run("predict", toy_folder, "Tom lives in Oslo", status=1).err
+
+
+def test_predict_reads_standard_input_offline(toy_folder, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "empty"))
+    shutil.copytree(toy_folder, tmp_path / "elsewhere")
+    command = [sys.executable, "-m", "fffner", "predict", "elsewhere", "-"]
+    done = subprocess.run(command, input="we met Ida today", cwd=tmp_path, capture_output=True, text=True)
+    assert done.stderr == ""
+    assert [entity["text"] for entity in json.loads(done.stdout)["entities"]] == ["Ida"]
+
+
+def test_evaluate(run, toy_folder, tmp_path):
+    metrics = json.loads(run("evaluate", toy_folder, "toy.conll", "--json", "--html", "errors.html").out)
+    assert metrics["f1"] > 80
+    assert set(metrics["per_type"]) == {"LOC", "PER"}
+    assert "toy.conll" in (tmp_path / "errors.html").read_text()
+    assert "not trained on COMPANY" in run("evaluate", toy_folder, SAMPLE / "dev.jsonl").err
+
+
+def test_check(run, backbone, tmp_path):
+    records = [
+        {"text": "闻人栖月在雾桐市参观机械厂", "spans": [{"start": 0, "end": 4, "label": "PER"}], "answer": a}
+        for a in ("accept", "reject")
+    ]
+    (tmp_path / "zh.jsonl").write_text("\n".join(map(json.dumps, records)))
+    findings = json.loads(run("check", "zh.jsonl", "--backbone", backbone(), "--json").out)
+    assert findings["counts"] == {"PER": {"entities": 1, "records": 1}}
+    assert all(any(part in warning for warning in findings["warnings"]) for part in ("Left out", "multilingual"))
+
+
+def test_init_leaves_existing_files_alone(run, tmp_path):
+    (tmp_path / "params.yaml").write_text("mine")
+    assert "exists already" in run("init", ".", status=1).err
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["params.yaml", "toy.conll"]
+
+
+def test_the_public_api_is_what_the_docs_describe():
+    page = (ROOT / "docs" / "python.md").read_text("utf-8")
+    assert all(name in page and getattr(fffner, name).__doc__ for name in fffner.__all__)

@@ -1,0 +1,145 @@
+import json
+import shutil
+from itertools import count, islice, repeat
+from pathlib import Path
+
+import pytest
+from tiny import GLANCE, LEARN, toy_corpus
+
+import fffner
+
+FORMAT_1 = Path(__file__).parent / "fixtures" / "model-format-1"
+
+
+def found(record):
+    return [(entity.text, entity.label) for entity in record.entities]
+
+
+def test_predict_returns_a_record_with_offsets_and_scores(toy_model):
+    record = toy_model.predict("  Tom\u00a0lives in Los\nAngeles")
+    assert [(e.start, e.end, e.text) for e in record.entities] == [(2, 5, "Tom"), (15, 26, "Los\nAngeles")]
+    assert all(0.25 <= entity.score <= 1 for entity in record.entities)
+    assert toy_model.predict("") == fffner.Record("")
+
+
+def test_a_lower_threshold_and_nesting_find_more(toy_model):
+    text = "in Cape Town they know Rune Berg well"
+    sizes = [len(toy_model.predict(text, **own).entities) for own in ({}, {"threshold": 0, "nested": True})]
+    assert sizes[0] == 2 < sizes[1]
+
+
+def test_a_span_method_learns_nested_entities(backbone):
+    nested = {"text": "Oslo Town is far away", "label": [[0, 9, "ORG"], [0, 4, "LOC"]]}
+    model = fffner.train([*toy_corpus(5), nested, nested], backbone=backbone(), settings=LEARN)
+    assert found(model.predict(nested["text"], nested=True)) == [("Oslo", "LOC"), ("Oslo Town", "ORG")]
+    assert len(model.predict(nested["text"]).entities) == 1
+
+
+@pytest.mark.parametrize(
+    ("call", "error"),
+    [
+        (lambda model: model.predict(["a", "b"]), fffner.InputError),
+        (lambda model: model.predict(None), fffner.InputError),
+        (lambda model: model.predict_many("one text"), fffner.InputError),
+        (lambda model: list(model.predict_many(["a", 3])), fffner.InputError),
+        (lambda model: model.predict("a", threshold=50), fffner.ConfigError),
+        (lambda _: fffner.train("no such file"), fffner.InputError),
+        (lambda _: fffner.train(5), fffner.InputError),
+        (lambda _: fffner.train([]), fffner.InputError),
+        (lambda _: fffner.load("no such folder"), fffner.ModelError),
+    ],
+)
+def test_misuse_raises_the_projects_own_errors(call, error, toy_model):
+    with pytest.raises(error):
+        call(toy_model)
+
+
+def test_data_in_memory_is_checked_like_a_file():
+    with pytest.raises(fffner.InputError, match="the data passed to train, record 2"):
+        fffner.train([{"text": "Ida", "label": [[0, 3, "PER"]]}, {"text": "Ida", "label": [[7, 9, "PER"]]}])
+
+
+def test_a_whole_document_trains_as_its_sentences(backbone):
+    text, entities = "", []
+    for record in toy_corpus(60):
+        entities += [[len(text) + e.start, len(text) + e.end, e.label] for e in record.entities]
+        text += record.text + " "
+    model = fffner.train([{"text": text, "label": entities}], backbone=backbone(), settings=GLANCE)
+    assert len(model._method.sentences) > 1
+    assert sum(len(sentence.entities) for sentence in model._method.sentences) == len(entities)
+
+
+def test_predict_many_streams(toy_model):
+    taken = count()
+    endless = (text for text, _ in zip(repeat("we met Ida today"), taken, strict=False))
+    assert [found(record) for record in islice(toy_model.predict_many(endless), 3)] == [[("Ida", "PER")]] * 3
+    assert next(taken) < 1000
+
+
+def test_a_long_document_keeps_its_offsets(toy_model):
+    paragraph = "we met Ida today\n\n"
+    record = toy_model.predict(paragraph * 2000)
+    assert [entity.start for entity in record.entities] == list(range(7, len(record.text), len(paragraph)))
+
+
+def test_a_long_line_without_punctuation_is_read_to_its_end(toy_model):
+    record = toy_model.predict("we met Ida today " * 1250, threshold=0)
+    assert record.entities[-1].end > len(record.text) - 20
+    assert all(one.end <= other.start for one, other in zip(record.entities, record.entities[1:], strict=False))
+
+
+def test_a_result_does_not_depend_on_its_neighbours(toy_folder, monkeypatch):
+    monkeypatch.setenv("FFFNER_PRECISION", "bfloat16")
+    model, texts = fffner.load(toy_folder), [record.text for record in toy_corpus(8, seed=3)] + ["Oslo " * 70]
+    for together, text in zip(model.predict_many(texts), texts, strict=True):
+        alone = model.predict(text)
+        assert found(together) == found(alone)
+        assert [e.score for e in together.entities] == pytest.approx([e.score for e in alone.entities], abs=0.02)
+
+
+def test_the_card_and_the_folder(toy_folder):
+    card = (toy_folder / "README.md").read_text()
+    training = json.loads((toy_folder / "manifest.json").read_text())["training"]
+    assert all(part in card for part in ("LOC, PER", training["data_fingerprint"], '"learning_rate"', "torch", "F1"))
+    assert {path.suffix for path in toy_folder.rglob("*.*")} <= {".json", ".safetensors", ".md", ".parquet"}
+
+
+def test_a_model_of_format_1_still_gives_its_predictions():
+    record = fffner.load(FORMAT_1).predict("Tom lives in Los Angeles")
+    assert found(record) == [("Tom", "PER"), ("Los Angeles", "LOC")]
+
+
+def edit_manifest(folder, **changes):
+    path = folder / "manifest.json"
+    path.write_text(json.dumps({**json.loads(path.read_text()), **changes}))
+
+
+@pytest.mark.parametrize(
+    ("damage", "says"),
+    [
+        (lambda folder: edit_manifest(folder, format_version=2), "format 2.*Upgrade fffner"),
+        (lambda folder: edit_manifest(folder, method="from-the-future"), "from a newer fffner"),
+        (lambda folder: edit_manifest(folder, labels=["A"], label_names={"A": "a"}), "does not fit"),
+        (lambda folder: edit_manifest(folder, labels=7), "manifest.json is damaged: labels"),
+        (lambda folder: (folder / "manifest.json").write_text("{"), "manifest.json is damaged"),
+        (lambda folder: (folder / "manifest.json").unlink(), "no manifest.json"),
+        (lambda folder: (folder / "backbone/tokenizer.json").unlink(), "tokenizer.json is missing"),
+        (lambda folder: (folder / "backbone/model.safetensors").write_bytes(b"cut"), "model.safetensors has changed"),
+    ],
+)
+def test_a_damaged_or_newer_model_gets_a_clear_error(damage, says, tmp_path):
+    damage(shutil.copytree(FORMAT_1, tmp_path / "model"))
+    with pytest.raises(fffner.ModelError, match=says):
+        fffner.load(tmp_path / "model")
+
+
+def test_the_spacy_component(toy_folder, tmp_path):
+    spacy = pytest.importorskip("spacy", reason="needs the spacy extra")
+    nlp = spacy.blank("en")
+    nlp.add_pipe("fffner", config={"model": str(shutil.copytree(toy_folder, tmp_path / "model"))})
+    nlp.to_disk(tmp_path / "pipeline")
+    shutil.rmtree(tmp_path / "model")
+    first, second = spacy.load(tmp_path / "pipeline").pipe(["Tom lives in Los Angeles", ""])
+    assert [(entity.text, entity.label_) for entity in first.ents] == [("Tom", "PER"), ("Los Angeles", "LOC")]
+    assert len(first.spans["fffner"].attrs["scores"]) == 2
+    assert second.ents == nlp("it is late today").ents == ()
