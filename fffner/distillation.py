@@ -24,7 +24,7 @@ from fffner.trained import Trained
 logger = logging.getLogger(__name__)
 
 STUDENT = "sentence-transformers/all-MiniLM-L6-v2"
-SENTENCES = 3000
+SENTENCES = 2000
 _BATCH_SIZE, _FEWEST_STEPS = 16, 200
 
 
@@ -40,16 +40,29 @@ def distill(
     checkpoints: Path | None = None,
 ) -> Trained:
     """The student is a tagger. `settings` change its recipe; `sentences` bounds the teacher's work."""
-    backbone, device = backbone or STUDENT, str(teacher.setup.device.place)
+    backbone = backbone or STUDENT
+    # A mistyped setting or backbone must not cost the labelling.
+    load_config(make_setup("tagger", backbone, settings or {}, {}, seed=seed).backbone)
+    labelled = label_sentences(teacher, unlabelled, sentences or SENTENCES, seed)
+    return teach(teacher, gold, labelled, backbone, settings or {}, seed, checkpoints)
+
+
+def teach(
+    teacher: Method[Any],
+    gold: Sequence[Record],
+    labelled: Sequence[Record],
+    backbone: str,
+    settings: Mapping[str, Any],
+    seed: int = 0,
+    checkpoints: Path | None = None,
+) -> Trained:
+    records = [*gold, *labelled]
     names = {entity.label: entity.label for record in gold for entity in record.entities} | {
         **teacher.setup.label_names
     }
-    make_setup("tagger", backbone, settings or {}, names, seed=seed)  # a typo must not cost the labelling
-    width = load_config(backbone).hidden_size
-    labelled = label_sentences(teacher, unlabelled, sentences or SENTENCES, seed)
-    records = [*gold, *labelled]
-    values = merge(student_recipe(width, len(records)), settings or {})
-    student = Fitting(make_setup("tagger", backbone, values, names, seed=seed, device=device), records).run(checkpoints)
+    values = merge(student_recipe(load_config(backbone).hidden_size, len(records)), settings)
+    setup = make_setup("tagger", backbone, values, names, seed=seed, device=str(teacher.setup.device.place))
+    student = Fitting(setup, records).run(checkpoints)
     used = (
         f"{len(labelled)} unlabelled sentences, model-labelled by {teacher.setup.method} on {teacher.setup.backbone}."
     )

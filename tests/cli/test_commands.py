@@ -173,3 +173,11 @@ def test_init_leaves_existing_files_alone(run, tmp_path):
 def test_the_public_api_is_what_the_docs_describe():
     page = (ROOT / "docs" / "python.md").read_text("utf-8")
     assert all(name in page and getattr(fffner, name).__doc__ for name in fffner.__all__)
+
+
+def test_distill_writes_an_ordinary_model(run, toy_folder, backbone, tmp_path):
+    (tmp_path / "text.txt").write_text("\n".join(record.text for record in toy_corpus(seed=1)))
+    assert "20 of the 20" in run("distill", toy_folder, "text.txt", "--lines", "-o", "student", *quickly(backbone)).err
+    assert json.loads((tmp_path / "student/manifest.json").read_text())["training"]["records"] == 40
+    assert len(lines(run("predict", "student", "text.txt", "--lines").out)) == 20
+    assert "runs on torch" in run("export", "student", "--precision", "none").err

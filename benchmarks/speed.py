@@ -1,0 +1,145 @@
+"""Trains and times every system on one fold, side by side. docs/speed.md explains the method and holds the results.
+
+Each system trains in one process and predicts in another, so that each has its own peak memory.
+"""
+
+import argparse
+import json
+import os
+import random
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+from random_models import write_random_backbones
+from systems import PEERS, SYSTEMS
+
+from fffner.distillation import SENTENCES, STUDENT
+from fffner.evaluation import measure
+from fffner.files import write_json
+from fffner.methods.base import BERT
+from fffner.modeling.device import Device
+from fffner.records import Entity, Record
+from fffner.stages.estimate import matrix_throughput
+from fffner.stages.ingest import ingest
+from fffner.stages.split import split
+from fffner.tables import read_records, write_records
+from fffner.text.words import words_of
+
+HERE = Path(__file__).parent
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--dataset", default="conll2003")
+    parser.add_argument("--benchmark-folder", type=Path, help="local copies of the benchmark sets")
+    parser.add_argument("--fold", type=int, default=0)
+    parser.add_argument("--sentences", type=int, default=400, help="dev sentences to predict")
+    parser.add_argument("--unlabelled", type=int, default=SENTENCES, help="sentences that the students learn from")
+    parser.add_argument("--systems", nargs="+", choices=[*SYSTEMS, *PEERS], help="default: all that can run")
+    parser.add_argument("--peers-python", help="the interpreter of an environment with benchmarks/peers.txt")
+    parser.add_argument("--random", nargs="?", const="base", choices=["base", "tiny"], help="no download, and no F1")
+    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
+    parser.add_argument("--keep", type=Path, help="keep the models in this folder")
+    parser.add_argument("--output", type=Path, help="a JSON file, rewritten after each system")
+    options = parser.parse_args()
+    torch.set_num_threads(options.threads)
+    device = Device.choose()
+    names = options.systems or [
+        *(name for name in SYSTEMS if device.place.type == "cpu" or "int8" not in name),
+        *(PEERS if options.peers_python else ()),
+    ]
+    with TemporaryDirectory() as temporary:
+        work = options.keep or Path(temporary)
+        gold = prepare(options, work)
+        results: dict[str, Any] = {
+            "dataset": "sample, with random weights" if options.random else options.dataset,
+            "fold": options.fold,
+            "dev_sentences": len(gold),
+            "words": sum(len(words_of(record)) for record in gold),
+            "unlabelled_sentences": options.unlabelled,
+            "hardware": device.describe(),
+            "matrix_flops": round(matrix_throughput(device)),
+            "systems": {},
+        }
+        for name in names:
+            results["systems"][name] = run_system(name, work, gold, options)
+            if options.output:
+                write_json(options.output, results)
+    print(table(results))
+
+
+def prepare(options: argparse.Namespace, work: Path) -> list[Record]:
+    data, backbones = work / "data", {"base": BERT, "small": STUDENT}
+    if options.random:
+        ingest("sample", data, path=HERE.parent / "data" / "sample")
+        backbones = write_random_backbones(read_records(data / "train.parquet"), work, tiny=options.random == "tiny")
+    else:
+        ingest(options.dataset, data, benchmark_folder=options.benchmark_folder)
+    split(data, work / "fold", shots=5, fold=options.fold)
+    dev = list(read_records(data / "dev.parquet"))
+    draw = random.Random(options.fold)
+    # The bundled sample is too small to fill a GPU, so its sentences repeat.
+    gold = (
+        draw.choices(dev, k=options.sentences) if options.random else draw.sample(dev, min(len(dev), options.sentences))
+    )
+    write_records(work / "gold.parquet", gold)
+    train = read_records(work / "fold" / "train.parquet")
+    write_json(work / "peers.json", {"train": list(map(as_tokens, train)), "gold": list(map(as_tokens, gold))})
+    write_json(work / "setup.json", {**backbones, "random": bool(options.random), "unlabelled": options.unlabelled})
+    return gold
+
+
+def as_tokens(record: Record) -> dict[str, Any]:
+    words = words_of(record)
+    starts, ends = ([word[side] for word in words] for side in (0, 1))
+    entities = [(starts.index(e.start), ends.index(e.end) + 1, e.label) for e in record.entities]
+    return {"words": [record.text[start:end] for start, end in words], "ranges": words, "entities": entities}
+
+
+def run_system(name: str, work: Path, gold: list[Record], options: argparse.Namespace) -> dict[str, Any]:
+    python, script = (options.peers_python, "peers.py") if name in PEERS else (sys.executable, "systems.py")
+    result = {}
+    for phase in ("train", "predict"):
+        print(f"{name}: {phase}", file=sys.stderr)
+        environment = {**os.environ, "OMP_NUM_THREADS": str(options.threads)}
+        process = subprocess.Popen([python, HERE / script, name, phase, work], env=environment, stdout=sys.stderr)
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            raise SystemExit(f"{name} failed to {phase}.")
+        peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        result[phase] = {**json.loads((work / "result.json").read_text()), "peak_bytes": peak}
+    if (spans := result["predict"].pop("entities", None)) is not None and not options.random:
+        predicted = [[Entity(start, end, label, "") for start, end, label in own] for own in spans]
+        result["f1"] = round(measure(gold, predicted, resamples=1).f1, 2)
+    return result
+
+
+def table(results: dict[str, Any]) -> str:
+    lines = [
+        "| System | Training, s | Words a second | Time against the tagger | Peak GB, training | Peak GB, prediction "
+        "| Matrix share, training | Matrix share, prediction | F1 |",
+        "|---|" + "---:|" * 8,
+    ]
+    tagger = results["systems"].get("tagger")
+    for name, own in results["systems"].items():
+        phases = train, predict = own["train"], own["predict"]
+        shares = (p.get("flops") and f"{p['flops'] / p['seconds'] / results['matrix_flops']:.0%}" for p in phases)
+        cells = [
+            name + (" (extrapolated)" if train.get("extrapolated") else ""),
+            f"{train['seconds']:.0f}",
+            f"{results['words'] / predict['seconds']:.{0 if results['words'] > 10 * predict['seconds'] else 1}f}",
+            tagger and f"{predict['seconds'] / tagger['predict']['seconds']:.3g}",
+            *(f"{phase['peak_bytes'] / 1e9:.2f}" for phase in phases),
+            *shares,
+            "f1" in own and f"{own['f1']:.1f}",
+        ]
+        lines.append("| " + " | ".join(cell or "" for cell in cells) + " |")
+    return "\n".join([*lines, "", f"{results['hardware']}; {results['matrix_flops'] / 1e9:.0f} GFLOP/s."])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,193 @@
+"""One phase of one of fffner's systems: `systems.py NAME train|predict WORK`. speed.py runs this."""
+
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+import fffner
+from fffner import distillation
+from fffner.files import read_json, write_json
+from fffner.fitting import Fitting, make_setup
+from fffner.model_folder import export_model, load_model, save_model
+from fffner.modeling.device import Device
+from fffner.modeling.encoder import Encoder, Row
+from fffner.modeling.training import Trainer
+from fffner.prediction import score_records
+from fffner.records import Record
+from fffner.tables import read_records, write_records
+from fffner.text.sentences import Sentence, training_sentences
+from fffner.text.words import words_of
+from fffner.trained import Trained, describe
+
+# The fast recipe as first designed: the paper's input for each candidate, and a probe on most of the backbone.
+UNTUNED = {
+    "propose": {"layers": [4, 8, 11]},
+    "sample": {"negatives": 2, "batch_size": 16},
+    "model": {"context": "separate", "cutoff": 0.01, "threshold": 0.5},
+}
+# In an order in which each finds the model that it needs.
+SYSTEMS = ("tagger", "fast", "fast-int8", "student", "student-int8", "student-base", "untuned", "paper")
+PEERS = ("spanmarker", "spacy")
+_PAPER_SAMPLE_PIECES = 12_000
+
+
+class Meter:
+    """Counts the pieces that pass through fffner's encoders, and the operations of their linear layers."""
+
+    def __init__(self) -> None:
+        self.pieces = self.flops = 0
+        real = Encoder.forward
+
+        def forward(module: Encoder, rows: Sequence[Row]) -> torch.Tensor:
+            self._count(module, rows)
+            return real(module, rows)
+
+        Encoder.forward = forward
+
+    def _count(self, module: Encoder, rows: Sequence[Row]) -> None:
+        config, pieces = module.network.config, sum(len(row.ids) for row in rows)
+        # In its last layer, a BERT projects and feeds forward only the pieces that are read.
+        skipped = 0 if module.layers else 18 * (pieces - sum(len(row.reads) for row in rows))
+        self.pieces += pieces
+        forward = (24 * config.num_hidden_layers * pieces - skipped) * config.hidden_size**2
+        self.flops += forward * (3 if module.training else 1)
+
+    def time(self, work: Callable[[], Any]) -> tuple[Any, dict[str, Any]]:
+        self.pieces = self.flops = 0
+        started = time.perf_counter()
+        result = work()
+        facts = {"seconds": round(time.perf_counter() - started, 3), "flops": self.flops, "pieces": self.pieces}
+        return result, facts | (
+            {"peak_gpu_bytes": torch.cuda.max_memory_allocated()} if torch.cuda.is_available() else {}
+        )
+
+
+def train(name: str, work: Path) -> dict[str, Any]:
+    """Times cover loading the backbone and the probe, but not saving. An export's time is the export's alone."""
+    setup, meter = read_json(work / "setup.json"), Meter()
+    fold = list(read_records(work / "fold" / "train.parquet"))
+    lenient = {"train": {"min_f1": 0}} if setup["random"] or name == "paper" else {}
+    if name.endswith("-int8"):
+        fffner.load(work / name.removesuffix("-int8")).save(work / name, overwrite=True)
+        return meter.time(lambda: export_model(work / name, "int8"))[1] | {"flops": 0}
+    if name.startswith("student"):
+        return train_student(name, work, fold, lenient, meter)
+    settings = {"untuned": UNTUNED, "paper": {"recipe": "paper"}}.get(name, {}) | lenient
+    names = read_json(work / "fold" / "fold.json")["label_names"]
+    fitting = Fitting(make_setup("tagger" if name == "tagger" else "fff", setup["base"], settings, names), fold)
+    if name == "paper":
+        return train_paper(fitting, work, meter)
+    trained, facts = meter.time(fitting.run)
+    save_model(trained, work / name)
+    return facts
+
+
+def train_student(name: str, work: Path, fold: list[Record], settings: dict[str, Any], meter: Meter) -> dict[str, Any]:
+    """Both students learn from one labelling, whose time counts for each."""
+    setup, labels = read_json(work / "setup.json"), work / "labelled.parquet"
+    teacher = load_model(work / ("fast-int8" if (work / "fast-int8").exists() else "fast"), Device.choose()).method
+    if not labels.exists():
+        held_out = {
+            record.text for part in ("dev", "test") for record in read_records(work / "data" / f"{part}.parquet")
+        }
+        text = (record for record in read_records(work / "data" / "train.parquet") if record.text not in held_out)
+        labelled, facts = meter.time(lambda: distillation.label_sentences(teacher, text, setup["unlabelled"], 0))
+        write_records(labels, labelled)
+        write_json(work / "labelling.json", facts)
+    backbone, labelling = setup["base" if name == "student-base" else "small"], read_json(work / "labelling.json")
+    trained, facts = meter.time(
+        lambda: distillation.teach(teacher, fold, list(read_records(labels)), backbone, settings)
+    )
+    save_model(trained, work / name)
+    totals = {key: facts[key] + labelling[key] for key in ("seconds", "flops", "pieces")}
+    return facts | totals | {"labelling_seconds": labelling["seconds"]}
+
+
+def train_paper(fitting: Fitting, work: Path, meter: Meter) -> dict[str, Any]:
+    """Time the first steps of the first epoch, and scale by the pieces of all thirty epochs."""
+    method = fitting.kind(fitting.setup).to(fitting.setup.device.place)
+    method.start(fitting.sentences, work)
+    epochs = list(method.draw(fitting.setup, fitting.sentences, work, np.random.default_rng(0)))
+    lengths = [len(method.formulation.encode(s.words).ids) + method.formulation.extra for s in fitting.sentences]
+    total = sum(lengths[example.sentence] for epoch in epochs for step in epoch for example in step)
+    steps = max(1, round(_PAPER_SAMPLE_PIECES / total * sum(map(len, epochs))))
+    Trainer(method, [epochs[1][:1]]).run()  # warm up
+    state, facts = meter.time(Trainer(method, [epochs[0][:steps]]).run)
+    blank = dict.fromkeys(["records", "entities", "data_fingerprint", "seed", "hardware", "f1_on_training_text"], 0)
+    save_model(Trained(method, describe(method, blank | state._asdict()), []), work / "paper")
+    return scaled(facts, total)
+
+
+def predict(name: str, work: Path) -> dict[str, Any]:
+    """Times cover everything from words to entities, on a loaded model that has warmed up."""
+    model, gold, meter = fffner.load(work / name), list(read_records(work / "gold.parquet")), Meter()
+    if name == "paper":
+        return predict_paper(work, gold, meter)
+    list(model.predict_many(gold[:30]))
+    # A short run is repeated, and its best time kept.
+    runs = [meter.time(lambda: list(model.predict_many(gold)))]
+    while len(runs) < 5 and sum(facts["seconds"] for _, facts in runs) < 10:
+        runs.append(meter.time(lambda: list(model.predict_many(gold))))
+    predicted, facts = min(runs, key=lambda run: run[1]["seconds"])
+    facts["entities"] = [[(e.start, e.end, e.label) for e in record.entities] for record in predicted]
+    if name in ("fast", "untuned"):
+        facts["candidate_recall"] = candidate_recall(work / name, gold)
+    if name == "fast":
+        facts["long_against_short"] = long_against_short(model, gold, meter)
+    return facts
+
+
+def candidate_recall(folder: Path, gold: list[Record]) -> float:
+    method = load_model(folder, Device.choose()).method
+    sentences = [s for record in gold for s in training_sentences(record, method.pieces.size, method.window)]
+    found = [{tuple(span) for span in own.tolist()} for own in method.proposer.candidates(sentences)]
+    hits = [entity[:2] in own for sentence, own in zip(sentences, found, strict=True) for entity in sentence.entities]
+    return round(100 * sum(hits) / len(hits), 2)
+
+
+def long_against_short(model: fffner.Model, gold: list[Record], meter: Meter) -> float:
+    """The time of a sentence of 100 words against one of 10, on the same thousand words."""
+    words = [record.text[start:end] for record in gold for start, end in words_of(record)][:1000]
+
+    def seconds(length: int) -> float:
+        parts = (tuple(words[start : start + length]) for start in range(0, len(words), length))
+        records = [Sentence(part, ()).to_record() for part in parts]
+        return meter.time(lambda: list(model.predict_many(records)))[1]["seconds"] / len(records)
+
+    return round(seconds(100) / seconds(10), 2)
+
+
+def predict_paper(work: Path, gold: list[Record], meter: Meter) -> dict[str, Any]:
+    """Time every span of one long sentence, and scale by the pieces of all the sentences."""
+    method = load_model(work / "paper", Device.choose()).method
+
+    def pieces(record: Record) -> int:
+        words = [record.text[start:end] for start, end in words_of(record)]
+        return (
+            len(words) * (len(words) + 1) // 2 * (len(method.formulation.encode(words).ids) + method.formulation.extra)
+        )
+
+    ordered = sorted(gold, key=pieces)
+    sample = next((record for record in ordered if pieces(record) >= _PAPER_SAMPLE_PIECES), ordered[-1])
+    list(score_records(method, [ordered[len(ordered) // 2]]))
+    facts = meter.time(lambda: list(score_records(method, [sample])))[1]
+    test = list(read_records(work / "data" / "test.parquet"))
+    whole = {"seconds": scaled(facts, sum(map(pieces, test)))["seconds"], "words": sum(len(words_of(r)) for r in test)}
+    return scaled(facts, sum(map(pieces, gold))) | {"whole_test_split": whole}
+
+
+def scaled(facts: dict[str, Any], pieces: int) -> dict[str, Any]:
+    factor = pieces / facts["pieces"]
+    return (
+        facts | {key: round(facts[key] * factor, 3) for key in ("seconds", "flops", "pieces")} | {"extrapolated": True}
+    )
+
+
+if __name__ == "__main__":
+    system, phase, folder = sys.argv[1:]
+    write_json(Path(folder, "result.json"), (train if phase == "train" else predict)(system, Path(folder)))
