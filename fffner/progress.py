@@ -21,21 +21,23 @@ def progress(title: str, total: int | None, done: int = 0) -> Iterator[Callable[
     columns = TextColumn(title, markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     bar = Progress(*columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal)
     task = bar.add_task(title, total=total, completed=done)
-    started, first = time.monotonic(), done
+    started, first, previous = time.monotonic(), done, 0.0
     next_line = _FIRST_LINE_SECONDS
 
     def advance(count: int) -> None:
-        nonlocal done, next_line
-        done += count
-        bar.advance(task, count)
+        nonlocal done, next_line, previous
         elapsed = time.monotonic() - started
-        if elapsed >= next_line and done > first:
+        # Batched work arrives in bursts, and its pace is known only between two of them.
+        pace = previous / (done - first) if done > first else None
+        if pace is not None and elapsed >= next_line and elapsed - previous >= pace / 2:
             next_line = 10**9 if console.is_terminal else int(elapsed) + _LINE_SECONDS
             if total is None:
                 logger.info("%s: %d done.", title, done)
             else:
-                left = duration(elapsed / (done - first) * (total - done))
+                left = duration(max(0, pace * (total - first) - elapsed))
                 logger.info("%s: %d of %d done, about %s left.", title, done, total, left)
+        done, previous = done + count, elapsed
+        bar.advance(task, count)
 
     if not console.is_terminal:
         yield advance

@@ -41,7 +41,9 @@ def run_server(workspace: Path, port: int) -> None:
         "PREFECT_CLI_PROMPT": "false",
         "PREFECT_LOGGING_EXTRA_LOGGERS": "fffner",
     }
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # SIGINT too: a background job inherits it as ignored, and the worker, which stops by it, would inherit that.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     with ExitStack() as stack:
         server = stack.enter_context(_started(environment, "server", "start", "--host", HOST, "--port", str(port)))
         _wait_until_healthy(server, port)

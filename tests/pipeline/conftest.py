@@ -10,9 +10,10 @@ from pathlib import Path
 
 import pytest
 from ruamel.yaml import YAML
-from tiny import ROOT
+from tiny import LEARN, ROOT, toy_corpus
 
 from fffner.config.base import merge
+from fffner.formats import write
 
 GIT = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org", "-c", "commit.gpgsign=false"]
 _SOURCES = ["fffner", "flows", "tasks", "data/sample"]
@@ -82,11 +83,14 @@ def install(tmp_path_factory, backbone):
         assert outside.run(python, "-c", "import fffner; print(fffner.__file__)").startswith(str(base))
         outside.run("fffner", "init", "my workspace")
         workspace = Workspace(base / "my workspace", outside.environment)
-        tiny = {"sample": {"epochs": 15}, "train": {"learning_rate": 3e-3, "freeze_embeddings": False, "min_f1": 0}}
-        axes = {"datasets": ["sample"], "methods": ["fff"], "backbones": ["some/tiny"], "shots": [5], "folds": [0]}
+        tiny = merge(LEARN, {"train": {"min_f1": 0}})
+        axes = {"datasets": ["toy"], "methods": ["fff"], "backbones": ["some/tiny"], "shots": [5], "folds": [0]}
         workspace.change(
             {"run": axes, "backbones": {"some/tiny": backbone()}, "methods": {"fff": tiny, "tagger": tiny}}
         )
+        write(toy_corpus(30), "conll", workspace.folder / "data/toy/train.conll")
+        write(toy_corpus(10, seed=1), "jsonl", workspace.folder / "data/toy/test.jsonl")
+        workspace.change({"data": {"custom": {"toy": "data/toy"}}})
         return workspace
 
     return make

@@ -34,7 +34,9 @@ def make_plan(tmp_path_factory, backbone):
         "methods": dict.fromkeys(METHODS, GLANCE),
         "evaluate": {"resamples": 10},
     }
-    return lambda preset=None, **changes: benchmark_plan(folder, preset, merge(base, changes))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("fffner.stages.ingest.BENCHMARKS", {})  # or their checksums would refuse the toy corpus
+        yield lambda preset=None, **changes: benchmark_plan(folder, preset, merge(base, changes))
 
 
 @pytest.mark.parametrize("preset", PRESETS)

@@ -14,7 +14,7 @@ from tiny import ROOT
 
 from fffner.stages.stage import CODE
 
-RUN = "runs/sample/fff/some/tiny/5-0"
+RUN = "runs/toy/fff/some/tiny/5-0"
 
 
 def stages_run(output):
@@ -23,9 +23,9 @@ def stages_run(output):
 
 def test_dvc_repro_writes_the_reports_and_then_does_nothing(reproduced):
     metrics = json.loads((reproduced.folder / "reports/metrics.json").read_text())
-    assert next(iter(metrics.values()))["f1"] > 0
-    assert "model-labelled" in (reproduced.folder / "reports/report.html").read_text()
-    assert (reproduced.folder / "reports/data-docs/sample/index.html").exists()
+    assert next(iter(metrics.values()))["f1"] > 50
+    assert "<svg" in (reproduced.folder / "reports/report.html").read_text()
+    assert (reproduced.folder / "reports/data-docs/toy/index.html").exists()
     assert stages_run(reproduced.run("dvc", "repro")) == []
     assert reproduced.run("git", "status", "--porcelain") == ""
 
@@ -93,11 +93,12 @@ def test_the_deployments_parameters_choose_runs_and_a_failure_loses_no_other(rep
     with pytest.raises(AssertionError, match="Failed"):
         reproduced.run(*command, "--params", json.dumps(chosen))
     assert (reproduced.folder / "work/benchmark/runs/sample/tagger/some/tiny/2-1/evaluation/metrics.json").exists()
-    assert ".words" in (reproduced.folder / "reports/benchmark/report.html").read_text()
+    page = (reproduced.folder / "reports/benchmark/report.html").read_text()
+    assert ".words" in page and "model-labelled" in page
 
 
 def test_an_experiment_with_a_new_threshold_scores_nothing_again(reproduced):
-    output = reproduced.run("dvc", "exp", "run", "-S", "evaluate.threshold=0.999")
+    output = reproduced.run("dvc", "exp", "run", "-S", "evaluate.threshold=1.0")
     assert stages_run(output) == ["evaluate", "report"]
     changes = json.loads(reproduced.run("dvc", "metrics", "diff", "--json"))["reports/metrics.json"]
     assert next(change for key, change in changes.items() if key.endswith(".recall"))["diff"] < 0
@@ -110,14 +111,14 @@ def test_a_student_is_a_stage_and_a_row_of_its_own(reproduced):
     reproduced.change({"distill": {"students": ["some/tiny"], "sample": {"epochs": 1}, "train": {"min_f1": 0}}})
     assert stages_run(reproduced.run("dvc", "repro")) == ["distill", "score_student", "evaluate_student", "report"]
     assert len(json.loads((reproduced.folder / "reports/metrics.json").read_text())) == 2
-    assert "150 unlabelled sentences" in (reproduced.folder / "reports/report.html").read_text()
+    assert "unlabelled sentences, model-labelled by fff" in (reproduced.folder / "reports/report.html").read_text()
 
 
 def test_edited_data_is_ingested_again(reproduced):
-    path = reproduced.folder / "data/sample/test.jsonl"
+    path = reproduced.folder / "data/toy/test.jsonl"
     path.write_text(path.read_text() + '{"text": "A new line.", "entities": [{"start": 6, "end": 99, "label": "X"}]}\n')
     try:
-        with pytest.raises(AssertionError, match=r"test\.jsonl, line 71"):
+        with pytest.raises(AssertionError, match=r"test\.jsonl, line 11"):
             reproduced.run("dvc", "repro")
     finally:
         reproduced.run("git", "checkout", "data")
@@ -125,15 +126,15 @@ def test_edited_data_is_ingested_again(reproduced):
 
 def test_a_preset_runs_through_dvc_on_an_install_from_a_git_url(source, install, backbone):
     workspace = install(f"git+file://{source.folder}")
-    presets = {"names": ["table3"], "folds": [0], "datasets": ["conll2003"], "methods": ["fff"]}
+    presets = {"names": ["table1"], "folds": [0], "datasets": ["ontonotes"], "methods": ["fff"]}
     stand_ins = {
         "backbones": {"google-bert/bert-base-uncased": backbone()},
-        "data": {"custom": {"conll2003": "data/sample"}},
+        "data": {"custom": {"ontonotes": "data/toy"}},
     }
     workspace.change({"presets": presets, **stand_ins})
     workspace.run("dvc", "repro", "preset")
-    assert "Table 3" in (workspace.folder / "reports/table3/report.html").read_text()
-    assert len(json.loads((workspace.folder / "reports/table3/metrics.json").read_text())) == 1
+    assert "Table 1" in (workspace.folder / "reports/table1/report.html").read_text()
+    assert len(json.loads((workspace.folder / "reports/table1/metrics.json").read_text())) == 1
 
 
 def test_dvc_and_the_fingerprints_watch_the_same_code():
