@@ -22,7 +22,8 @@ def toy_model(backbone):
 
     import fffner
 
-    return fffner.train(toy_corpus(), backbone=backbone(), settings=LEARN)
+    settings = LEARN | {"sample": {"epochs": 60, "batch_size": 40, "negatives": 8}}
+    return fffner.train(toy_corpus(), backbone=backbone(), settings=settings)
 
 
 @pytest.fixture(scope="session")

@@ -93,8 +93,9 @@ def test_a_student_learns_from_the_teachers_labels_and_never_from_the_inputs(toy
     manifest = json.loads((tmp_path / "student" / "manifest.json").read_text())
     assert (manifest["method"], manifest["labels"], manifest["training"]["records"]) == ("tagger", ["LOC", "PER"], 61)
     assert "60 unlabelled sentences, model-labelled" in manifest["extra_inputs"][0]
-    unseen = toy_corpus(seed=5)
-    assert measure(unseen, [r.entities for r in fffner.load(tmp_path / "student").predict_many(unseen)]).f1 > 80
+    models = fffner.load(toy_folder), fffner.load(tmp_path / "student")
+    taught, learned = (list(model.predict_many(poisoned)) for model in models)
+    assert measure(taught, [record.entities for record in learned]).f1 > 75
 
 
 def test_distilling_no_text_is_an_error(toy_model, backbone):

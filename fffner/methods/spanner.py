@@ -21,6 +21,7 @@ from fffner.text.sentences import Sentence
 MAX_SPAN_PIECES, _DESCRIPTION_PIECES = 11, 64
 _HEADS, _ATTENTION_WIDTH = 4, 300
 _BEST_SPANS, _FLOOR = 50, -1.0
+_SCHEDULE = {"schedule": "cosine", "warmup": 0.0, "weight_decay": 0.0}
 
 
 class DescriptionSettings(Settings):
@@ -75,11 +76,8 @@ class _DescriptionAttention(nn.Module):
 class SpanNer(Method[SpanNerSettings]):
     settings_class = SpanNerSettings
     recipes: ClassVar = {
-        recipe: {
-            "sample": {"epochs": 50},
-            "train": {"learning_rate": 2e-5, "schedule": "cosine", "warmup": 0.0, "weight_decay": 0.0},
-        }
-        for recipe in ("fast", "paper")
+        "fast": {"sample": {"epochs": 30, "batch_size": 4}, "train": _SCHEDULE},
+        "paper": {"sample": {"epochs": 50, "batch_size": 16}, "train": {**_SCHEDULE, "learning_rate": 2e-5}},
     }
 
     def __init__(self, setup: Setup[SpanNerSettings]) -> None:

@@ -41,7 +41,7 @@ class Device:
         if self.place.type == "cuda":
             name = torch.cuda.get_device_name(self.place)
         elif self.place.type == "cpu":
-            name = f"{_processor()}, {torch.get_num_threads()} threads"
+            name = f"{_processor()}, {torch.get_num_threads()} thread{'s' * (torch.get_num_threads() > 1)}"
         else:
             name = f"{_processor()}, {self.place.type.upper()}"
         return f"{name}, {str(self.precision).removeprefix('torch.')}"

@@ -49,6 +49,7 @@ def test_the_readmes_first_commands(run, backbone, tmp_path):
     """As they stand there, but for a tiny backbone."""
     shutil.copytree(SAMPLE, tmp_path / "data" / "sample")
     first_screen = (ROOT / "README.md").read_text("utf-8").split("\n## ")[0]
+    first_screen = "".join(re.findall(r"(?s)```sh\n(.*?)```", first_screen))
     commands = [shlex.split(line, comments=True)[1:] for line in re.findall(r"(?m)^fffner .*", first_screen)]
     assert [command[0] for command in commands] == ["check", "train", "predict", "evaluate"]
     tiny = {"check": ["--backbone", backbone()], "train": ["--backbone", backbone()]}
