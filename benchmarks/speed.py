@@ -7,13 +7,13 @@ import argparse
 import json
 import os
 import random
-import subprocess
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
+from processes import peak_bytes
 from random_models import write_random_backbones
 from systems import PEERS, SYSTEMS
 
@@ -106,11 +106,7 @@ def run_system(name: str, work: Path, gold: list[Record], options: argparse.Name
     for phase in ("train", "predict"):
         print(f"{name}: {phase}", file=sys.stderr)
         environment = {**os.environ, "OMP_NUM_THREADS": str(options.threads)}
-        process = subprocess.Popen([python, HERE / script, name, phase, work], env=environment, stdout=sys.stderr)
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            raise SystemExit(f"{name} failed to {phase}.")
-        peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        peak = peak_bytes([python, HERE / script, name, phase, work], environment)
         result[phase] = {**json.loads((work / "result.json").read_text()), "peak_bytes": peak}
     if (spans := result["predict"].pop("entities", None)) is not None and not options.random:
         predicted = [[Entity(start, end, label, "") for start, end, label in own] for own in spans]

@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from fffner.config.base import unknown
 from fffner.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -26,8 +27,6 @@ METHODS = {
 
 def method_class(name: str) -> "type[Method]":
     if name not in METHODS:
-        from fffner.config.base import unknown  # pydantic would slow down `fffner --help`
-
         raise ConfigError(unknown("method", name, METHODS))
     module, _, attribute = METHODS[name].partition(":")
     return getattr(import_module(f"{__name__}.{module}"), attribute)

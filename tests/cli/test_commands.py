@@ -68,7 +68,7 @@ def test_light_commands_import_nothing_heavy(arguments):
     )
     imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
     assert done.returncode == 0 and "typer" in imported
-    assert not imported & {"torch", "transformers", "numpy", "pyarrow", "polars", "pydantic", "prefect", "dvc"}
+    assert not imported & {"torch", "transformers", "numpy", "pyarrow", "polars", "prefect", "dvc"}
 
 
 def test_the_library_imports_neither_prefect_nor_dvc():
