@@ -4,7 +4,6 @@ Each system trains in one process and predicts in another, so that each has its 
 """
 
 import argparse
-import json
 import os
 import random
 import sys
@@ -19,7 +18,7 @@ from systems import PEERS, SYSTEMS
 
 from fffner.distillation import SENTENCES, STUDENT
 from fffner.evaluation import measure
-from fffner.files import write_json
+from fffner.files import read_json, write_json
 from fffner.methods.base import BERT
 from fffner.modeling.device import Device
 from fffner.records import Entity, Record
@@ -44,6 +43,7 @@ def main() -> None:
     parser.add_argument("--random", nargs="?", const="base", choices=["base", "tiny"], help="no download, and no F1")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--keep", type=Path, help="keep the models in this folder")
+    parser.add_argument("--reuse", action="store_true", help="with --keep: do not train a system that is there")
     parser.add_argument("--output", type=Path, help="a JSON file, rewritten after each system")
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
@@ -104,10 +104,15 @@ def run_system(name: str, work: Path, gold: list[Record], options: argparse.Name
     python, script = (options.peers_python, "peers.py") if name in PEERS else (sys.executable, "systems.py")
     result = {}
     for phase in ("train", "predict"):
+        kept = work / f"{name}.{phase}.json"
+        if phase == "train" and options.reuse and kept.exists():
+            result[phase] = read_json(kept)
+            continue
         print(f"{name}: {phase}", file=sys.stderr)
         environment = {**os.environ, "OMP_NUM_THREADS": str(options.threads)}
         peak = peak_bytes([python, HERE / script, name, phase, work], environment)
-        result[phase] = {**json.loads((work / "result.json").read_text()), "peak_bytes": peak}
+        result[phase] = {**read_json(work / "result.json"), "peak_bytes": peak}
+        write_json(kept, result[phase])
     if (spans := result["predict"].pop("entities", None)) is not None and not options.random:
         predicted = [[Entity(start, end, label, "") for start, end, label in own] for own in spans]
         result["f1"] = round(measure(gold, predicted, resamples=1).f1, 2)
