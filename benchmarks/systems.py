@@ -13,7 +13,6 @@ import fffner
 from fffner import distillation
 from fffner.files import read_json, write_json
 from fffner.fitting import Fitting, make_setup
-from fffner.methods.fff.method import Fff
 from fffner.model_folder import export_model, load_model, save_model
 from fffner.modeling.device import Device
 from fffner.modeling.encoder import Encoder, Row
@@ -21,7 +20,7 @@ from fffner.modeling.training import Trainer
 from fffner.prediction import score_records
 from fffner.records import Record
 from fffner.tables import read_records, write_records
-from fffner.text.sentences import Sentence, training_sentences
+from fffner.text.sentences import Sentence
 from fffner.text.words import words_of
 from fffner.trained import Trained, describe
 
@@ -136,18 +135,9 @@ def predict(name: str, work: Path) -> dict[str, Any]:
         runs.append(meter.time(lambda: list(model.predict_many(gold))))
     predicted, facts = min(runs, key=lambda run: run[1]["seconds"])
     facts["entities"] = [[(e.start, e.end, e.label) for e in record.entities] for record in predicted]
-    if name in ("fast", "untuned"):
-        facts["candidate_recall"] = candidate_recall(model._method, gold)
     if name == "fast":
         facts["long_against_short"] = long_against_short(model, gold, meter)
     return facts
-
-
-def candidate_recall(method: Fff, gold: list[Record]) -> float:
-    sentences = [s for record in gold for s in training_sentences(record, method.pieces.size, method.window)]
-    found = [{tuple(span) for span in own.tolist()} for own in method.proposer.candidates(sentences)]
-    hits = [entity[:2] in own for sentence, own in zip(sentences, found, strict=True) for entity in sentence.entities]
-    return round(100 * sum(hits) / len(hits), 2)
 
 
 def long_against_short(model: fffner.Model, gold: list[Record], meter: Meter) -> float:

@@ -1,0 +1,46 @@
+"""The share of gold entities that FFF-NER's probe keeps as candidates, on dev sentences. It trains no scorer."""
+
+import argparse
+import random
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from fffner.fitting import Fitting, make_setup
+from fffner.methods.fff.proposer import Proposer
+from fffner.methods.fff.sampling import is_entity
+from fffner.stages.ingest import ingest
+from fffner.stages.split import split
+from fffner.tables import read_records
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("datasets", nargs="+")
+    parser.add_argument("--benchmark-folder", type=Path, help="local copies of the benchmark sets")
+    parser.add_argument("--folds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--sentences", type=int, default=400)
+    options = parser.parse_args()
+    print("| Data set | Fold | Gold entities kept | Candidates a word |\n|---|---:|---:|---:|")
+    for dataset in options.datasets:
+        with TemporaryDirectory() as folder:
+            work = Path(folder)
+            ingest(dataset, work / "data", benchmark_folder=options.benchmark_folder)
+            for fold in options.folds:
+                kept, density = measure_fold(work, fold, options.sentences)
+                print(f"| {dataset} | {fold} | {kept:.1%} | {density:.2f} |")
+
+
+def measure_fold(work: Path, fold: int, count: int) -> tuple[float, float]:
+    split(work / "data", work / "fold", shots=5, fold=fold)
+    setup, dev = make_setup("fff", None, {}, {}), list(read_records(work / "data" / "dev.parquet"))
+    proposer = Proposer(setup).to(setup.device.place)
+    proposer.fit(Fitting(setup, list(read_records(work / "fold" / "train.parquet"))).sentences, work)
+    proposer.load(work)
+    sentences = Fitting(setup, random.Random(fold).sample(dev, min(count, len(dev)))).sentences
+    found = proposer.candidates(sentences)
+    kept = sum(is_entity(sentence, spans).sum() for sentence, spans in zip(sentences, found, strict=True))
+    return kept / sum(len(s.entities) for s in sentences), sum(map(len, found)) / sum(len(s.words) for s in sentences)
+
+
+if __name__ == "__main__":
+    main()
