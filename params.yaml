@@ -35,7 +35,7 @@ methods:
     propose: {layers: null}
     sample: {epochs: null, batch_size: null, negatives: null, alpha: null}
     train: {learning_rate: null}
-    model: {context: null, cutoff: null, threshold: null, max_span_words: null}
+    model: {context: null, cutoff: null, max_span_words: null}
   tagger:
     recipe: fast
     propose: {}

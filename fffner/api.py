@@ -52,7 +52,7 @@ def train(
         label_names: Readable names for the types, such as `{"PER": "person"}`, for methods that write or read them.
         seed: The same data, settings and seed give the same model on the same machine.
         device: "cpu", "mps", "cuda" or "cuda:N". By default the fastest present.
-        checkpoints: A folder in which to keep a checkpoint. The same call after a crash resumes from it.
+        checkpoints: A folder for a checkpoint, from which the same call resumes after a crash. Delete it afterwards.
 
     Raises:
         InputError: The data cannot be read, or holds no entity.

@@ -75,6 +75,17 @@ def test_an_int8_export_is_accurate_batch_independent_portable_and_removable(fol
     assert not (folder / "onnx").exists()
 
 
+@pytest.mark.parametrize("method", ["tagger", "entlm"])
+def test_other_methods_export_faithfully(method, backbone, tmp_path):
+    pytest.importorskip("onnxruntime", reason="needs the onnx extra")
+    model = fffner.train(toy_corpus(5), method=method, backbone=backbone(), settings=LEARN)
+    model.save(tmp_path / "model")
+    export_model(tmp_path / "model", "float32")
+    ours, theirs = (own.predict(toy_corpus()[0].text).entities for own in (fffner.load(tmp_path / "model"), model))
+    assert [e.text for e in ours] == [e.text for e in theirs] == ["Tom", "Los Angeles"]
+    assert [e.score for e in ours] == pytest.approx([e.score for e in theirs], abs=2e-4)
+
+
 def test_a_model_that_cannot_be_exported_stays_as_it_was(backbone, tmp_path):
     fffner.train(toy_corpus(2), method="tanl", backbone=backbone("bart"), settings=GLANCE).save(tmp_path / "model")
     with pytest.raises(fffner.ConfigError, match="bart backbone cannot be exported"):

@@ -11,6 +11,8 @@ from fffner.config.base import merge
 from fffner.errors import ConfigError, InputError
 from fffner.formats.decode import read_text
 
+_HINTS = {"\t": "Indent with spaces, not tabs.", "\xa0": "Replace the no-break space with a plain one."}
+
 
 def read_yaml(path: Path) -> dict[str, Any]:
     """A YAML file's mapping. YAML 1.2 reads `2e-5` as a number, as DVC does."""
@@ -41,7 +43,11 @@ def _parse(text: str, where: str) -> Any:
     try:
         return YAML(typ="safe", pure=True).load(text)
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
-        mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or str(error).splitlines()[0]
-        hint = " Indent with spaces, not tabs." if "'\\t'" in problem else ""
-        raise ConfigError(f"{where}{f', line {mark.line + 1}' if mark else ''}: not YAML: {problem}.{hint}") from None
+        # A key that lacks its colon is noticed on a later line than its own.
+        mark = getattr(error, "context_mark" if "expected ':'" in problem else "problem_mark", None)
+        if mark is None:
+            raise ConfigError(f"{where}: not YAML: {problem}.") from None
+        line = "".join(text.splitlines()[mark.line : mark.line + 1])
+        hint = next((f" {hint}" for character, hint in _HINTS.items() if character in line), "")
+        raise ConfigError(f"{where}, line {mark.line + 1}: not YAML: {problem}, in {line[:80]!r}.{hint}") from None

@@ -114,6 +114,7 @@ def test_params_survive_encodings_and_line_ends(encoding, line_end, tmp_path):
         ("run: {folds: [1, 1]}", "stands twice"),
         ("run: {datasets: [../mine]}", "A path goes under data.custom"),
         ("seed: 1\nrun:\n\tfolds: [1]", "line 3.*not tabs"),
+        ("seed: 1\nscore:\xa0{}\nrun: {}", "line 2.*no-break space"),
         ("seed: 1\nseed: 2", "line 2.*duplicate key"),
         ("My parameters\nseed: 1", "line 2"),
         ("evaluate:\n  threshold: 0,5", "evaluate.threshold.*found '0,5'"),
