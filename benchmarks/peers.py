@@ -31,7 +31,7 @@ def spanmarker_options() -> tuple[str, bool]:
 
 
 def train_spanmarker(train: list[Sentence], backbone: str, out: Path) -> None:
-    """Its documented learning rate and span length, with rows as short as this data allows. Eight epochs leave it undertrained."""
+    """Its documented learning rate and span length, with short rows. Eight epochs leave it undertrained."""
     from datasets import Dataset
     from span_marker import SpanMarkerModel, Trainer
     from transformers import TrainingArguments, set_seed
