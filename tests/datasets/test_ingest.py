@@ -42,7 +42,7 @@ def test_the_sample_uses_only_its_split_files(out):
     assert manifest["counts"] == {"train": 150, "dev": 30, "test": 70}
     assert manifest["labels"] == ["COMPANY", "DATE", "GOODS", "LOCATION", "PERSON"]
     assert manifest["model_labelled"] is True
-    assert manifest["notes"] == ["Not read, as no part of a split or fold: export.jsonl."]
+    assert manifest["notes"] == ["Not read, as no part of a split or fold: export.jsonl, notes.txt."]
     assert read_table(out, "test")[1].where == f"{SAMPLE / 'test.jsonl'}, line 2"
 
 

@@ -15,6 +15,7 @@ CHANGES = {
     "fff": {"sample": {"epochs": 60, "negatives": 4}},
     "genre": {"sample": {"epochs": 100, "batch_size": 8}},
     "tanl": {"sample": {"epochs": 100, "batch_size": 8}},
+    "entlm": {"sample": {"epochs": 60, "batch_size": 4}},
     "template": {"sample": {"epochs": 80}},
 }
 SYSTEMS = [
@@ -69,10 +70,13 @@ def test_the_losses_of_a_steps_parts_add_up(method, backbone, tmp_path):
     fitting = Fitting(make_setup(method, backbone(family), GLANCE, {"PER": "person", "LOC": "location"}), toy_corpus())
     fitting.propose(tmp_path)
     step = _read_epoch(fitting.sample(tmp_path, tmp_path)[0])[0]
+    # Between two sentences: a shared row's margins follow the spans in it.
+    cut = next(index for index, example in enumerate(step) if example.sentence != step[0].sentence)
+    torch.manual_seed(0)
     instance = fitting.kind(fitting.setup)
     instance.start(fitting.sentences, tmp_path)
     with torch.no_grad():
-        whole, *parts = (instance.eval().loss(part, step).item() for part in (step, step[:3], step[3:]))
+        whole, *parts = (instance.eval().loss(part, step).item() for part in (step, step[:cut], step[cut:]))
     assert whole == pytest.approx(sum(parts), rel=1e-4)
 
 
