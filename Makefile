@@ -27,4 +27,4 @@ test: setup
 	.venv/bin/ruff format --check .
 	rm -rf build/typed && mkdir -p build/typed && cp -R fffner build/typed/ && cp -R flows tasks build/typed/fffner/
 	cd build/typed && ../../.venv/bin/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache fffner
-	.venv/bin/pytest
+	.venv/bin/pytest --numprocesses 2 --dist loadfile

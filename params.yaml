@@ -67,3 +67,20 @@ score:
 evaluate:
   threshold: null        # the model's own
   resamples: 1000        # for the bootstrap interval
+
+# `fffner retrain`, and the fffner/retrain deployment. See docs/operations.md.
+retrain:
+  inbox: data/annotations
+  cron: "0 3 * * *"      # null: no schedule. `fffner serve` reads it when it starts
+  timezone: UTC
+  method: fff            # with its settings from `methods`
+  backbone: default
+  held_out: 0.2          # the share of texts that judge a new model, and are never trained on
+  gold: null             # or a fixed file or folder of annotations, in their place
+  tolerance: 1.0         # a new model may be this many F1 points worse, and still be promoted
+  min_entities: 20       # fewer held-out entities are too few to judge
+
+# Where the benchmark and predict deployments run their tasks.
+cluster:
+  scheduler: null        # a Dask scheduler, such as tcp://127.0.0.1:8786; null is this machine
+  gpu: false             # training and scoring need a worker with the resource GPU

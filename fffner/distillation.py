@@ -1,25 +1,19 @@
 """A teacher labels unlabelled text, and a one-pass student learns from that and from the gold sentences."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from fffner.config.base import merge
 from fffner.decoding import resolve
-from fffner.errors import InputError
 from fffner.fitting import Fitting, make_setup
 from fffner.methods.base import Method
 from fffner.modeling.backbone import load_config
-from fffner.prediction import score_records
-from fffner.progress import progress
 from fffner.records import Record
-from fffner.text.sentences import prediction_sentences
 from fffner.trained import Trained
+from fffner.unlabelled import score_sample, sentences_of
 
 logger = logging.getLogger(__name__)
 
@@ -80,29 +74,5 @@ def student_recipe(width: int, sentences: int) -> dict[str, Any]:
 
 def label_sentences(teacher: Method[Any], unlabelled: Iterable[Record], most: int, seed: int) -> list[Record]:
     """A random choice of the text's sentences, with the teacher's entities. Any entities in the input are ignored."""
-    chosen, total = _choose(_sentences(teacher, unlabelled), most, np.random.default_rng(seed))
-    if not chosen:
-        raise InputError("The unlabelled input holds no text.")
-    logger.info("The teacher labels %d of the %d unlabelled sentences.", len(chosen), total)
-    floor, labelled = teacher.threshold, []
-    with progress("Labelling", len(chosen)) as advance:
-        for record in score_records(teacher, chosen, floor=floor):
-            labelled.append(replace(record, entities=tuple(resolve(record.entities, floor))))
-            advance(1)
-    return labelled
-
-
-def _sentences(teacher: Method[Any], records: Iterable[Record]) -> Iterator[Record]:
-    limit = teacher.piece_limit(teacher.setup)
-    return (s.to_record() for record in records for s in prediction_sentences(record, teacher.pieces.size, limit))
-
-
-def _choose(records: Iterator[Record], most: int, random: np.random.Generator) -> tuple[list[Record], int]:
-    """Reservoir sampling, so that a corpus of any size streams. Also returns how many there were."""
-    chosen = list(islice(records, most))
-    total = len(chosen)
-    for record in records:
-        total += 1
-        if (place := random.integers(total)) < most:
-            chosen[place] = record
-    return chosen, total
+    scored = score_sample(teacher, sentences_of(teacher, unlabelled), most, seed)
+    return [replace(own, entities=tuple(resolve(own.entities, teacher.threshold))) for own in scored]

@@ -1,6 +1,7 @@
 """Atomic writes and content hashes."""
 
 import ctypes
+import glob
 import hashlib
 import json
 import os
@@ -50,6 +51,15 @@ def atomic_folder(path: Path) -> Iterator[Path]:
             remove(aside)
 
 
+def replace_link(link: Path, target: Path) -> None:
+    """Point a symbolic link at `target`. At no moment is there no link."""
+    if not link.is_symlink() or link.readlink() != target:
+        remove_leftovers(link)
+        with _beside(link) as temporary:
+            temporary.symlink_to(target, target_is_directory=True)
+            temporary.replace(link)
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic_file(path) as temporary:
         temporary.write_text(text, "utf-8", newline="\n")
@@ -69,6 +79,12 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     elif os.path.lexists(path):
         path.unlink()
+
+
+def remove_leftovers(path: Path) -> None:
+    """Delete what killed writes of `path` left beside it. The caller must be its only writer."""
+    for leftover in path.parent.glob(f".{glob.escape(path.name[:100])}.????????.tmp"):
+        remove(leftover)
 
 
 def hash_file(path: Path) -> str:

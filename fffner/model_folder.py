@@ -51,12 +51,9 @@ def save_model(trained: Trained, path: Path, *, export: bool = False) -> None:
 
 def load_model(path: Path, device: Device, *, graphs: bool = True) -> Trained:
     """On a CPU, an exported model runs on its graphs, unless `graphs` is false."""
-    manifest = read_manifest(path)
-    for name, expected in manifest.files.items():
-        if not (path / name).is_file():
-            raise ModelError(f"The model {path} is damaged: {name} is missing. Copy the whole folder again.")
-        if hash_file(path / name) != expected:
-            raise ModelError(f"The model {path} is damaged: {name} has changed since it was saved.")
+    if path.is_symlink() and path.exists():  # a promotion may move the link while the files are being read
+        path = path.resolve()
+    manifest = verify_model(path)
     try:
         kind = method_class(manifest.method)
         settings = kind.parse_settings(manifest.settings, "its settings")
@@ -87,7 +84,18 @@ def export_model(path: Path, precision: Literal["int8", "float32"] | None) -> No
     save_model(trained, path, export=True)
 
 
-def read_manifest(path: Path) -> Manifest:
+def verify_model(path: Path) -> Manifest:
+    """The manifest of a folder whose files are as they were saved."""
+    manifest = _read_manifest(path)
+    for name, expected in manifest.files.items():
+        if not (path / name).is_file():
+            raise ModelError(f"The model {path} is damaged: {name} is missing. Copy the whole folder again.")
+        if hash_file(path / name) != expected:
+            raise ModelError(f"The model {path} is damaged: {name} has changed since it was saved.")
+    return manifest
+
+
+def _read_manifest(path: Path) -> Manifest:
     file = path / MANIFEST
     if not file.is_file():
         reason = f"it has no {MANIFEST}" if path.is_dir() else "there is no such folder"

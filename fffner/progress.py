@@ -2,16 +2,34 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from fffner.errors import FffnerError
+
 logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 _FIRST_LINE_SECONDS = 8
 _LINE_SECONDS = 60
+
+_is_cancelled: ContextVar[Callable[[], bool]] = ContextVar("is_cancelled", default=lambda: False)
+
+
+@contextmanager
+def cancelled_when(check: Callable[[], bool]) -> Iterator[None]:
+    """Make the block's long loops fail at their next step once `check` is true. Threads get no signals."""
+    token = _is_cancelled.set(check)
+    try:
+        yield
+    finally:
+        _is_cancelled.reset(token)
 
 
 @contextmanager
@@ -26,6 +44,8 @@ def progress(title: str, total: int | None, done: int = 0) -> Iterator[Callable[
 
     def advance(count: int) -> None:
         nonlocal done, next_line, previous
+        if _is_cancelled.get()():
+            raise FffnerError(f"{title} was cancelled.")
         elapsed = time.monotonic() - started
         # Batched work arrives in bursts, and its pace is known only between two of them.
         pace = previous / (done - first) if done > first else None
@@ -44,6 +64,14 @@ def progress(title: str, total: int | None, done: int = 0) -> Iterator[Callable[
         return
     with bar:
         yield advance
+
+
+def counted(title: str, items: Iterable[T], total: int | None) -> Iterator[T]:
+    """The items, with progress as they are taken."""
+    with progress(title, total) as advance:
+        for item in items:
+            yield item
+            advance(1)
 
 
 def duration(seconds: float) -> str:

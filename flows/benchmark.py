@@ -1,16 +1,17 @@
 """The flow behind the `fffner/benchmark` deployment."""
 
-from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 from prefect import flow
 
 from fffner.config.base import merge
-from fffner.stages.benchmark import check_settings, describe_error, raise_for_failures
-from fffner.stages.plan import Plan, benchmark_plan
-from fffner.stages.runs import DATA_STAGES, Run, choice, list_runs
-from fffner.tasks.stages import log_estimates, publish_report, run_stage
+from fffner.stages.benchmark import check_settings, raise_for_failures, run_all
+from fffner.stages.plan import benchmark_plan
+from fffner.stages.runs import choice, list_runs
+from fffner.tasks.cluster import connect
+from fffner.tasks.stages import log_estimates, publish_report, start_stage
 
 
 @flow(name="fffner")
@@ -43,24 +44,7 @@ def benchmark(
     if dry_run:
         log_estimates(plan, runs)
         return
-    errors = _run_all(plan, runs)
-    publish_report(plan, runs, preset, errors)
-    raise_for_failures(plan, runs, {runs[index]: message for index, message in errors.items()})
-
-
-def _run_all(plan: Plan, runs: Sequence[Run]) -> dict[int, str]:
-    """Runs share the stages of their data set and fold. A failed stage ends the runs that need it, and no others."""
-    outcomes: dict[Path, str | None] = {}
-    errors = {}
-    for index, run in enumerate(runs):
-        for name, owner in run.stages:
-            out = plan.stage(name, owner).out
-            if out not in outcomes:
-                state = run_stage(
-                    plan, name, owner, run.dataset if name in DATA_STAGES else str(owner), return_state=True
-                )
-                outcomes[out] = None if state.is_completed() else describe_error(state.result(raise_on_failure=False))
-            if (message := outcomes[out]) is not None:
-                errors[index] = message
-                break
-    return errors
+    with connect(plan.params.cluster, plan.workspace) as cluster:
+        errors = run_all(plan, runs, partial(start_stage, cluster, plan), cluster.wait)
+    publish_report(plan, runs, preset, [errors.get(run) for run in runs])
+    raise_for_failures(plan, runs, errors)

@@ -1,41 +1,50 @@
 """The pipeline's stages as Prefect tasks. A stage skips itself when its fingerprint says that it has finished."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from concurrent.futures import Future
+from pathlib import Path
 
 from prefect import get_run_logger, task
 from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
-from prefect.states import State
 
-from fffner.errors import OutputError
+from fffner.progress import cancelled_when
 from fffner.stages.estimate import describe_estimates, estimate
 from fffner.stages.plan import Plan
-from fffner.stages.runs import Run
+from fffner.stages.runs import DATA_STAGES, Run
+from fffner.stages.shards import ShardJob
+from fffner.stages.stage import Stage
+from fffner.tasks.cluster import Cluster, abandonment_check
+from fffner.tasks.retries import retried_task
+
+_MODEL_STAGES = ("propose", "train", "distill", "score")
 
 
-def _may_pass(_task: Any, _run: Any, state: State[Any]) -> bool:
-    """Retry a fault of the disk or the network. Bad data or a bad setting would only fail again."""
-    return isinstance(state.result(raise_on_failure=False), OSError | OutputError)
+def start_stage(cluster: Cluster, plan: Plan, name: str, run: Run) -> Future[None]:
+    parameters = {"plan": plan, "name": name, "run": run, "title": run.dataset if name in DATA_STAGES else str(run)}
+    return cluster.start(run_stage, parameters, runs_model=name in _MODEL_STAGES)
 
 
-@task(
-    name="stage",
-    task_run_name="{name}: {title}",
-    cache_policy=NO_CACHE,
-    retries=2,
-    retry_delay_seconds=5,
-    retry_condition_fn=_may_pass,
-)
+@retried_task(name="stage", task_run_name="{name}: {title}")
 def run_stage(plan: Plan, name: str, run: Run, title: str) -> None:
-    if not plan.stage(name, run).finish():
-        get_run_logger().info("Finished earlier; nothing to do.")
+    _finish(plan.stage(name, run))
+
+
+@retried_task(name="shard", task_run_name="{shard.name}")
+def predict_shard(job: ShardJob, shard: Path) -> None:
+    _finish(job.stage(shard))
+
+
+def _finish(stage: Stage) -> None:
+    with cancelled_when(abandonment_check()):
+        if not stage.finish():
+            get_run_logger().info("Finished earlier; nothing to do.")
 
 
 @task(name="report", cache_policy=NO_CACHE)
-def publish_report(plan: Plan, runs: Sequence[Run], preset: str | None, errors: Mapping[int, str]) -> None:
-    """`errors` is keyed by a run's index in `runs`."""
-    plan.report(runs, preset, {runs[index]: message for index, message in errors.items()})
+def publish_report(plan: Plan, runs: Sequence[Run], preset: str | None, errors: Sequence[str | None]) -> None:
+    """`errors` holds one item for each run."""
+    plan.report(runs, preset, {run: message for run, message in zip(runs, errors, strict=True) if message})
     summary = (plan.reports / "summary.md").read_text("utf-8")
     page = plan.reports / "report.html"
     create_markdown_artifact(

@@ -2,6 +2,7 @@
 
 import json
 import random
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -32,6 +33,18 @@ def toy_corpus(count=20, seed=0):
             text += word + " "
         records.append(Record(text.strip(), tuple(entities)))
     return records
+
+
+def distinct_toy_corpus():
+    """Every different toy sentence, each followed by each of a few endings."""
+    once = {record.text: record for record in toy_corpus(2000)}.values()
+    return [Record(record.text + ending, record.entities) for ending in ("", " today", " well") for record in once]
+
+
+def swapped(records):
+    """The records with wrong labels: every person is a place, and every place a person."""
+    other = {"PER": "LOC", "LOC": "PER"}
+    return [replace(r, entities=tuple(replace(e, label=other[e.label]) for e in r.entities)) for r in records]
 
 
 def build_backbone(family, folder):

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from fffner.cli import annotations, faster, models, pipeline
+from fffner.cli import annotations, faster, models, pipeline, retraining
 from fffner.errors import FffnerError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -18,11 +18,16 @@ for command in (
     models.train,
     models.predict,
     models.evaluate,
+    models.suggest,
     faster.distill,
     faster.export,
     pipeline.init,
     pipeline.benchmark,
     pipeline.serve,
+    retraining.retrain,
+    retraining.versions,
+    retraining.rollback,
+    retraining.prune,
 ):
     app.command()(command)
 app.command(hidden=True)(pipeline.stage)

@@ -1,8 +1,7 @@
-"""`fffner train`, `predict` and `evaluate`."""
+"""`fffner train`, `predict`, `evaluate` and `suggest`."""
 
 import json
 import logging
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -10,11 +9,11 @@ import typer
 
 import fffner
 from fffner.cli import options
-from fffner.errors import InputError
+from fffner.errors import InputError, OutputError
 from fffner.files import remove
-from fffner.formats import ReadOptions, logged_notes, read, read_annotations
+from fffner.formats import FORMATS, Notes, ReadOptions, format_for, logged_notes, read, read_annotations
 from fffner.methods import METHODS
-from fffner.records import Record
+from fffner.progress import counted
 
 logger = logging.getLogger(__name__)
 
@@ -87,7 +86,9 @@ def predict(
         records = (record for source in sources for record in read(source, reading, notes))
         predicted = loaded.predict_many(records, threshold=threshold, nested=nested)
         # A bar would garble results that go to the same terminal.
-        options.write_output(_counted(predicted, None) if output else predicted, to, output, notes, several)
+        options.write_output(
+            counted("Predicting", predicted, None) if output else predicted, to, output, notes, several
+        )
 
 
 def evaluate(
@@ -115,7 +116,7 @@ def evaluate(
     method = load_model(model, Device.choose(device)).method
     if unknown := sorted({entity.label for record in records for entity in record.entities} - set(method.labels)):
         logger.warning("The model was not trained on %s; those entities count as missed.", ", ".join(unknown))
-    candidates = [record.entities for record in _counted(score_records(method, records), len(records))]
+    candidates = [record.entities for record in counted("Predicting", score_records(method, records), len(records))]
     predicted = [
         resolve(own, method.threshold if threshold is None else threshold, nested=nested) for own in candidates
     ]
@@ -130,10 +131,39 @@ def evaluate(
         Console().print(metrics_table(metrics))
 
 
-def _counted(records: Iterable[Record], total: int | None) -> Iterator[Record]:
-    from fffner.progress import progress
+def suggest(
+    model: options.ModelFolder,
+    sources: Annotated[
+        list[str], typer.Argument(metavar="UNLABELLED...", help="Files or folders of text, or - for standard input.")
+    ],
+    output: options.Output = None,
+    to: Annotated[
+        str | None, typer.Option("--to", help="Default: by the output's extension, else label-studio.")
+    ] = None,
+    count: Annotated[int, typer.Option(min=1, help="How many sentences to pick.")] = 20,
+    sentences: Annotated[int, typer.Option(min=1, help="The most to pick from; of more, a random choice.")] = 2000,
+    exclude: Annotated[
+        list[str] | None, typer.Option(help="Texts never to pick, such as data/annotations. Repeatable.")
+    ] = None,
+    lines: options.Lines = False,
+    as_text: options.AsText = False,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    device: options.DeviceName = None,
+) -> None:
+    """Pick the sentences to annotate next, and write them as Label Studio tasks with the model's guesses."""
+    from fffner import suggestion
+    from fffner.config.base import unknown
+    from fffner.model_folder import load_model
+    from fffner.modeling.device import Device
 
-    with progress("Predicting", total) as advance:
-        for record in records:
-            yield record
-            advance(1)
+    options.protect_inputs(output, *sources, *(exclude or ()))
+    to = to or (output and format_for(output)) or "label-studio"
+    if to not in FORMATS:
+        raise OutputError(unknown("format", to, FORMATS))
+    method, _, annotations = load_model(model, Device.choose(device))
+    reading = ReadOptions(lines=lines, annotated=False, as_text=as_text)
+    with logged_notes() as notes:
+        done = [record for own in exclude or () for record in read(own, ReadOptions(annotated=False), Notes())]
+        text = (record for source in sources for record in read(source, reading, notes))
+        picked = suggestion.suggest(method, text, [*annotations, *done], count=count, pool=sentences, seed=seed)
+        options.write_output(picked, to, output, notes)

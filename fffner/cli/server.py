@@ -12,21 +12,22 @@ from contextlib import ExitStack, contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
 
-from fffner.cli.workspace import NO_TELEMETRY
 from fffner.config.params import Params
 from fffner.errors import ConfigError, FffnerError
+from fffner.programs import NO_TELEMETRY
 
 logger = logging.getLogger(__name__)
 
 HOST = "127.0.0.1"
 _POOL = "fffner"
+_ANY_CRON = "0 3 * * *"  # for a schedule that is registered as paused
 _PREFECT = [sys.executable, "-m", "prefect"]
 _START_SECONDS, _STOP_SECONDS = 300, 20
 
 
 def run_server(workspace: Path, port: int) -> None:
     """Run until interrupted. The server's database stays in the workspace's `.prefect` folder."""
-    Params.load(workspace)
+    retrain = Params.load(workspace).retrain
     with socket.socket() as probe:
         if probe.connect_ex((HOST, port)) == 0:
             raise ConfigError(f"Port {port} of {HOST} is in use. Stop what listens there, or pass --port.")
@@ -36,6 +37,9 @@ def run_server(workspace: Path, port: int) -> None:
         **os.environ,
         **NO_TELEMETRY,
         "FFFNER_WORKSPACE": str(workspace),
+        "FFFNER_RETRAIN_CRON": retrain.cron or _ANY_CRON,
+        "FFFNER_RETRAIN_TIMEZONE": retrain.timezone,
+        "FFFNER_RETRAIN_ACTIVE": str(bool(retrain.cron)).lower(),
         "PREFECT_HOME": str(home),
         "PREFECT_API_URL": f"http://{HOST}:{port}/api",
         "PREFECT_CLI_PROMPT": "false",

@@ -1,23 +1,15 @@
 """What `fffner init` does."""
 
-import os
 import re
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import fffner
 from fffner.errors import OutputError
 from fffner.files import write_text
+from fffner.programs import DVC, run_program
 
-NO_TELEMETRY = {
-    "DO_NOT_TRACK": "1",
-    "DVC_NO_ANALYTICS": "1",
-    "HF_HUB_DISABLE_TELEMETRY": "1",
-    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-}
-_FILES = ("params.yaml", "dvc.yaml", "prefect.yaml", "prefect.toml")
+_FILES = ("params.yaml", "dvc.yaml", "prefect.yaml", "prefect.toml", "data/annotations/README.md")
 _IGNORE_FILES = (".gitignore", ".dvcignore")
 
 
@@ -41,17 +33,12 @@ def create_workspace(folder: Path) -> None:
 def _start_dvc(folder: Path) -> None:
     repository = next((own for own in (folder.resolve(), *folder.resolve().parents) if (own / ".git").exists()), None)
     flags = ["--subdir"] if repository not in (None, folder.resolve()) else []
+    failure = f"Cannot set up git and DVC in {folder}"
     if not shutil.which("git"):
         flags = ["--no-scm"]
     elif repository is None:
-        _run(folder, "git", "init", "--quiet")
-    _run(folder, sys.executable, "-m", "dvc", "init", *flags)
+        run_program(["git", "init", "--quiet"], folder, failure)
+    run_program([*DVC, "init", *flags], folder, failure)
     with (folder / ".dvc" / "config").open("a", encoding="utf-8") as config:
         # `dvc init` leaves the file empty, or ending in its [core] section.
         config.write(("" if config.tell() else "[core]\n") + "    analytics = false\n    check_update = false\n")
-
-
-def _run(folder: Path, *command: str) -> None:
-    done = subprocess.run(command, cwd=folder, env={**os.environ, **NO_TELEMETRY}, capture_output=True, text=True)
-    if done.returncode:
-        raise OutputError(f"Cannot set up git and DVC in {folder}: {done.stderr.strip()}")

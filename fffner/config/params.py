@@ -106,6 +106,27 @@ class EvaluateParams(Settings):
     resamples: int = Field(default=1000, ge=1)
 
 
+class RetrainParams(Settings):
+    """The method's own settings are those under `methods`."""
+
+    inbox: Path = Path("data/annotations")
+    tag_names: list[str] | None = None
+    cron: str | None = None
+    timezone: str = "UTC"
+    method: MethodName = "fff"
+    backbone: BackboneName = DEFAULT_BACKBONE
+    export: Literal["int8", "float32"] | None = None
+    held_out: float = Field(default=0.2, ge=0, lt=1)
+    gold: Path | None = None
+    tolerance: float = Field(default=1.0, ge=0, le=100)
+    min_entities: int = Field(default=20, ge=1)
+
+
+class ClusterParams(Settings):
+    scheduler: str | None = None
+    gpu: bool = False
+
+
 class Params(Settings):
     run: Axes = Axes()
     presets: PresetParams = PresetParams()
@@ -117,6 +138,8 @@ class Params(Settings):
     distill: DistillParams = DistillParams()
     score: ScoreParams = ScoreParams()
     evaluate: EvaluateParams = EvaluateParams()
+    retrain: RetrainParams = RetrainParams()
+    cluster: ClusterParams = ClusterParams()
 
     @classmethod
     def load(cls, workspace: Path, changes: Mapping[str, Any] | None = None) -> Self:

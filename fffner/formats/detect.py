@@ -19,6 +19,8 @@ from fffner.records import Record
 _JSON = (".json", ".jsonl", ".ndjson")
 _TABLES = (".csv", ".tsv", ".tab")
 _COLUMNS = (".conll", ".conll03", ".conll2003", ".iob", ".iob2", ".bio", ".bioes", ".bilou", ".bmes")
+# A file with such a name is meant to hold records.
+RECORD_SUFFIXES = (*_JSON, *_TABLES, *_COLUMNS)
 _PROSE = (".txt", ".text", ".md")
 _OPENS_OBJECT = re.compile(r'(?:\[\s*)?\{\s*"[^"\n]*"\s*:')
 _KEY = re.compile(r'"([^"\n]{1,40})"\s*:')
@@ -40,7 +42,7 @@ def read_content(
         raise (InputError if meant else UnrelatedError)(str(error)) from None
     if options.as_text:
         return _plain_text(file, options)
-    structured = suffix in (*_JSON, *_TABLES, *_COLUMNS)
+    structured = suffix in RECORD_SUFFIXES
     wary = not (options.annotated or structured)
     head = file.head.lstrip()
     if _holds_json_records(head, wary=wary, whole=file.fits_in_head):

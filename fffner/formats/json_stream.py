@@ -112,7 +112,8 @@ class _Scanner:
     def _describe(self, error: json.JSONDecodeError) -> str:
         rest = self._buffer[error.pos : error.pos + 30]
         if error.msg.startswith("Unterminated") or not rest.strip():
-            return "the file ends in the middle of this record."
+            last = self.line + self._buffer.rstrip().count("\n", self._position)
+            return f"the file ends in the middle of this record, on line {last}."
         if rest.startswith(("//", "/*", "#")):
             return f"JSON allows no comments, found {show(rest)}."
         if rest[0] in "]}" and self._buffer[self._position : error.pos].rstrip().endswith(","):

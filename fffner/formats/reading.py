@@ -61,13 +61,18 @@ def read_annotations(source: Path | str, tag_names: Sequence[str] | None = None)
         return list(read(source, ReadOptions(labels=tuple(tag_names) if tag_names else None), notes))
 
 
+def read_each(folder: Path, options: ReadOptions, notes: Notes) -> Iterator[tuple[Path, Iterator[Record]]]:
+    """Each file below a folder, with a lazy reader of it, which raises UnrelatedError for a file of another kind."""
+    for path in files_below(folder, notes):
+        if options.as_text or not _is_read_with_partner(path):
+            yield path, _read_file(path, str(path), options, notes, named=False)
+
+
 def _read_folder(folder: Path, options: ReadOptions, notes: Notes) -> Iterator[Record]:
     found = False
-    for path in _files_below(folder, frozenset(), notes):
-        if not options.as_text and _is_read_with_partner(path):
-            continue
+    for path, records in read_each(folder, options, notes):
         try:
-            yield from _read_file(path, str(path), options, notes, named=False)
+            yield from records
             found = True
         except UnrelatedError:
             notes.pass_over(str(path))
@@ -76,7 +81,7 @@ def _read_folder(folder: Path, options: ReadOptions, notes: Notes) -> Iterator[R
         raise UnrelatedError(f"{folder} holds no {wanted}.")
 
 
-def _files_below(folder: Path, above: frozenset[Path], notes: Notes) -> Iterator[Path]:
+def files_below(folder: Path, notes: Notes, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
     """The files in order of name. Links are followed, except back to a folder above."""
     above |= {folder.resolve()}
     for path in sorted(folder.iterdir()):
@@ -85,7 +90,7 @@ def _files_below(folder: Path, above: frozenset[Path], notes: Notes) -> Iterator
         if path.is_file():
             yield path
         elif path.is_dir() and path.resolve() not in above:
-            yield from _files_below(path, above, notes)
+            yield from files_below(path, notes, above)
         elif not path.exists():
             raise InputError(f"Cannot read {path}: it is a link to nothing.")
         else:

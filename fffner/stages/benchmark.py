@@ -1,7 +1,10 @@
-"""Many runs in one process, without Prefect. The benchmark flow makes the same calls as tasks."""
+"""Many runs: in this process, or through the benchmark flow's tasks."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import Future
+from functools import partial
+from pathlib import Path
 
 from fffner.errors import FffnerError
 from fffner.methods import method_class
@@ -17,18 +20,48 @@ def check_settings(plan: Plan, runs: Sequence[Run]) -> None:
         method_class(run.method).parse_settings(plan.settings(run), f"params.yaml, methods.{run.method}")
 
 
-def run_all(plan: Plan, runs: Sequence[Run]) -> dict[Run, str]:
-    """Finish every run, and return the error of each that failed."""
-    errors = {}
-    for number, run in enumerate(runs, 1):
-        logger.info("Run %d of %d: %s", number, len(runs), run)
-        try:
+def run_all(
+    plan: Plan,
+    runs: Sequence[Run],
+    start: Callable[[str, Run], Future[None]] | None = None,
+    wait: Callable[[Collection[Future[None]]], None] | None = None,
+) -> dict[Run, str]:
+    """Finish every run, and return the error of each that failed.
+
+    Runs share the stages of their data set and fold. A failed stage ends the runs that need it, and no others.
+    `start` begins a stage, by default here and to its end. `wait` returns once one of those still running has ended.
+    """
+    begin = start or partial(_finish_here, plan)
+    started: dict[Path, Future[None]] = {}
+    while True:
+        errors, running = {}, set()
+        for run in runs:
             for name, owner in run.stages:
-                plan.stage(name, owner).finish()
-        except Exception as error:  # one failed run must not lose the rest
-            errors[run] = describe_error(error)
-            logger.error("%s", errors[run], exc_info=not isinstance(error, FffnerError))
-    return errors
+                if (out := plan.stage(name, owner).out) not in started:
+                    started[out] = begin(name, owner)
+                if not started[out].done():
+                    running.add(started[out])
+                    break
+                if error := started[out].exception():
+                    errors[run] = describe_error(error)
+                    break
+        if not running:
+            return errors
+        assert wait, "a stage that runs elsewhere must be waited for"
+        wait(running)
+
+
+def _finish_here(plan: Plan, name: str, run: Run) -> Future[None]:
+    if name == "propose":
+        logger.info("Run: %s", run)
+    outcome: Future[None] = Future()
+    try:
+        plan.stage(name, run).finish()
+        outcome.set_result(None)
+    except Exception as error:  # one failed run must not lose the rest
+        logger.error("%s", describe_error(error), exc_info=not isinstance(error, FffnerError))
+        outcome.set_exception(FffnerError(describe_error(error)))  # the error itself would keep its model in memory
+    return outcome
 
 
 def describe_error(error: object) -> str:

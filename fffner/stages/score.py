@@ -1,7 +1,6 @@
 """The score stage: every candidate span of a split with its score, so that a threshold can change for free."""
 
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
 from fffner.config.params import ScoreParams
@@ -11,8 +10,7 @@ from fffner.files import atomic_folder, write_json
 from fffner.model_folder import load_model
 from fffner.modeling.device import Device
 from fffner.prediction import score_records
-from fffner.progress import progress
-from fffner.records import Record
+from fffner.progress import counted
 from fffner.tables import read_records, write_records
 from fffner.text.words import words_of
 
@@ -24,17 +22,10 @@ def score(model: Path, data: Path, out: Path, *, fold: int, params: ScoreParams)
     if params.sample == "rotating":
         gold = [gold[index] for index in rotating_sample(len(gold), fold)]
     method = load_model(model, Device.choose()).method
-
-    def scored() -> Iterator[Record]:
-        with progress("Scoring", len(gold)) as advance:
-            for record in score_records(method, gold):
-                yield record
-                advance(1)
-
     with atomic_folder(out) as folder:
         write_records(folder / "gold.parquet", gold)
         started = time.monotonic()
-        write_records(folder / "spans.parquet", scored())
+        write_records(folder / "spans.parquet", counted("Scoring", score_records(method, gold), len(gold)))
         facts = {
             "format_version": 1,
             "threshold": method.threshold,

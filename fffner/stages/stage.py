@@ -8,7 +8,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from fffner.files import hash_path, hash_value, remove, write_text
+from fffner.files import hash_path, hash_value, remove, remove_leftovers, write_text
 
 _MODEL_CODE = ("stages/fit.py", "fitting.py", "config/method.py", "methods", "modeling", "text")
 # The code that shapes each stage's output. `dvc.yaml` lists the same paths, and a test holds the two together.
@@ -45,8 +45,7 @@ class Stage:
                 return False
             fingerprint = self._fingerprint()
             remove(self._stamp)
-            for leftover in self.out.parent.glob(f".{self.out.name}.????????.tmp"):
-                remove(leftover)
+            remove_leftovers(self.out)
             self.run()
             write_text(self._stamp, fingerprint)
             return True

@@ -2,21 +2,18 @@
 
 import os
 import shutil
-import subprocess
 import sys
 import sysconfig
-from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from ruamel.yaml import YAML
 from tiny import LEARN, ROOT, toy_corpus
+from workspaces import Workspace
 
 from fffner.config.base import merge
 from fffner.formats import write
 
-GIT = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org", "-c", "commit.gpgsign=false"]
-_SOURCES = ["fffner", "flows", "tasks", "data/sample"]
+_SOURCES = ["fffner", "flows", "tasks", "data/sample", "data/annotations"]
 _FILES = [
     "pyproject.toml",
     "README.md",
@@ -27,27 +24,6 @@ _FILES = [
     ".dvcignore",
     ".gitignore",
 ]
-
-
-@dataclass
-class Workspace:
-    folder: Path
-    environment: dict
-
-    def run(self, *command):
-        done = subprocess.run(
-            command, cwd=self.folder, env=self.environment, capture_output=True, text=True, timeout=900
-        )
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
-
-    def commit(self):
-        self.run("git", "add", "--all")
-        self.run(*GIT, "commit", "--quiet", "--message", "state")
-
-    def change(self, params):
-        path = self.folder / "params.yaml"
-        YAML().dump(merge(YAML(typ="safe").load(path), params), path)
 
 
 @pytest.fixture(scope="session")
@@ -90,18 +66,23 @@ def install(tmp_path_factory, backbone):
         )
         write(toy_corpus(30), "conll", workspace.folder / "data/toy/train.conll")
         write(toy_corpus(10, seed=1), "jsonl", workspace.folder / "data/toy/test.jsonl")
-        workspace.change({"data": {"custom": {"toy": "data/toy"}}})
+        workspace.change({"data": {"custom": {"toy": "data/toy"}}, "retrain": {"cron": ""}})
         return workspace
 
     return make
 
 
 @pytest.fixture(scope="session")
-def reproduced(source, install, tmp_path_factory):
-    """A workspace on the built wheel, after `dvc repro` and a commit."""
+def wheel(source, tmp_path_factory):
     wheels = tmp_path_factory.mktemp("wheels")
     source.run(sys.executable, "-m", "build", "--no-isolation", "--outdir", wheels)
-    workspace = install(next(wheels.glob("*.whl")))
+    return next(wheels.glob("*.whl"))
+
+
+@pytest.fixture(scope="session")
+def reproduced(wheel, install):
+    """A workspace on the built wheel, after `dvc repro` and a commit."""
+    workspace = install(wheel)
     workspace.run("dvc", "repro")
     workspace.commit()
     return workspace

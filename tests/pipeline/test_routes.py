@@ -2,11 +2,7 @@
 
 import json
 import re
-import socket
-import subprocess
-import time
 import tomllib
-from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 from ruamel.yaml import YAML
@@ -48,31 +44,8 @@ def test_a_parameter_touches_only_the_stages_that_read_it(change, stale, reprodu
 
 @pytest.fixture(scope="module")
 def server(reproduced, tmp_path_factory):
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    url, log = f"http://127.0.0.1:{port}/api", tmp_path_factory.mktemp("server") / "log"
-    reproduced.environment["PREFECT_API_URL"] = url
-    with log.open("w") as file:
-        command = ["fffner", "serve", "--port", str(port)]
-        process = subprocess.Popen(command, cwd=reproduced.folder, env=reproduced.environment, stdout=file, stderr=file)
-    try:
-        deadline = time.monotonic() + 400
-        while "Ready at" not in log.read_text():
-            assert process.poll() is None and time.monotonic() < deadline, log.read_text()
-            time.sleep(0.5)
-        yield url
-    finally:
-        process.terminate()
-        process.wait(60)
-    with socket.socket() as probe:
-        assert probe.connect_ex(("127.0.0.1", port)) != 0, "the server outlived `fffner serve`"
-
-
-def post(url):
-    request = Request(url, b"{}", {"Content-Type": "application/json"})
-    with build_opener(ProxyHandler({})).open(request) as response:
-        return json.load(response)
+    with reproduced.serving(tmp_path_factory.mktemp("server") / "log") as own:
+        yield own
 
 
 def test_the_deployment_gives_the_metrics_of_dvc(reproduced, server):
@@ -83,8 +56,12 @@ def test_the_deployment_gives_the_metrics_of_dvc(reproduced, server):
         (f"work/benchmark/{RUN}/evaluation/metrics.json", f"work/pipeline/{RUN}/evaluation/metrics.json"),
     ]:
         assert (files / ours).read_text() == (files / theirs).read_text()
-    [artifact] = post(f"{server}/artifacts/filter")
+    [artifact] = server.post("artifacts/filter")
     assert artifact["data"] == (files / "reports/benchmark/summary.md").read_text()
+
+
+def test_no_cron_means_no_active_schedule(server):
+    assert [schedule["active"] for schedule in server.deployment("retrain")["schedules"]] == [False]
 
 
 def test_the_deployments_parameters_choose_runs_and_a_failure_loses_no_other(reproduced, server):

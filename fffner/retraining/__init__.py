@@ -1,0 +1,1 @@
+"""Retraining on an inbox of annotations, and the versions that it makes."""

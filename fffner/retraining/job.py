@@ -1,0 +1,108 @@
+"""The retraining job, which `fffner retrain` and the fffner/retrain flow both run."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from filelock import FileLock, Timeout
+
+from fffner.config.params import Params
+from fffner.datasets.splits import labels_of
+from fffner.errors import OutputError
+from fffner.files import hash_value, remove
+from fffner.retraining.candidate import TRAINING_STAGES, Candidate
+from fffner.retraining.data import collect
+from fffner.retraining.decision import decide
+from fffner.retraining.inbox import annotation_hash
+from fffner.retraining.registry import Registry, Version
+from fffner.stages.plan import Plan
+
+logger = logging.getLogger(__name__)
+
+# Runs a named step and returns its result. The flow's makes each a Prefect task.
+StepRunner = Callable[[str, Callable[[], Any]], Any]
+
+
+class Outcome(NamedTuple):
+    """`version` is the one that this run made, if any, and `current` the one that now serves."""
+
+    headline: str
+    version: Version | None
+    current: str | None
+    notes: list[str]
+
+
+def retrain(
+    workspace: Path, params: Params, *, force: bool = False, step: StepRunner = lambda _, run: run()
+) -> Outcome:
+    """With `force`, train even if nothing is new. After any error, the current model serves on."""
+    registry, work = Registry(workspace), workspace / "work" / "retrain"
+    with _alone(work.with_suffix(".lock")):
+        with registry.change() as ledger:
+            current = ledger.current and ledger.current.name
+        data = step("collect", partial(collect, workspace, params.retrain, registry.folder / "inbox.json"))
+        if not labels_of(data.train):
+            return Outcome("No annotated entity to train on yet.", None, current, data.notes)
+        candidate = Candidate(Plan(params, workspace, work, work), registry, ledger.next_name, data)
+        fingerprint = hash_value([list(map(annotation_hash, data.train)), candidate.params])
+        # The newest counts too, so that a version that was rejected or rolled back is not made again.
+        same = [own for own in (ledger.current, *ledger.versions[-1:]) if own and own.fingerprint == fingerprint]
+        if same and not force:
+            remove(work)
+            return Outcome(f"Nothing new to train on since {same[0].name}.", None, current, data.notes)
+
+        logger.info("Training %s on %d records; %d are held out.", candidate.name, len(data.train), len(data.held_out))
+        candidate.write_fold()
+        for stage in TRAINING_STAGES:
+            step(stage, partial(candidate.finish, stage))
+        step("store", candidate.store)
+        version: Version = step("judge", partial(_judge, candidate, fingerprint))
+        remove(work)
+    headline = f"{version.name} is {'promoted' if version.promoted else 'rejected'}."
+    return Outcome(headline, version, version.name if version.promoted else version.comparison.rival, data.notes)
+
+
+def _judge(candidate: Candidate, fingerprint: str) -> Version:
+    """Scoring holds no lock, so a rollback need not wait for it. After one, the comparison is made again."""
+    registry, train = candidate.registry, candidate.data.train
+    while True:
+        rival = registry.read().current
+        comparison = candidate.compare(rival.name if rival else None)
+        promoted, reason = decide(comparison, len(train), rival.records if rival else 0, candidate.plan.params.retrain)
+        version = Version(
+            name=candidate.name,
+            created=datetime.now(UTC).isoformat(timespec="seconds"),
+            fingerprint=fingerprint,
+            files=candidate.data.files,
+            records=len(train),
+            entities=sum(len(record.entities) for record in train),
+            labels=labels_of(train),
+            params=candidate.params,
+            comparison=comparison,
+            promoted=promoted,
+            reason=reason,
+        )
+        with registry.change() as ledger:
+            if ledger.current == rival:
+                ledger.versions.append(version)
+                if promoted:
+                    ledger.served.append(version.name)
+                return version
+
+
+@contextmanager
+def _alone(path: Path) -> Iterator[None]:
+    lock = FileLock(path)
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(lock.acquire(timeout=0))
+        except Timeout:
+            logger.info("Another retraining run is under way. This one starts when it ends.")
+            stack.enter_context(lock.acquire())
+        except OSError as error:
+            raise OutputError(f"Cannot write {path}: {error.strerror or error}.") from error
+        yield

@@ -1,0 +1,38 @@
+"""A retraining run's outcome as Markdown, for the terminal and for the Prefect artifact."""
+
+from collections.abc import Iterable
+
+from fffner.retraining.decision import Comparison
+from fffner.retraining.job import Outcome
+
+
+def describe_outcome(outcome: Outcome) -> str:
+    parts = [f"# {outcome.headline}"]
+    if version := outcome.version:
+        parts += [version.reason, f"It learned from {version.records} records with {version.entities} entities."]
+        if version.comparison.new:
+            parts.append(_verbatim(_table(version.name, version.comparison)))
+    parts.append(f"The current model is {outcome.current}." if outcome.current else "There is no model yet.")
+    if outcome.notes:
+        parts += ["Notes:", _verbatim(outcome.notes)]
+    return "\n\n".join(parts) + "\n"
+
+
+def describe_failure(message: str) -> str:
+    return f"# The run failed.\n\n{_verbatim([message])}\n\n`fffner versions` shows the model that serves on.\n"
+
+
+def _table(name: str, comparison: Comparison) -> list[str]:
+    columns = {key: own for key, own in ((comparison.rival, comparison.current), (name, comparison.new)) if own}
+    rows = {key.title(): [getattr(own, key) for own in columns.values()] for key in ("precision", "recall", "f1")}
+    for label in sorted({label for own in columns.values() for label in own.per_type}):
+        rows[f"F1 of {label}"] = [own.per_type.get(label, 0) for own in columns.values()]
+    title = f"On {comparison.records} held-out records"
+    width = max(map(len, [title, *rows]))
+    lines = [f"{key:{width}}" + "".join(f"{value:8.1f}" for value in values) for key, values in rows.items()]
+    return [f"{title:{width}}" + "".join(f"{key:>8}" for key in columns), *lines]
+
+
+def _verbatim(texts: Iterable[str]) -> str:
+    """An indented block, in which users' labels, file names and text stay text."""
+    return "\n".join(f"    {line}" for text in texts for line in text.splitlines())

@@ -1,0 +1,28 @@
+"""The flow behind the `fffner/retrain` deployment."""
+
+from pathlib import Path
+from typing import Any
+
+from prefect import flow
+
+from fffner.config.params import Params
+from fffner.retraining import job
+from fffner.retraining.summary import describe_failure, describe_outcome
+from fffner.stages.benchmark import describe_error
+from fffner.tasks.retraining import publish_decision, run_step
+
+
+@flow(name="fffner")
+def retrain(params: dict[str, Any] | None = None, force: bool = False) -> None:
+    """Train on the workspace's inbox if it has changed, and promote the result if it is no worse.
+
+    Args:
+        params: Changes to params.yaml, such as {"retrain": {"tolerance": 0}}.
+        force: Train even if nothing is new.
+    """
+    try:
+        outcome = job.retrain(Path.cwd(), Params.load(Path.cwd(), params), force=force, step=run_step)
+    except Exception as error:
+        publish_decision(describe_failure(describe_error(error)))
+        raise
+    publish_decision(describe_outcome(outcome))

@@ -1,0 +1,132 @@
+import json
+import shutil
+
+import pytest
+from tiny import ROOT, distinct_toy_corpus, swapped
+from workspaces import Workspace
+
+import fffner
+from fffner import ConfigError, Entity, InputError, ModelError, Record
+from fffner.config.params import RetrainParams
+from fffner.formats import write
+from fffner.retraining.data import is_held_out
+from fffner.retraining.decision import Comparison, Scores, decide
+from fffner.retraining.registry import Registry
+from fffner.retraining.summary import describe_outcome
+from fffner.tables import read_records
+
+CORPUS = distinct_toy_corpus()
+
+
+@pytest.mark.parametrize(
+    ("new", "entities", "records", "promoted", "reason"),
+    [
+        (79.0, 20, 1, True, "within the tolerance of 1"),
+        (78.9, 20, 99, False, "worse by more than the tolerance of 1"),
+        (10.0, 19, 50, True, "19 held-out entities are too few"),
+        (99.0, 19, 49, False, "it has 49, and v1 has 50"),
+    ],
+)
+def test_the_rule(new, entities, records, promoted, reason):
+    new, current = (Scores(precision=f1, recall=f1, f1=f1, per_type={}) for f1 in (new, 80.0))
+    decision = decide(
+        Comparison(records=9, entities=entities, new=new, rival="v1", current=current), records, 50, RetrainParams()
+    )
+    assert decision.promoted is promoted and reason in decision.reason
+
+
+def test_only_a_change_to_the_training_records_or_their_params_trains(workspace):
+    assert "No annotated entity" in workspace.retrain().headline
+    first = workspace.drop("a.jsonl", CORPUS[:40])
+    assert workspace.retrain().version.name == "v1"
+    first.unlink()
+    workspace.drop("b.conll", CORPUS[39::-1], "conll")
+    workspace.drop("c.jsonl", [record for record in CORPUS[40:] if is_held_out(record.text, 0.2)])
+    workspace.change({"methods": {"tagger": {"train": {"warmup": None}}}})
+    assert workspace.retrain(tolerance=5).headline == "Nothing new to train on since v1."
+    workspace.change({"seed": 1})
+    assert workspace.retrain().version.params["seed"] == 1
+    assert workspace.retrain(force=True).version.name == "v3"
+
+
+def test_a_new_type_is_learned_and_its_name_stays_text(workspace):
+    workspace.drop("a.jsonl", CORPUS[:40])
+    workspace.retrain()
+    label = "<b>DAY</b>"
+    days = [
+        Record(f"{r.text} friday", (*r.entities, Entity(len(r.text) + 1, len(r.text) + 7, label, "friday")))
+        for r in CORPUS
+    ]
+    workspace.drop("b.jsonl", days[:60])
+    outcome = workspace.retrain()
+    assert outcome.current == workspace.serving_version == "v2"
+    assert (
+        fffner.load(workspace.folder / "models/current").predict("we met Tom today friday").entities[-1].label == label
+    )
+    assert [line[:4] for line in describe_outcome(outcome).splitlines() if label in line] == ["    "]
+
+
+def test_a_gold_set_catches_bad_labels_and_omits_what_the_current_model_learned_from(workspace):
+    workspace.drop("a.jsonl", CORPUS[:50])
+    workspace.retrain(held_out=0)
+    write(CORPUS[40:80], "jsonl", workspace.folder / "gold.jsonl")
+    bad = workspace.drop("b.jsonl", swapped(CORPUS))
+    version = workspace.retrain(gold="gold.jsonl").version
+    assert not version.promoted and version.comparison.records == 30 and workspace.serving_version == "v1"
+    assert workspace.retrain(gold="gold.jsonl").version is None
+    bad.unlink()
+    assert workspace.retrain(held_out=0).headline == "Nothing new to train on since v1."
+
+
+def test_versions_are_listed_rolled_back_pruned_pushed_and_pulled(workspace, tmp_path):
+    for count in (10, 20, 30, 40):
+        workspace.drop("a.jsonl", CORPUS[:count])
+        workspace.retrain(held_out=0)
+    assert "v4" in workspace.run("fffner", "versions")
+    workspace.run("fffner", "rollback")
+    assert workspace.serving_version == "v3" and workspace.retrain(held_out=0).version is None
+    workspace.run("fffner", "prune", "--keep", "1")
+    listed = json.loads(workspace.run("fffner", "versions", "--json"))
+    assert [(own["records"], own["pruned"], own["current"]) for own in listed] == [
+        (10, True, False),
+        (20, False, False),
+        (30, False, True),
+        (40, False, False),
+    ]
+    assert not list(workspace.folder.glob("models/v1*"))
+    for name, message in [("v1", "pruned"), ("v9", "Unknown version")]:
+        with pytest.raises(ConfigError, match=message):
+            workspace.registry.roll_back(name)
+
+    workspace.run("dvc", "remote", "add", "--default", "store", tmp_path / "remote")
+    workspace.run("dvc", "push", "--recursive", "models")
+    workspace.commit()
+    assert "models/v3/" not in workspace.run("git", "ls-files")
+    workspace.run("git", "clone", "--quiet", ".", tmp_path / "clone")
+    clone = Workspace(tmp_path / "clone", workspace.environment)
+    with pytest.raises(ModelError, match=r"dvc pull --force models/v2\.dvc"):
+        Registry(clone.folder).roll_back()
+    clone.run("dvc", "pull", "--recursive", "models")
+    ours, theirs = (fffner.load(own.folder / "models/current").predict(CORPUS[0].text) for own in (workspace, clone))
+    assert ours == theirs and ours.entities
+    assert set(read_records(clone.folder / "models/v3/train.parquet")) == set(CORPUS[:30])
+    assert [Registry(clone.folder).roll_back(name).name for name in ("v4", None, None)] == ["v4", "v3", "v2"]
+    with pytest.raises(ConfigError, match="No earlier version"):
+        Registry(clone.folder).roll_back()
+
+
+def test_a_version_can_be_exported(workspace):
+    workspace.drop("a.jsonl", CORPUS[:40])
+    assert workspace.retrain(export="float32").version.comparison.new.f1 > 50
+    assert (workspace.folder / "models/current/onnx/backbone.onnx").exists()
+
+
+def test_the_state_of_format_1_opens_and_a_newer_or_damaged_one_is_refused(workspace):
+    shutil.copytree(ROOT / "tests/fixtures/retraining-format-1", workspace.folder, dirs_exist_ok=True)
+    ledger = workspace.registry.read()
+    assert ledger.current.name == "v1" and not ledger.version("v2").promoted
+    assert workspace.retrain().headline == "Nothing new to train on since v2."
+    for text, message in [('{"format_version": 2}', "Upgrade fffner"), ("<<<<<<<", "Restore it from git")]:
+        (workspace.folder / "models/versions.json").write_text(text)
+        with pytest.raises(InputError, match=message):
+            workspace.retrain()

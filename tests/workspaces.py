@@ -1,0 +1,106 @@
+"""A workspace as users drive it, and its Prefect server, all on loopback."""
+
+import json
+import socket
+import subprocess
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.request import ProxyHandler, Request, build_opener
+
+from ruamel.yaml import YAML
+
+from fffner.config.base import merge
+
+GIT = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org", "-c", "commit.gpgsign=false"]
+
+
+def free_port():
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        return free.getsockname()[1]
+
+
+def eventually(find, what, seconds=400):
+    deadline = time.monotonic() + seconds
+    while not (found := find()):
+        assert time.monotonic() < deadline, f"waited in vain for {what}"
+        time.sleep(0.3)
+    return found
+
+
+@dataclass
+class Workspace:
+    folder: Path
+    environment: dict
+
+    def run(self, *command):
+        done = subprocess.run(
+            command, cwd=self.folder, env=self.environment, capture_output=True, text=True, timeout=900
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    def commit(self):
+        self.run("git", "add", "--all")
+        self.run(*GIT, "commit", "--quiet", "--message", "state")
+
+    def change(self, params):
+        path = self.folder / "params.yaml"
+        YAML().dump(merge(YAML(typ="safe").load(path), params), path)
+
+    @contextmanager
+    def started(self, log, *command):
+        with log.open("w") as file:
+            process = subprocess.Popen(command, cwd=self.folder, env=self.environment, stdout=file, stderr=file)
+        try:
+            yield process
+        finally:
+            process.terminate()
+            try:
+                process.wait(60)
+            finally:
+                process.kill()
+
+    @contextmanager
+    def serving(self, log):
+        port = free_port()
+        self.environment["PREFECT_API_URL"] = url = f"http://127.0.0.1:{port}/api"
+        self.environment["PREFECT_WORKER_QUERY_SECONDS"] = "1"
+        with self.started(log, "fffner", "serve", "--port", str(port)) as process:
+            eventually(lambda: "Ready at" in log.read_text() or process.poll() is not None, "the server")
+            assert process.poll() is None, log.read_text()
+            yield Server(url)
+        with socket.socket() as probe:
+            assert probe.connect_ex(("127.0.0.1", port)) != 0, "the server outlived `fffner serve`"
+
+
+@dataclass
+class Server:
+    url: str
+
+    def post(self, path, body=None, method="POST"):
+        data = None if method == "GET" else json.dumps(body or {}).encode()
+        request = Request(f"{self.url}/{path}", data, {"Content-Type": "application/json"}, method=method)
+        with build_opener(ProxyHandler({})).open(request) as response:
+            return json.loads(response.read() or "null")
+
+    def deployment(self, name):
+        return self.post(f"deployments/name/fffner/{name}", method="GET")
+
+    def start(self, name, **parameters):
+        return self.post(f"deployments/{self.deployment(name)['id']}/create_flow_run", {"parameters": parameters})["id"]
+
+    def end(self, run):
+        """The state in which a flow run ends."""
+
+        def final():
+            state = self.post(f"flow_runs/{run}", method="GET")["state"]
+            return state if state["type"] in ("COMPLETED", "FAILED", "CRASHED", "CANCELLED") else None
+
+        return eventually(final, "the flow run's end")
+
+    def artifact(self, run):
+        [own] = self.post("artifacts/filter", {"artifacts": {"flow_run_id": {"any_": [run]}}})
+        return own["data"]
