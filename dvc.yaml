@@ -164,6 +164,7 @@ stages:
       - work/pipeline/data/${item.dataset}
       - fffner/stages/distill.py
       - fffner/distillation.py
+      - fffner/unlabelled.py
       - fffner/prediction.py
       - fffner/fitting.py
       - fffner/config/method.py

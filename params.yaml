@@ -35,7 +35,7 @@ methods:
     propose: {layers: null}
     sample: {epochs: null, batch_size: null, negatives: null, alpha: null}
     train: {learning_rate: null}
-    model: {context: null, cutoff: null, max_span_words: null}
+    model: {context: null, cutoff: null, probe_weight: null, max_span_words: null}
   tagger:
     recipe: fast
     propose: {}
@@ -44,6 +44,7 @@ methods:
     model: {}
   genre: {recipe: fast, propose: {}, sample: {}, train: {}, model: {}}
   tanl: {recipe: fast, propose: {}, sample: {}, train: {}, model: {}}
+  student: {recipe: fast, propose: {}, sample: {}, train: {}, model: {}}
   prototype: {recipe: fast, propose: {}, sample: {}, train: {}, model: {}}
   structshot: {recipe: fast, propose: {}, sample: {}, train: {}, model: {}}
   template: {recipe: fast, propose: {}, sample: {}, train: {}, model: {}}

@@ -5,6 +5,7 @@ import random
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from fffner.files import read_json
 from fffner.fitting import Fitting, make_setup
 from fffner.methods.fff.proposer import Proposer
 from fffner.methods.fff.sampling import is_entity
@@ -32,12 +33,15 @@ def main() -> None:
 
 def measure_fold(work: Path, fold: int, count: int) -> tuple[float, float]:
     split(work / "data", work / "fold", shots=5, fold=fold)
-    setup, dev = make_setup("fff", None, {}, {}), list(read_records(work / "data" / "dev.parquet"))
+    setup, dev = (
+        make_setup("fff", None, {}, read_json(work / "fold" / "fold.json")["label_names"]),
+        list(read_records(work / "data" / "dev.parquet")),
+    )
     proposer = Proposer(setup).to(setup.device.place)
     proposer.fit(Fitting(setup, list(read_records(work / "fold" / "train.parquet"))).sentences, work)
     proposer.load(work)
     sentences = Fitting(setup, random.Random(fold).sample(dev, min(count, len(dev)))).sentences
-    found = proposer.candidates(sentences)
+    found = [own.spans for own in proposer.candidates(sentences)]
     kept = sum(is_entity(sentence, spans).sum() for sentence, spans in zip(sentences, found, strict=True))
     return kept / sum(len(s.entities) for s in sentences), sum(map(len, found)) / sum(len(s.words) for s in sentences)
 

@@ -31,7 +31,7 @@ def spanmarker_options() -> tuple[str, bool]:
 
 
 def train_spanmarker(train: list[Sentence], backbone: str, out: Path) -> None:
-    """Its documented learning rate and span length, with short rows. Eight epochs leave it undertrained."""
+    """Short rows, and twice its documented learning rate, so that it fits a fold in minutes."""
     from datasets import Dataset
     from span_marker import SpanMarkerModel, Trainer
     from transformers import TrainingArguments, set_seed
@@ -45,9 +45,9 @@ def train_spanmarker(train: list[Sentence], backbone: str, out: Path) -> None:
     device, bf16 = spanmarker_options()
     arguments = TrainingArguments(
         str(out),
-        learning_rate=5e-5,
+        learning_rate=1e-4,
         per_device_train_batch_size=4,
-        num_train_epochs=8,
+        num_train_epochs=20,
         warmup_ratio=0.1,
         weight_decay=0.01,
         bf16=bf16,

@@ -14,21 +14,25 @@ from fffner import distillation
 from fffner.files import read_json, write_json
 from fffner.fitting import Fitting, make_setup
 from fffner.model_folder import export_model, load_model, save_model
+from fffner.modeling.backbone import layers_of
 from fffner.modeling.device import Device
 from fffner.modeling.encoder import Encoder, Row
 from fffner.modeling.training import Trainer
 from fffner.prediction import score_records
 from fffner.records import Record
+from fffner.stages.distill import unlabelled_text
 from fffner.tables import read_records, write_records
 from fffner.text.sentences import Sentence
 from fffner.text.words import words_of
 from fffner.trained import Trained, describe
 
-# The fast recipe as first designed: the paper's input for each candidate, and a probe on most of the backbone.
+# The fast recipe without its tuning: the paper's input for each candidate, every layer trained, the scorer's verdict
+# alone, and a probe on most of the backbone.
 UNTUNED = {
     "propose": {"layers": [4, 8, 11]},
     "sample": {"negatives": 2, "batch_size": 16},
-    "model": {"context": "separate", "cutoff": 0.01, "threshold": 0.5},
+    "train": {"freeze_layers": 0, "attention_dropout": True},
+    "model": {"context": "separate", "cutoff": 0.01, "probe_weight": 0, "threshold": 0.5},
 }
 # In an order in which each finds the model that it needs.
 SYSTEMS = ("tagger", "fast", "fast-int8", "student", "student-int8", "student-base", "untuned", "paper")
@@ -55,7 +59,9 @@ class Meter:
         skipped = 0 if module.layers else 18 * (pieces - sum(len(row.reads) for row in rows))
         self.pieces += pieces
         forward = (24 * config.num_hidden_layers * pieces - skipped) * config.hidden_size**2
-        self.flops += forward * (3 if module.training else 1)
+        layers = layers_of(module.network)
+        trained = sum(next(layer.parameters()).requires_grad for layer in layers) / len(layers)
+        self.flops += forward * (1 + 2 * trained if module.training else 1)
 
     def time(self, work: Callable[[], Any]) -> tuple[Any, dict[str, Any]]:
         self.pieces = self.flops = 0
@@ -92,10 +98,7 @@ def train_student(name: str, work: Path, fold: list[Record], settings: dict[str,
     setup, labels = read_json(work / "setup.json"), work / "labelled.parquet"
     teacher = load_model(work / ("fast-int8" if (work / "fast-int8").exists() else "fast"), Device.choose()).method
     if not labels.exists():
-        held_out = {
-            record.text for part in ("dev", "test") for record in read_records(work / "data" / f"{part}.parquet")
-        }
-        text = (record for record in read_records(work / "data" / "train.parquet") if record.text not in held_out)
+        text = unlabelled_text(work / "data")
         labelled, facts = meter.time(lambda: distillation.label_sentences(teacher, text, setup["unlabelled"], 0))
         write_records(labels, labelled)
         write_json(work / "labelling.json", facts)

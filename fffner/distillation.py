@@ -18,8 +18,7 @@ from fffner.unlabelled import score_sample, sentences_of
 logger = logging.getLogger(__name__)
 
 STUDENT = "sentence-transformers/all-MiniLM-L6-v2"
-SENTENCES = 2000
-_BATCH_SIZE, _FEWEST_STEPS = 16, 200
+SENTENCES = 4000
 
 
 def distill(
@@ -33,10 +32,10 @@ def distill(
     seed: int = 0,
     checkpoints: Path | None = None,
 ) -> Trained:
-    """The student is a tagger. `settings` change its recipe; `sentences` bounds the teacher's work."""
+    """`settings` change the student's recipe; `sentences` bounds the teacher's work."""
     backbone = backbone or STUDENT
     # A mistyped setting or backbone must not cost the labelling.
-    load_config(make_setup("tagger", backbone, settings or {}, {}, seed=seed).backbone)
+    load_config(make_setup("student", backbone, settings or {}, {}, seed=seed).backbone)
     labelled = label_sentences(teacher, unlabelled, sentences or SENTENCES, seed)
     return teach(teacher, gold, labelled, backbone, settings or {}, seed, checkpoints)
 
@@ -55,7 +54,7 @@ def teach(
         **teacher.setup.label_names
     }
     values = merge(student_recipe(load_config(backbone).hidden_size, len(records)), settings)
-    setup = make_setup("tagger", backbone, values, names, seed=seed, device=str(teacher.setup.device.place))
+    setup = make_setup("student", backbone, values, names, seed=seed, device=str(teacher.setup.device.place))
     student = Fitting(setup, records).run(checkpoints)
     used = (
         f"{len(labelled)} unlabelled sentences, model-labelled by {teacher.setup.method} on {teacher.setup.backbone}."
@@ -65,11 +64,10 @@ def teach(
 
 
 def student_recipe(width: int, sentences: int) -> dict[str, Any]:
-    """A narrower backbone takes a higher learning rate and more epochs."""
+    """A narrower backbone takes a higher learning rate and more steps. Less text is read more often."""
     narrower = min(2, max(1, 768 / width))
-    epochs = max(round(2 * narrower), -(-_FEWEST_STEPS * _BATCH_SIZE // sentences))
-    train = {"learning_rate": 5e-5 * narrower**2, "warmup": 0.1, "weight_decay": 0.01, "freeze_embeddings": True}
-    return {"sample": {"epochs": epochs, "batch_size": _BATCH_SIZE}, "train": train}
+    epochs = round(narrower * max(1, SENTENCES / sentences))
+    return {"sample": {"epochs": epochs}, "train": {"learning_rate": 5e-5 * narrower**2}}
 
 
 def label_sentences(teacher: Method[Any], unlabelled: Iterable[Record], most: int, seed: int) -> list[Record]:

@@ -102,7 +102,7 @@ def test_a_student_learns_from_the_teachers_labels_and_never_from_the_inputs(toy
     )
     save_model(student, tmp_path / "student")
     manifest = json.loads((tmp_path / "student" / "manifest.json").read_text())
-    assert (manifest["method"], manifest["labels"], manifest["training"]["records"]) == ("tagger", ["LOC", "PER"], 61)
+    assert (manifest["method"], manifest["labels"], manifest["training"]["records"]) == ("student", ["LOC", "PER"], 61)
     assert "60 unlabelled sentences, model-labelled" in manifest["extra_inputs"][0]
     models = fffner.load(toy_folder), fffner.load(tmp_path / "student")
     taught, learned = (list(model.predict_many(poisoned)) for model in models)

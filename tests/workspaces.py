@@ -7,6 +7,7 @@ import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.error import HTTPError
 from urllib.request import ProxyHandler, Request, build_opener
 
 from ruamel.yaml import YAML
@@ -22,11 +23,11 @@ def free_port():
         return free.getsockname()[1]
 
 
-def eventually(find, what, seconds=400):
+def eventually(find, what, seconds=240, pause=0.5):
     deadline = time.monotonic() + seconds
     while not (found := find()):
         assert time.monotonic() < deadline, f"waited in vain for {what}"
-        time.sleep(0.3)
+        time.sleep(pause)
     return found
 
 
@@ -83,8 +84,14 @@ class Server:
     def post(self, path, body=None, method="POST"):
         data = None if method == "GET" else json.dumps(body or {}).encode()
         request = Request(f"{self.url}/{path}", data, {"Content-Type": "application/json"}, method=method)
-        with build_opener(ProxyHandler({})).open(request) as response:
-            return json.loads(response.read() or "null")
+        for tries_left in reversed(range(5)):
+            try:
+                with build_opener(ProxyHandler({})).open(request) as response:
+                    return json.loads(response.read() or "null")
+            except HTTPError as error:
+                if error.code != 503 or not tries_left:  # 503: SQLite is busy, which Prefect's own client also retries
+                    raise
+                time.sleep(1)
 
     def deployment(self, name):
         return self.post(f"deployments/name/fffner/{name}", method="GET")
@@ -102,5 +109,7 @@ class Server:
         return eventually(final, "the flow run's end")
 
     def artifact(self, run):
-        [own] = self.post("artifacts/filter", {"artifacts": {"flow_run_id": {"any_": [run]}}})
+        [own] = self.post(
+            "artifacts/filter", {"artifacts": {"flow_run_id": {"any_": [run]}, "type": {"any_": ["markdown"]}}}
+        )
         return own["data"]

@@ -24,6 +24,9 @@ class TrainSettings(Settings):
     schedule: Literal["linear", "cosine"] = "linear"
     clip_norm: float = Field(default=1.0, ge=0)
     freeze_embeddings: bool = True
+    # The lowest layers that stay as they are, counted out of 12 and scaled to the backbone's depth.
+    freeze_layers: int = Field(default=0, ge=0, lt=12)
+    attention_dropout: bool = True
     min_f1: float = Field(default=5.0, ge=0, le=100)
 
 

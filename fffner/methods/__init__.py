@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 METHODS = {
     "fff": "fff.method:Fff",
     "tagger": "tagger:Tagger",
+    "student": "student:Student",
     "genre": "generative.genre:Genre",
     "tanl": "generative.tanl:Tanl",
     "prototype": "prototype:Prototype",

@@ -58,12 +58,16 @@ class Tagger(WordMethod[S]):
 
     def loss(self, examples: Sequence[Example], step: Step) -> Tensor:
         sentences = [self.sentences[example.sentence] for example in examples]
-        logits = self.head(self.classifier, self.word_vectors(sentences))
+        logits = self.logits(sentences)
         words = sum(len(self.sentences[example.sentence].words) for example in step)
         return nn.functional.cross_entropy(logits, self.tensor(self.tags(sentences)), reduction="sum") / words
 
     def score(self, sentences: Sequence[Sentence]) -> list[list[Scored]]:
-        return self.decode(sentences, self.head(self.classifier, self.word_vectors(sentences)))
+        return self.decode(sentences, self.logits(sentences))
+
+    def logits(self, sentences: Sequence[Sentence]) -> Tensor:
+        """[all words, tags]."""
+        return self.head(self.classifier, self.word_vectors(sentences))
 
 
 def by_sentence(values: Tensor, sentences: Sequence[Sentence]) -> list[NDArray[Any]]:

@@ -48,6 +48,7 @@ def _attend(
     attention_mask: Tensor | None,
     *,
     blocks: Blocks,
+    drops: bool,
     dropout: float = 0.0,
     scaling: float | None = None,
     sliding_window: int | None = None,
@@ -56,7 +57,7 @@ def _attend(
     """query, key, value: [batch, heads, length, width]. Returns [batch, length, heads, width]."""
     parts = (blocks.split(tensor.to(value.dtype), 2) for tensor in (query, key, value))
     outputs = [
-        torch.nn.functional.scaled_dot_product_attention(q, k, v, mask, dropout, scale=scaling).transpose(1, 2)
+        torch.nn.functional.scaled_dot_product_attention(q, k, v, mask, dropout * drops, scale=scaling).transpose(1, 2)
         for q, k, v, mask in zip(*parts, blocks.masks(sliding_window, value.dtype), strict=True)
     ]
     return torch.cat(outputs, 1), None

@@ -13,6 +13,7 @@ import transformers
 from torch import nn
 
 from fffner.errors import ModelError
+from fffner.modeling.device import keep_cast_weights
 
 # These count positions from the padding id plus one.
 _SHIFTED_POSITIONS = ("roberta", "xlm-roberta", "camembert", "mpnet")
@@ -61,6 +62,20 @@ def layers_of(network: Any) -> nn.ModuleList:
     """The stack of transformer layers; the encoder's, for an encoder-decoder."""
     stack = network.get_encoder() if network.config.is_encoder_decoder else network
     return next(module for module in stack.modules() if isinstance(module, nn.ModuleList))
+
+
+def freeze_layers(network: Any, twelfths: int) -> None:
+    """Freeze so many twelfths of the layers, from the bottom, and with them the embeddings but for the pieces' own.
+
+    With those frozen too, no gradient passes through these layers. A backbone that shares its layers' weights stays.
+    """
+    layers = layers_of(network)
+    if len(layers) == network.config.num_hidden_layers and (count := len(layers) * twelfths // 12):
+        layers[:count].requires_grad_(False)
+        for module in getattr(network, "embeddings", nn.Module()).children():
+            if module is not network.get_input_embeddings():
+                module.requires_grad_(False)
+        keep_cast_weights(layers[:count])
 
 
 def keep_layers(network: Any, count: int) -> None:

@@ -54,7 +54,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 def keep_cast_weights(module: nn.Module) -> None:
-    """Let a finished model's linear layers cast their weights once, where autocast would cast them in every call."""
+    """Let finished or frozen linear layers cast their weights once, where autocast would cast them in every call."""
     for layer in module.modules():
         if type(layer) is nn.Linear:
             layer.__class__ = _CastOnceLinear
@@ -65,7 +65,7 @@ class _CastOnceLinear(nn.Linear):
 
     def forward(self, input: Tensor) -> Tensor:
         kind = input.device.type
-        if torch.is_grad_enabled() or not torch.is_autocast_enabled(kind):
+        if (torch.is_grad_enabled() and self.weight.requires_grad) or not torch.is_autocast_enabled(kind):
             return super().forward(input)
         precision = torch.get_autocast_dtype(kind)
         if self._cast is None or (self._cast[0].dtype, self._cast[0].device) != (precision, input.device):

@@ -47,6 +47,8 @@ class Encoder(nn.Module):
         self.width: int = network.config.hidden_size * (len(layers) or 1)
         self.takes_masks: bool = network.config.model_type in BLOCK_FAMILIES
         self.packs = True
+        # Attention dropout rules out the fused kernel on a CPU.
+        self.attention_dropout = True
         # Stands in for the network once a model has been exported.
         self.runtime: Callable[[Sequence[Row]], Tensor] | None = None
         if self.takes_masks:
@@ -119,7 +121,8 @@ class Encoder(nn.Module):
         return self.block_inputs(ids, positions, Blocks([length], [self._tensor(allowed).bool()], positions)), starts
 
     def block_inputs(self, ids: Tensor, positions: Tensor, blocks: Blocks) -> dict[str, Any]:
-        return {"input_ids": ids, "position_ids": positions + first_position(self.network.config), "blocks": blocks}
+        positions = positions + first_position(self.network.config)
+        return {"input_ids": ids, "position_ids": positions, "blocks": blocks, "drops": self.attention_dropout}
 
     @contextmanager
     def _last_layer_only(self, reads: Tensor) -> Iterator[bool]:

@@ -10,8 +10,10 @@ import torch
 
 from fffner.config.method import TrainSettings
 from fffner.errors import TrainingError
+from fffner.modeling.backbone import freeze_layers
 from fffner.modeling.checkpoint import Checkpoint, State
 from fffner.modeling.device import is_out_of_memory
+from fffner.modeling.encoder import Encoder
 from fffner.progress import progress
 
 if TYPE_CHECKING:
@@ -34,6 +36,10 @@ class Trainer:
         self.micro_batch = max((len(step) for epoch in epochs for step in epoch), default=1)
         if self.settings.freeze_embeddings:
             method.networks()["backbone"].get_input_embeddings().requires_grad_(False)
+        freeze_layers(method.networks()["backbone"], self.settings.freeze_layers)
+        for module in method.modules():
+            if isinstance(module, Encoder):
+                module.attention_dropout = self.settings.attention_dropout
         self.weights = {name: weight for name, weight in method.named_parameters() if weight.requires_grad}
         groups = [
             {"params": [w for w in self.weights.values() if w.dim() > 1], "weight_decay": self.settings.weight_decay},

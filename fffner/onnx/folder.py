@@ -1,17 +1,20 @@
 """A model folder's ONNX graphs: one for each of the method's encoders."""
 
 import logging
+from contextlib import nullcontext
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from fffner.errors import ConfigError
-from fffner.methods.base import Method
+from fffner.methods.base import Method, all_pieces
 from fffner.modeling.attention import BLOCK_FAMILIES
 from fffner.modeling.encoder import Encoder
+from fffner.text.sentences import Sentence
 
 logger = logging.getLogger(__name__)
 
+_EXAMPLE = "On 3 May , the [ new ] ferry left Oslo for Kiel . It was not late ."
 _INSTALL = "Install fffner's onnx extra: pip install '.[onnx]' in its checkout."
 
 
@@ -23,11 +26,14 @@ def write_graphs(method: Method[Any], folder: Path, precision: str) -> None:
     if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
         raise ConfigError(f"Export needs ONNX. {_INSTALL}")
     from fffner.onnx.export import export_encoder
+    from fffner.onnx.outliers import tamed
 
     folder.mkdir()
+    example = all_pieces(method.pieces, Sentence(tuple(_EXAMPLE.split()), ()))
     for name, encoder in encoders.items():
         logger.info("Exporting the %s.", name)
-        export_encoder(encoder, folder / f"{name}.onnx", int8=precision == "int8")
+        with tamed(encoder, example) if precision == "int8" else nullcontext():
+            export_encoder(encoder, folder / f"{name}.onnx", int8=precision == "int8")
 
 
 def use_graphs(method: Method[Any], folder: Path) -> None:

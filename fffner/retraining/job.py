@@ -43,7 +43,7 @@ def retrain(
     registry, work = Registry(workspace), workspace / "work" / "retrain"
     with _alone(work.with_suffix(".lock")):
         with registry.change() as ledger:
-            current = ledger.current and ledger.current.name
+            current = ledger.current.name if ledger.current else None
         data = step("collect", partial(collect, workspace, params.retrain, registry.folder / "inbox.json"))
         if not labels_of(data.train):
             return Outcome("No annotated entity to train on yet.", None, current, data.notes)

@@ -63,7 +63,7 @@ def estimate(plan: Plan, runs: Sequence[Run]) -> Iterator[Estimate]:
                 : plan.params.distill.sentences or SENTENCES
             ]
             operations = _operations(Workload(0, kind.workload(settings, train, text).scoring), backbone)
-            operations += _operations(Workload(4 * sum(text), sum(test)), plan.backbone(run.student) or STUDENT)
+            operations += _operations(Workload(2 * sum(text), sum(test)), plan.backbone(run.student) or STUDENT)
         else:
             operations = _operations(kind.workload(settings, train, test), backbone)
         yield Estimate(run, operations / speed)

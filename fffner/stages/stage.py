@@ -19,7 +19,7 @@ CODE = {
     "propose": _MODEL_CODE,
     "sample": _MODEL_CODE,
     "train": (*_MODEL_CODE, "model_folder.py"),
-    "distill": ("stages/distill.py", "distillation.py", "prediction.py", *_MODEL_CODE[1:]),
+    "distill": ("stages/distill.py", "distillation.py", "unlabelled.py", "prediction.py", *_MODEL_CODE[1:]),
     "score": ("stages/score.py", "prediction.py", "methods", "modeling", "text"),
     "evaluate": ("stages/evaluate.py", "decoding.py", "evaluation"),
 }

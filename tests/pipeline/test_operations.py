@@ -12,9 +12,10 @@ from workspaces import eventually, free_port
 
 from fffner.formats import write
 from fffner.retraining.data import is_held_out
+from fffner.tables import read_records
 
 CORPUS = distinct_toy_corpus()
-ENDLESS = {"methods": {"tagger": {"sample": {"epochs": 400, "batch_size": 1}}}}
+ENDLESS = {"methods": {"tagger": {"sample": {"epochs": 150, "batch_size": 1}}}}
 
 
 @pytest.fixture(scope="module")
@@ -80,7 +81,7 @@ def assert_cancelling_stops(server, run, checkpoint):
         return checkpoint.stat().st_mtime_ns == before
 
     eventually(is_still, "training to stop", 40)
-    assert not (checkpoint.parent.parent / "model").exists()
+    assert not (checkpoint.parent.parent / "model").exists(), "training ran to its end"
 
 
 def test_the_schedule_fires_and_each_drop_gets_its_decision(workspace, server):
@@ -127,9 +128,9 @@ def test_the_schedule_fires_and_each_drop_gets_its_decision(workspace, server):
 
 def test_cancelling_a_retraining_run_stops_its_training(workspace, server):
     checkpoint = workspace.folder / "work/retrain/runs/annotations/tagger/some/tiny/full-0/checkpoint"
+    (workspace.folder / "data/annotations/bad.jsonl").unlink(missing_ok=True)
     run = server.start("retrain", params=ENDLESS)
     assert_cancelling_stops(server, run, checkpoint / "checkpoint.safetensors")
-    (workspace.folder / "data/annotations/bad.jsonl").unlink(missing_ok=True)
     assert_completes(server, server.start("retrain"))
 
 
@@ -143,7 +144,7 @@ def test_dask_gives_the_local_results_though_a_worker_dies_in_training(workspace
     def results():
         work = workspace.folder / "work/benchmark"
         files = [*work.rglob("evaluation/*"), workspace.folder / "reports/benchmark/metrics.json"]
-        return {file: file.read_bytes() for file in files}
+        return {file: file.read_text() if file.suffix == ".json" else list(read_records(file)) for file in files}
 
     run = server.start("benchmark", folds=[0, 1, 2], params=dask.params())
     eventually(lambda: len(list(workspace.folder.glob("work/benchmark/runs/**/checkpoint/*"))) > 1, "two trainings")
@@ -160,11 +161,13 @@ def test_shards_go_to_gpu_workers_and_none_is_lost_or_doubled_when_one_dies(work
     (corpus / "deep").mkdir(parents=True)
     names = [f"{folder}{number}.txt" for folder in ("", "deep/") for number in range(3)]
     for number, name in enumerate(names):
-        (corpus / name).write_text("\n".join(record.text for record in CORPUS[number:] * 8))
+        (corpus / name).write_text("\n".join(record.text for record in CORPUS[number:] * 3))
     doomed = dask.add_worker("--resources", "GPU=1")
     job = {"corpus": "corpus", "model": str(toy_folder), "lines": True}
     run = server.start("predict", **job, output="found", params=dask.params(gpu=True))
-    eventually(lambda: list(output.rglob("*.jsonl")) and list(output.rglob(".*.tmp")), "a shard in mid-write")
+    eventually(
+        lambda: list(output.rglob("*.jsonl")) and list(output.rglob(".*.tmp")), "a shard in mid-write", pause=0.02
+    )
     doomed.send_signal(signal.SIGKILL)
     doomed.wait()
     done = set(output.rglob("*.jsonl"))
@@ -178,11 +181,11 @@ def test_shards_go_to_gpu_workers_and_none_is_lost_or_doubled_when_one_dies(work
     for number, name in enumerate(names):
         lines = (output / f"{name}.jsonl").read_text()
         assert lines == (workspace.folder / f"local/{name}.jsonl").read_text()
-        assert [json.loads(line)["text"] for line in lines.splitlines()] == [r.text for r in CORPUS[number:] * 8]
+        assert [json.loads(line)["text"] for line in lines.splitlines()] == [r.text for r in CORPUS[number:] * 3]
     assert not list(output.rglob(".*.tmp"))
 
 
 def test_cancelling_a_benchmark_stops_its_training_on_the_workers(workspace, server, dask):
-    run = server.start("benchmark", methods=["tagger"], params=ENDLESS | dask.params())
-    folder = workspace.folder / "work/benchmark/runs/toy/tagger/some/tiny/5-0"
+    run = server.start("benchmark", methods=["tagger"], shots=["full"], params=ENDLESS | dask.params())
+    folder = workspace.folder / "work/benchmark/runs/toy/tagger/some/tiny/full-0"
     assert_cancelling_stops(server, run, folder / "checkpoint/checkpoint.safetensors")

@@ -6,13 +6,15 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy.special import expit
 from torch import Tensor, nn
 
 from fffner.methods.base import Epoch, Example, Method, Scored, Setup, Step, Workload, chunks, shuffled_steps
 from fffner.methods.fff import sampling
 from fffner.methods.fff.formulation import Formulation, Markers
+from fffner.methods.fff.probe import Candidates, Floats
 from fffner.methods.fff.proposer import Proposer, ranked_negatives
-from fffner.methods.fff.settings import PAPER_RECIPE, FffSettings
+from fffner.methods.fff.settings import FAST_RECIPE, PAPER_RECIPE, FffSettings
 from fffner.modeling.attention import BLOCK_FAMILIES
 from fffner.modeling.encoder import Encoder, Row, batches
 from fffner.records import Range
@@ -27,7 +29,7 @@ _SPAN_WORDS = 7
 
 class Fff(Method[FffSettings]):
     settings_class = FffSettings
-    recipes: ClassVar = {"paper": PAPER_RECIPE}
+    recipes: ClassVar = {"fast": FAST_RECIPE, "paper": PAPER_RECIPE}
     judges_spans = True
     markers: ClassVar[Markers] = Markers("[ <> ] [", "] [ <> ]")
 
@@ -55,7 +57,7 @@ class Fff(Method[FffSettings]):
 
         if settings.recipe == "fast":
             drawn = [settings.sample.negatives * max(1, entities) for _, entities in train]
-            scoring = sum(words + row_words(words, words / 2) for words in test)
+            scoring = sum(words + row_words(words, words / 3) for words in test)
         else:
             drawn = [min(sampling.paper_count(n, e, settings.sample.alpha), n * (n + 1) // 2) for n, e in train]
             cap = settings.model.max_span_words
@@ -114,21 +116,33 @@ class Fff(Method[FffSettings]):
         return detection + nn.functional.cross_entropy(which_type, types, reduction="sum", ignore_index=-1) / entities
 
     def score(self, sentences: Sequence[Sentence]) -> list[list[Scored]]:
-        if self.proposer:
-            candidates = self.proposer.candidates(sentences)
-        else:
-            candidates = [sampling.all_spans(len(s.words), self.settings.model.max_span_words) for s in sentences]
-        spans = [
-            [(a, b) for a, b in own.tolist() if s.owns(a, b)] for s, own in zip(sentences, candidates, strict=True)
+        """The probe and the scorer err differently, so in the fast recipe a weighted mean of their logits decides."""
+        found = self.proposer.candidates(sentences) if self.proposer else list(map(self._every_span, sentences))
+        weight = self.settings.model.probe_weight if self.proposer else 0
+        owned = [
+            {(a, b): index for index, (a, b) in enumerate(own.spans.tolist()) if sentence.owns(a, b)}
+            for sentence, own in zip(sentences, found, strict=True)
         ]
-        verdicts = self._verdicts(row for pair in zip(sentences, spans, strict=True) for row in self._rows(*pair))
-        return [[Scored(*span, *next(verdicts)) for span in own] for own in spans]
+        verdicts = self._verdicts(row for s, own in zip(sentences, owned, strict=True) for row in self._rows(s, [*own]))
 
-    def _verdicts(self, rows: Iterator[Row]) -> Iterator[tuple[str, float]]:
+        def scored(span: Range, probe: Candidates, index: int) -> Scored:
+            is_entity, which_type = next(verdicts)
+            label = self.labels[(weight * probe.which_type[index] + (1 - weight) * which_type).argmax()]
+            return Scored(*span, label, float(expit(weight * probe.is_entity[index] + (1 - weight) * is_entity)))
+
+        return [
+            [scored(span, probe, index) for span, index in own.items()] for own, probe in zip(owned, found, strict=True)
+        ]
+
+    def _every_span(self, sentence: Sentence) -> Candidates:
+        spans = sampling.all_spans(len(sentence.words), self.settings.model.max_span_words)
+        return Candidates(spans, np.zeros(len(spans)), np.zeros((len(spans), 1)))
+
+    def _verdicts(self, rows: Iterator[Row]) -> Iterator[tuple[float, Floats]]:
+        """Each span's logit of being an entity, and its logits of the types."""
         for chunk in chunks(rows, _ROWS_AT_ONCE):
             is_entity, which_type = self._logits(chunk)
-            labels = (self.labels[index] for index in which_type.argmax(-1).tolist())
-            yield from zip(labels, is_entity.softmax(-1)[:, 1].tolist(), strict=True)
+            yield from zip((is_entity[:, 1] - is_entity[:, 0]).tolist(), which_type.cpu().numpy(), strict=True)
 
     def _rows(self, sentence: Sentence, spans: Sequence[Range]) -> Iterator[Row]:
         encoded = self.formulation.encode(sentence.words)

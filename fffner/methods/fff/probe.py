@@ -2,7 +2,8 @@
 
 Three probes judge each word: it starts an entity, ends one, lies inside one. A second model turns their verdicts on a
 span's words into the probability that the span is an entity. That model is fitted on cross-validated verdicts, so its
-probabilities hold for new text, and one cut-off serves sparse and dense data, short and long entities.
+probabilities hold for new text, and give a cut-off that suits the data: sparse or dense, short entities or long.
+Both also read the words' letter case, which an uncased backbone cannot see. A last probe gives a span's type.
 """
 
 from collections.abc import Sequence
@@ -10,28 +11,53 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit
 
 from fffner.methods.fff.sampling import Spans, all_spans, is_entity
+from fffner.text.case import CASE_FEATURES, case_features
 from fffner.text.sentences import Sentence
 
 Floats = NDArray[np.floating[Any]]
 
-SPAN_FEATURES = 9
+SPAN_FEATURES = 18
 _FOLDS = 5
-_WORD_C, _SPAN_C = 0.003, 0.3
+_WORD_C, _SPAN_C, _TYPE_C = 0.003, 0.3, 0.01
+# A case feature is one among many, so it is scaled up to escape some of the regularisation.
+_WORD_CASE_SCALE, _SPAN_CASE_SCALE = 10, 2
+# The spans below the cut-off hold this share of all spans' probability. Nearly all of them overlap a better span.
+_DROPPED_SHARE = 0.07
 # Bounds the cost of a sentence that is unlike the training text.
 _MOST_CANDIDATES_A_WORD = 4
 
 
 class Probe(NamedTuple):
-    """word_weights: [features + 1, 3] and span_weights: [SPAN_FEATURES + 1], each with its bias last."""
+    """Weights have their bias last."""
 
-    word_weights: Floats
-    span_weights: Floats
+    word_weights: Floats  # [features + 1, 3]
+    span_weights: Floats  # [SPAN_FEATURES + 1]
+    type_weights: Floats  # [features + 1, types]
+    cutoff: Floats  # [1]
 
 
-def fit_probe(sentences: Sequence[Sentence], vectors: Sequence[Floats]) -> tuple[Probe, list[Floats]]:
-    """The probe, and each sentence's [words, 3] logits from probes that saw neither it nor a copy of it."""
+class Candidates(NamedTuple):
+    """A sentence's spans, with the probe's logits."""
+
+    spans: Spans
+    is_entity: Floats  # [spans]
+    which_type: Floats  # [spans, types]
+
+
+def word_features(words: Sequence[str], vectors: Floats) -> Floats:
+    return np.hstack([vectors, case_features(words)])
+
+
+def fit_probe(
+    sentences: Sequence[Sentence], vectors: Sequence[Floats], labels: Sequence[str]
+) -> tuple[Probe, list[Floats]]:
+    """The probe, and each sentence's [words, 3] logits from probes that saw neither it nor a copy of it.
+
+    `vectors` holds each sentence's `word_features`.
+    """
     groups = {words: index % _FOLDS for index, words in enumerate(dict.fromkeys(s.words for s in sentences))}
     folds = [groups[sentence.words] for sentence in sentences]
     targets = [_word_targets(sentence) for sentence in sentences]
@@ -43,22 +69,27 @@ def fit_probe(sentences: Sequence[Sentence], vectors: Sequence[Floats]) -> tuple
     held_out = {fold: fit_without(fold) for fold in set(folds)}
     logits = [affine(own, held_out[fold]) for own, fold in zip(vectors, folds, strict=True)]
     spans = [all_spans(len(sentence.words)) for sentence in sentences]
-    features = np.concatenate(list(map(_span_features, logits, spans)))
+    features = np.concatenate(list(map(_span_features, (s.words for s in sentences), logits, spans)))
     span_weights = _fit_logistic(features, np.concatenate(list(map(is_entity, sentences, spans))), C=_SPAN_C)
-    return Probe(fit_without(None).astype(np.float32), span_weights.astype(np.float32)), logits
+    ranked = np.sort(expit(affine(features, span_weights)))
+    cutoff = ranked[np.searchsorted(ranked.cumsum(), [_DROPPED_SHARE * ranked.sum()])]
+    parts = fit_without(None), span_weights, _fit_types(sentences, vectors, labels), cutoff
+    return Probe(*(own.astype(np.float32) for own in parts)), logits
 
 
-def span_logits(word_logits: Floats, spans: Spans, span_weights: Floats) -> Floats:
-    return affine(_span_features(word_logits, spans), span_weights)
+def span_logits(words: Sequence[str], word_logits: Floats, spans: Spans, span_weights: Floats) -> Floats:
+    return affine(_span_features(words, word_logits, spans), span_weights)
 
 
-def candidates(word_logits: Floats, span_weights: Floats, cutoff: float, max_words: int | None) -> Spans:
-    """The spans whose probability reaches `cutoff`, in the order of the text."""
-    spans = all_spans(len(word_logits), max_words)
-    logits = span_logits(word_logits, spans, span_weights)
-    likely = np.flatnonzero(logits >= np.log(cutoff / (1 - cutoff)))
-    best = np.argsort(-logits[likely], kind="stable")[: _MOST_CANDIDATES_A_WORD * len(word_logits)]
-    return spans[np.sort(likely[best])]
+def candidates(words: Sequence[str], features: Floats, probe: Probe, max_words: int | None) -> Candidates:
+    """The spans whose probability reaches the cut-off, in the order of the text."""
+    spans = all_spans(len(words), max_words)
+    logits = span_logits(words, affine(features, probe.word_weights), spans, probe.span_weights)
+    likely = np.flatnonzero(expit(logits) >= probe.cutoff)
+    kept = np.sort(likely[np.argsort(-logits[likely], kind="stable")[: _MOST_CANDIDATES_A_WORD * len(words)]])
+    by_word = affine(features, probe.type_weights)
+    totals, (first, after) = np.vstack([np.zeros_like(by_word[0]), by_word.cumsum(0)]), spans[kept].T
+    return Candidates(spans[kept], logits[kept], (totals[after] - totals[first]) / (after - first)[:, None])
 
 
 def affine(values: Floats, weights: Floats) -> Floats:
@@ -66,8 +97,8 @@ def affine(values: Floats, weights: Floats) -> Floats:
     return np.einsum("ij,j...->i...", values, weights[:-1]) + weights[-1]
 
 
-def _span_features(logits: Floats, spans: Spans) -> Floats:
-    """[spans, SPAN_FEATURES], from log-probabilities."""
+def _span_features(words: Sequence[str], logits: Floats, spans: Spans) -> Floats:
+    """[spans, SPAN_FEATURES], from log-probabilities and letter case."""
     starts, ends, inside = -np.logaddexp(0, -logits.T.astype(np.float64))
     no_start, no_end, outside = -np.logaddexp(0, logits.T.astype(np.float64))
     first, after = spans.T
@@ -79,7 +110,12 @@ def _span_features(logits: Floats, spans: Spans) -> Floats:
     left = np.concatenate([[0], np.logaddexp(outside, inside + ends)])[first]
     right = np.concatenate([np.logaddexp(outside, inside + starts), [0]])[after]
     edges = [starts[first], ends[after - 1], left, right]
-    return np.stack([*edges, all_inside, unbroken, all_inside / length, unbroken / length, np.log(length)], 1)
+    sums = [all_inside, unbroken, all_inside / length, unbroken / length, np.log(length)]
+    capital, small, no_letter, capital_before, capital_after = case_features(words).T
+    small_sum = np.concatenate([[0], small.cumsum()])
+    case = [own[edge] for own in (capital, small, no_letter) for edge in (first, after - 1)]
+    case += [small_sum[after] > small_sum[first], capital_before[first], capital_after[after - 1]]
+    return np.stack([*edges, *sums, *(_SPAN_CASE_SCALE * own for own in case)], 1)
 
 
 def _word_targets(sentence: Sentence) -> NDArray[np.bool_]:
@@ -90,21 +126,43 @@ def _word_targets(sentence: Sentence) -> NDArray[np.bool_]:
 
 
 def _fit_words(vectors: Floats, targets: NDArray[np.bool_]) -> Floats:
-    """Fit on standardised vectors, and fold the standardisation into the weights."""
     mean, deviation = vectors.mean(0), vectors.std(0) + 1e-6
+    deviation[-CASE_FEATURES:] = 1 / _WORD_CASE_SCALE
     standard = (vectors - mean) / deviation
     weights = np.stack([_fit_logistic(standard, own, C=_WORD_C, class_weight="balanced") for own in targets.T], 1)
+    return _for_raw_vectors(weights, mean, deviation)
+
+
+def _fit_types(sentences: Sequence[Sentence], vectors: Sequence[Floats], labels: Sequence[str]) -> Floats:
+    """On the mean of an entity's words. A type that the sentences lack gets the neutral logit, zero."""
+    words = np.concatenate(vectors)
+    mean, deviation = words.mean(0), words.std(0) + 1e-6
+    deviation[-CASE_FEATURES:] = 1
+    entities = [
+        (own[a:b].mean(0), label) for s, own in zip(sentences, vectors, strict=True) for a, b, label in s.entities
+    ]
+    types = np.array([labels.index(label) for _, label in entities])
+    weights = np.zeros((words.shape[1] + 1, len(labels)))
+    if len(present := np.unique(types)) > 1:
+        standard = (np.array([vector for vector, _ in entities]) - mean) / deviation
+        fitted = _fit_logistic(standard, types, C=_TYPE_C, class_weight="balanced")
+        weights[:, present] = fitted if len(present) > 2 else np.outer(fitted, [-0.5, 0.5])
+    return _for_raw_vectors(weights, mean, deviation)
+
+
+def _for_raw_vectors(weights: Floats, mean: Floats, deviation: Floats) -> Floats:
+    """Fold a standardisation into weights that were fitted after it."""
     scaled = weights[:-1] / deviation[:, None]
     return np.vstack([scaled, weights[-1] - mean @ scaled])
 
 
-def _fit_logistic(features: Floats, targets: NDArray[np.bool_], **options: Any) -> Floats:
-    """Weights with the bias last. With one class alone there is nothing to learn, and every answer is "maybe"."""
+def _fit_logistic(features: Floats, targets: NDArray[Any], **options: Any) -> Floats:
+    """[features + 1], or [features + 1, classes] for more than two. With one class alone, every answer is "maybe"."""
     from sklearn.linear_model import LogisticRegression
     from threadpoolctl import threadpool_limits
 
-    if targets.all() or not targets.any():
+    if len(np.unique(targets)) < 2:
         return np.zeros(features.shape[1] + 1)
     with threadpool_limits(1):  # faster at this size, and the same on every machine
         model = LogisticRegression(max_iter=1000, **options).fit(features, targets)
-    return np.append(model.coef_[0], model.intercept_)
+    return np.vstack([model.coef_.T, model.intercept_]).squeeze()

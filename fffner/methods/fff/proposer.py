@@ -15,6 +15,7 @@ from fffner.methods.fff.settings import FffSettings
 from fffner.modeling.backbone import keep_layers
 from fffner.modeling.device import keep_cast_weights
 from fffner.modeling.encoder import Encoder
+from fffner.text.case import CASE_FEATURES
 from fffner.text.sentences import Sentence
 
 _FILE = "probe.safetensors"
@@ -25,6 +26,8 @@ _MOST_SENTENCES = 500
 class Proposer(nn.Module):
     word_weights: Tensor
     span_weights: Tensor
+    type_weights: Tensor
+    cutoff: Tensor
 
     def __init__(self, setup: Setup[FffSettings]) -> None:
         super().__init__()
@@ -35,15 +38,18 @@ class Proposer(nn.Module):
         keep_layers(network, layers[-1])
         self.encoder = Encoder(network, layers).requires_grad_(False).eval()
         keep_cast_weights(self.encoder)
-        self.register_buffer("word_weights", torch.zeros(self.encoder.width + 1, 3))
+        self.register_buffer("word_weights", torch.zeros(self.encoder.width + CASE_FEATURES + 1, 3))
         self.register_buffer("span_weights", torch.zeros(probe.SPAN_FEATURES + 1))
+        self.register_buffer("type_weights", torch.zeros(len(self.word_weights), len(setup.labels)))
+        self.register_buffer("cutoff", torch.zeros(1))
 
     def fit(self, sentences: Sequence[Sentence], out: Path) -> None:
         """Write the probe, and each sentence's non-entity spans as ranked by a probe that did not see it."""
         order = np.random.default_rng(self.setup.seed).permutation(len(sentences)).tolist()
         order.sort(key=lambda index: not sentences[index].entities)  # a rare entity must not miss the cut
         seen = sorted(order[:_MOST_SENTENCES])
-        fitted, held_out = probe.fit_probe([sentences[i] for i in seen], self._vectors([sentences[i] for i in seen]))
+        chosen = [sentences[index] for index in seen]
+        fitted, held_out = probe.fit_probe(chosen, self._vectors(chosen), self.setup.labels)
         logits = dict(zip(seen, held_out, strict=True))
         for unseen in chunks(iter(order[_MOST_SENTENCES:]), _MOST_SENTENCES):
             vectors = self._vectors([sentences[index] for index in unseen])
@@ -51,37 +57,38 @@ class Proposer(nn.Module):
         ranked = []
         for index, sentence in enumerate(sentences):
             spans = negative_spans(sentence)
-            ranked.append(
-                spans[np.argsort(-probe.span_logits(logits[index], spans, fitted.span_weights), kind="stable")]
-            )
+            own = probe.span_logits(sentence.words, logits[index], spans, fitted.span_weights)
+            ranked.append(spans[np.argsort(-own, kind="stable")])
         arrays = {"negatives": np.concatenate(ranked).astype(np.int16), "ends": np.cumsum(list(map(len, ranked)))}
-        save_file({**fitted._asdict(), **arrays}, out / _FILE)
+        save_file({name: np.ascontiguousarray(own) for name, own in (fitted._asdict() | arrays).items()}, out / _FILE)
 
     def load(self, prepared: Path) -> None:
         arrays = load_file(prepared / _FILE)
-        self.word_weights.copy_(torch.from_numpy(arrays["word_weights"]))
-        self.span_weights.copy_(torch.from_numpy(arrays["span_weights"]))
+        for name in probe.Probe._fields:
+            self.get_buffer(name).copy_(torch.from_numpy(arrays[name]))
+        if cutoff := self.setup.settings.model.cutoff:
+            self.cutoff.fill_(cutoff)
 
-    def candidates(self, sentences: Sequence[Sentence]) -> list[Spans]:
-        settings = self.setup.settings.model
-        word_weights, span_weights = self.word_weights.cpu().numpy(), self.span_weights.cpu().numpy()
+    def candidates(self, sentences: Sequence[Sentence]) -> list[probe.Candidates]:
+        fitted = probe.Probe(*(self.get_buffer(name).cpu().numpy() for name in probe.Probe._fields))
         return [
-            probe.candidates(probe.affine(own, word_weights), span_weights, settings.cutoff, settings.max_span_words)
-            for own in self._vectors(sentences)
+            probe.candidates(sentence.words, own, fitted, self.setup.settings.model.max_span_words)
+            for sentence, own in zip(sentences, self._vectors(sentences), strict=True)
         ]
 
     @torch.inference_mode()
     def _vectors(self, sentences: Sequence[Sentence]) -> list[probe.Floats]:
-        """For each sentence, [words, features]: the mean over each word's pieces."""
+        """For each sentence, [words, features]: the mean over each word's pieces, and its case."""
         pieces = self.setup.pieces
         encoded = [pieces.encode(sentence.words) for sentence in sentences]
         rows = [all_pieces(pieces, sentence) for sentence in sentences]
         with self.setup.device.autocast():
             vectors = self.encoder(rows).cpu().split([len(ids) for ids, _ in encoded])
-        return [
+        means = (
             np.add.reduceat(own.numpy(), bounds[:-1]) / np.diff(bounds).astype(np.float32)[:, None]
             for own, (_, bounds) in zip(vectors, encoded, strict=True)
-        ]
+        )
+        return list(map(probe.word_features, (sentence.words for sentence in sentences), means))
 
 
 def ranked_negatives(prepared: Path) -> list[Spans]:

@@ -23,9 +23,10 @@ class SpanSampleSettings(SampleSettings):
 class SpanModelSettings(Settings):
     context: Literal["separate", "shared"] = "shared"
     max_span_words: PositiveInt | None = None
-    cutoff: float = Field(
-        default=0.02, gt=0, lt=1
-    )  # fast recipe: the probe's probability that makes a span a candidate
+    # Fast recipe: the probe's probability that makes a span a candidate. None derives it from the training data.
+    cutoff: float | None = Field(default=None, gt=0, lt=1)
+    # Fast recipe: the probe's share in a candidate's logits. The scorer has the rest.
+    probe_weight: float = Field(default=0.7, ge=0, le=1)
     threshold: float = Field(default=0.25, ge=0, le=1)
 
 
@@ -35,6 +36,7 @@ class FffSettings(MethodSettings):
     model: SpanModelSettings = SpanModelSettings()
 
 
+FAST_RECIPE = {"train": {"freeze_layers": 6, "attention_dropout": False}}
 PAPER_RECIPE = {
     "sample": {"epochs": 30, "batch_size": 32},
     "train": TABLE_5,
