@@ -13,6 +13,7 @@ from tiny import GLANCE, LEARN, ROOT, toy_corpus
 import fffner
 from fffner import Entity, Record, distillation
 from fffner.evaluation import measure
+from fffner.methods.student import likely_spans
 from fffner.model_folder import export_model, load_model, save_model
 from fffner.modeling.backbone import load_network
 from fffner.modeling.device import Device
@@ -107,6 +108,39 @@ def test_a_student_learns_from_the_teachers_labels_and_never_from_the_inputs(toy
     models = fffner.load(toy_folder), fffner.load(tmp_path / "student")
     taught, learned = (list(model.predict_many(poisoned)) for model in models)
     assert measure(taught, [record.entities for record in learned]).f1 > 75
+
+
+def test_a_doubt_about_the_type_does_not_split_a_students_entity():
+    # O, B-LOC, I-LOC, B-PER, I-PER
+    words = np.array([[0.1, 0.5, 0, 0.4, 0], [0.2, 0, 0.1, 0, 0.7], [1, 0, 0, 0, 0]])
+    assert likely_spans(words, ["LOC", "PER"]) == [
+        (0, 1, "LOC", pytest.approx(0.18)),
+        (0, 2, "PER", pytest.approx(0.72)),
+    ]
+
+
+def test_taming_outliers_keeps_float32_and_rescues_int8(backbone, tmp_path):
+    pytest.importorskip("onnxruntime", reason="needs the onnx extra")
+    from fffner.onnx.export import export_encoder
+    from fffner.onnx.outliers import tamed
+    from fffner.onnx.runtime import Session
+
+    encoder, rows = Encoder(load_network(backbone())).eval(), [Row(range(10, 40), range(30))]
+
+    def error():
+        export_encoder(encoder, tmp_path / "graph.onnx", int8=True)
+        return (Session(tmp_path / "graph.onnx")(rows) - exact).norm()
+
+    with torch.no_grad():
+        for layer in encoder.network.encoder.layer:  # as in BERT: one channel is huge, and little depends on it
+            layer.attention.output.LayerNorm.weight[3] = 100
+            layer.intermediate.dense.weight[:, 3] /= 100
+            layer.output.dense.weight *= 100
+        exact = encoder(rows)
+        with tamed(encoder, Row(range(50, 70), [0])):
+            assert torch.allclose(encoder(rows), exact, atol=1e-3)
+            small = error()
+    assert small < error() / 2
 
 
 def test_distilling_no_text_is_an_error(toy_model, backbone):

@@ -5,16 +5,18 @@ from collections import Counter
 import numpy as np
 import pytest
 import torch
-from tiny import toy_corpus
+from tiny import GLANCE, toy_corpus
 
+import fffner
 from fffner import Entity, Record
 from fffner.fitting import Fitting, _read_epoch, make_setup
 from fffner.methods import method_class
 from fffner.methods.base import Example
 from fffner.methods.fff import probe, sampling
 from fffner.methods.fff.formulation import Formulation
-from fffner.modeling.backbone import load_tokenizer
+from fffner.modeling.backbone import load_network, load_tokenizer
 from fffner.modeling.pieces import Pieces
+from fffner.text.case import case_features
 from fffner.text.sentences import Sentence, Span
 
 WORDS = ("Tom", "lives", "in", "Los", "Angeles")
@@ -147,10 +149,61 @@ def test_the_probe_keeps_long_entities_where_the_fold_has_them():
         own = sentence(30, (start, start + length))
         vectors = random.normal(size=(30, 40))
         vectors[start : start + length, :10] += 1.5
-        return Sentence((*own.words[:-1], str(random.random())), (), own.entities), vectors
+        words = (*own.words[:-1], str(random.random()))
+        return Sentence(words, (), own.entities), probe.word_features(words, vectors)
 
     train, test = ([made() for _ in range(30)] for _ in range(2))
-    fitted, _ = probe.fit_probe(*zip(*train, strict=True))
-    found = [probe.candidates(probe.affine(v, fitted.word_weights), fitted.span_weights, 0.01, None) for _, v in test]
+    fitted, _ = probe.fit_probe(*zip(*train, strict=True), ["X"])
+    fitted = fitted._replace(cutoff=np.array([0.01]))
+    found = [probe.candidates(own.words, vectors, fitted, None).spans for own, vectors in test]
     assert sum(sampling.is_entity(own, spans).any() for (own, _), spans in zip(test, found, strict=True)) >= 27
     assert sum(map(len, found)) < 30 * 465 / 10  # a tenth of all spans
+
+
+@pytest.mark.parametrize("labels", [["A", "B"], ["A", "B", "C"], ["A", "absent", "B"]])
+def test_the_probe_finds_entities_by_case_alone_and_types_them_by_their_vectors(labels):
+    random = np.random.default_rng(0)
+
+    def made(number):
+        place, label = random.integers(1, 10), random.choice([own for own in labels if own != "absent"])
+        words = tuple(f"{'W' if index in (0, place) else 'w'}{number}" for index in range(10))
+        vectors = random.normal(size=(10, 30))
+        vectors[:, 10 * labels.index(label) :][:, :10] += 2
+        return Sentence(words, (), (Span(place, place + 1, label),)), probe.word_features(words, vectors)
+
+    fitted, _ = probe.fit_probe(*zip(*map(made, range(40)), strict=True), labels)
+    right = 0
+    for own, vectors in map(made, range(20)):
+        spans, _, types = probe.candidates(own.words, vectors, fitted, None)
+        right += [Span(*span, labels[row.argmax()]) for span, row in zip(spans, types, strict=True)] == [*own.entities]
+    assert right >= 16
+
+
+def test_case_says_nothing_of_the_first_word_or_in_a_sentence_of_one_case():
+    assert case_features(["We", "met", "Ida", "."]).T.tolist() == [
+        [0, 0, 1, 0],
+        [0, 1, 0, 0],
+        [0, 0, 0, 1],
+        [0, 0, 0, 1],
+        [0, 1, 0, 0],
+    ]
+    assert not case_features(["WE", "MET", "IDA"]).any() and not case_features(["we", "met", "ida"]).any()
+
+
+def test_a_score_is_the_weighted_mean_of_the_probes_logit_and_the_scorers(backbone):
+    def logits(weight):
+        settings = GLANCE | {"model": {"probe_weight": weight, "cutoff": 1e-6}}
+        method = fffner.train(toy_corpus(), backbone=backbone(), settings=settings)._method
+        with torch.no_grad():
+            return torch.tensor([own.score for own in method.score([Sentence(WORDS, ())])[0]], dtype=float).logit()
+
+    assert torch.allclose(logits(0.75), 0.75 * logits(1) + 0.25 * logits(0), atol=1e-4)
+
+
+@pytest.mark.parametrize(("recipe", "lower_changes"), [("fast", False), ("paper", True)])
+def test_the_fast_recipe_trains_only_the_upper_half(recipe, lower_changes, backbone):
+    trained = fffner.train(toy_corpus(3), backbone=backbone(), recipe=recipe, settings=GLANCE)._method
+    before, after = load_network(backbone()).state_dict(), trained.networks()["backbone"].state_dict()
+    changed = {name for name in after if not torch.equal(before[name], after[name])}
+    assert any("layer.1." in name for name in changed)
+    assert [any(part in name for name in changed) for part in ("layer.0.", "embeddings.")] == [lower_changes] * 2

@@ -37,7 +37,9 @@ def server(workspace, tmp_path_factory):
 class Dask:
     def __init__(self, workspace, stack, logs):
         self.address = f"tcp://127.0.0.1:{(port := free_port())}"
-        self._start = lambda name, *command: stack.enter_context(workspace.started(logs / name, "dask", *command))
+        self._start = lambda name, *command: stack.enter_context(
+            workspace.started(logs / name, "python", "-m", "dask", *command)
+        )
         self._logs, self.workers = logs, []
         self._start("scheduler", "scheduler", *_LOOPBACK, "--port", str(port))
 
