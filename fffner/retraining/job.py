@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -96,13 +96,15 @@ def _judge(candidate: Candidate, fingerprint: str) -> Version:
 
 @contextmanager
 def _alone(path: Path) -> Iterator[None]:
+    """Hold the lock of retraining, and word any fault of the disk for the user."""
     lock = FileLock(path)
-    with ExitStack() as stack:
+    try:
         try:
-            stack.enter_context(lock.acquire(timeout=0))
+            held = lock.acquire(timeout=0)
         except Timeout:
             logger.info("Another retraining run is under way. This one starts when it ends.")
-            stack.enter_context(lock.acquire())
-        except OSError as error:
-            raise OutputError(f"Cannot write {path}: {error.strerror or error}.") from error
-        yield
+            held = lock.acquire()
+        with held:
+            yield
+    except OSError as error:
+        raise OutputError(f"Cannot write {error.filename or path.parent}: {error.strerror or error}.") from error

@@ -122,7 +122,8 @@ def test_a_run_that_diverges_says_what_to_change(backbone):
 
 def test_a_run_that_learns_nothing_says_what_to_change(backbone):
     with pytest.raises(fffner.TrainingError, match=r"learned nothing.*sample\.epochs"):
-        train(backbone(), {"sample": {"epochs": 1}, "train": {"learning_rate": 1e-9, "min_f1": 60}})
+        idle = {"sample": {"epochs": 1}, "train": {"learning_rate": 1e-9, "min_f1": 60}}
+        train(backbone(), idle | {"model": {"probe_weight": 0}})
 
 
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])
