@@ -1,0 +1,46 @@
+"""The rows of docs/results.md: what each one runs, what it aims for, and where its runs are stored."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from fffner.methods.base import BERT
+
+STORED = Path(__file__).parent / "results" / "accuracy"
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Row:
+    """`changes` are to params.yaml. With a `student` backbone, the row scores the student of the default model."""
+
+    setting: str
+    dataset: str
+    folds: int
+    target: float | None = None
+    backbone: str = "default"
+    student: str = ""
+    changes: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return f"{self.setting}/{self.dataset}"
+
+    def file(self, fold: int, folder: Path = STORED) -> Path:
+        return folder / self.setting / f"{self.dataset}-{fold}.json"
+
+
+ROWS = (
+    Row("default", "conll2003", 10, 71),
+    Row("default", "wnut17", 10, 35),
+    Row("default", "mit_restaurant", 3, 56),
+    Row("default", "mit_movie", 3, 61),
+    Row("default", "wikigold", 3, 65),
+    Row("default", "snips", 1, 84),
+    Row("default", "atis", 1, 93),
+    Row("unlabelled", "conll2003", 3, 76, student=BERT),
+    Row("unlabelled", "wnut17", 3, 42, student=BERT),
+    # Naming the default backbone gives this run a folder of its own, beside the fast recipe's.
+    Row("paper", "mit_restaurant", 1, backbone=BERT, changes={"methods": {"fff": {"recipe": "paper"}}}),
+)
+NOT_RUN = ("ontonotes", "i2b2", "multiwoz")
