@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from fffner.files import read_json
 from fffner.fitting import Fitting, make_setup
 from fffner.methods.fff.proposer import Proposer
-from fffner.methods.fff.sampling import is_entity
+from fffner.methods.spans import is_entity
 from fffner.stages.ingest import ingest
 from fffner.stages.split import split
 from fffner.tables import read_records

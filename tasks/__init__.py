@@ -1,1 +1,6 @@
 """Prefect tasks: a stage, its retries and its resources."""
+
+import logging
+
+# Prefect gives an extra logger its handlers but no level, which would keep progress out of a flow run's log.
+logging.getLogger("fffner").setLevel(logging.INFO)

@@ -14,7 +14,7 @@ from fffner.config.base import Settings
 from fffner.config.method import MethodSettings
 from fffner.errors import ConfigError
 from fffner.methods.base import Example, Method, Scored, Setup, Step, all_pieces
-from fffner.methods.fff.sampling import all_spans, is_entity
+from fffner.methods.spans import all_spans, is_entity
 from fffner.modeling.encoder import Encoder, Row
 from fffner.text.sentences import Sentence
 

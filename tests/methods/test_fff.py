@@ -14,6 +14,7 @@ from fffner.methods import method_class
 from fffner.methods.base import Example
 from fffner.methods.fff import probe, sampling
 from fffner.methods.fff.formulation import Formulation
+from fffner.methods.spans import is_entity, negative_spans
 from fffner.modeling.backbone import load_network, load_tokenizer
 from fffner.modeling.pieces import Pieces
 from fffner.text.case import case_features
@@ -69,7 +70,7 @@ def test_a_span_in_a_shared_row_sees_the_papers_pieces_at_the_papers_positions(b
 
 def test_the_papers_negative_distribution():
     three = sentence(3, (0, 1))
-    spans = sampling.negative_spans(three)
+    spans = negative_spans(three)
     weights = sampling.overlap_weights(three, spans)
     expected = [0.2728, 0.2309, 0.1654, 0.1654, 0.1654]
     assert spans.tolist() == [[0, 2], [0, 3], [1, 2], [1, 3], [2, 3]]
@@ -156,7 +157,7 @@ def test_the_probe_keeps_long_entities_where_the_fold_has_them():
     fitted, _ = probe.fit_probe(*zip(*train, strict=True), ["X"])
     fitted = fitted._replace(cutoff=np.array([0.01]))
     found = [probe.candidates(own.words, vectors, fitted, None).spans for own, vectors in test]
-    assert sum(sampling.is_entity(own, spans).any() for (own, _), spans in zip(test, found, strict=True)) >= 27
+    assert sum(is_entity(own, spans).any() for (own, _), spans in zip(test, found, strict=True)) >= 27
     assert sum(map(len, found)) < 30 * 465 / 10  # a tenth of all spans
 
 

@@ -7,6 +7,7 @@ import tomllib
 import pytest
 from ruamel.yaml import YAML
 from tiny import ROOT
+from workspaces import eventually
 
 from fffner.stages.stage import CODE
 
@@ -58,6 +59,9 @@ def test_the_deployment_gives_the_metrics_of_dvc(reproduced, server):
         assert (files / ours).read_text() == (files / theirs).read_text()
     [artifact] = server.post("artifacts/filter")
     assert artifact["data"] == (files / "reports/benchmark/summary.md").read_text()
+    eventually(
+        lambda: any("10 test sentences" in line["message"] for line in server.post("logs/filter")), "the log", 20
+    )
 
 
 def test_no_cron_means_no_active_schedule(server):

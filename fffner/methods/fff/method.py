@@ -15,6 +15,7 @@ from fffner.methods.fff.formulation import Formulation, Markers
 from fffner.methods.fff.probe import Candidates, Floats
 from fffner.methods.fff.proposer import Proposer, ranked_negatives
 from fffner.methods.fff.settings import FAST_RECIPE, PAPER_RECIPE, FffSettings
+from fffner.methods.spans import all_spans, negative_spans
 from fffner.modeling.attention import BLOCK_FAMILIES
 from fffner.modeling.encoder import Encoder, Row, batches
 from fffner.records import Range
@@ -80,7 +81,7 @@ class Fff(Method[FffSettings]):
             weights = [sampling.rank_weights(len(spans)) for spans in pools]
             counts = [settings.negatives * max(1, len(sentence.entities)) for sentence in sentences]
         else:
-            pools = [sampling.negative_spans(sentence, cap) for sentence in sentences]
+            pools = [negative_spans(sentence, cap) for sentence in sentences]
             weights = list(map(sampling.overlap_weights, sentences, pools))
             counts = [sampling.paper_count(len(s.words), len(s.entities), settings.alpha) for s in sentences]
         for _ in range(settings.epochs):
@@ -135,7 +136,7 @@ class Fff(Method[FffSettings]):
         ]
 
     def _every_span(self, sentence: Sentence) -> Candidates:
-        spans = sampling.all_spans(len(sentence.words), self.settings.model.max_span_words)
+        spans = all_spans(len(sentence.words), self.settings.model.max_span_words)
         return Candidates(spans, np.zeros(len(spans)), np.zeros((len(spans), 1)))
 
     def _verdicts(self, rows: Iterator[Row]) -> Iterator[tuple[float, Floats]]:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from fffner.methods.fff.sampling import Spans, all_spans, is_entity
+from fffner.methods.spans import Spans, all_spans, is_entity
 from fffner.text.case import CASE_FEATURES, case_features
 from fffner.text.sentences import Sentence
 

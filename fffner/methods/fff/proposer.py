@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from fffner.methods.base import Setup, all_pieces, chunks
 from fffner.methods.fff import probe
-from fffner.methods.fff.sampling import Spans, negative_spans
 from fffner.methods.fff.settings import FffSettings
+from fffner.methods.spans import Spans, negative_spans
 from fffner.modeling.backbone import keep_layers
 from fffner.modeling.device import keep_cast_weights
 from fffner.modeling.encoder import Encoder

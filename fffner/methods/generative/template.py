@@ -11,8 +11,8 @@ import torch
 from pydantic import Field
 
 from fffner.methods.base import Epoch, Example, Scored, Setup, Workload, shuffled_steps
-from fffner.methods.fff.sampling import all_spans, negative_spans
 from fffner.methods.generative.base import Generative, GenerativeSampleSettings, GenerativeSettings
+from fffner.methods.spans import all_spans, negative_spans
 from fffner.text.sentences import Sentence
 
 MAX_WORDS = 8
