@@ -1,0 +1,134 @@
+"""Builds docs/results.md and its plot from the runs that accuracy.py stored."""
+
+import argparse
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean, pstdev
+from typing import Any
+
+from jinja2 import StrictUndefined, Template
+from matplotlib import style
+from matplotlib.figure import Figure
+from rows import FORMAT_VERSION, NOT_RUN, ROWS, STORED, Row
+from scipy import stats
+
+from fffner.datasets.catalogue import BENCHMARKS
+from fffner.errors import InputError
+from fffner.files import read_json, write_text
+from fffner.methods.base import BERT
+from fffner.reporting.paper import Published, published
+
+HERE = Path(__file__).parent
+_BLUE, _ORANGE = "#2b62b3", "#c2570c"
+
+
+@dataclass(frozen=True)
+class Result:
+    """A row with those of its runs that are stored."""
+
+    row: Row
+    runs: list[dict[str, Any]]
+
+    @property
+    def title(self) -> str:
+        return BENCHMARKS[self.row.dataset].title
+
+    @property
+    def paper(self) -> Published:
+        return papers_figure(self.row.dataset)
+
+    @property
+    def f1s(self) -> list[float]:
+        return [run["scores"]["f1"] for run in self.runs]
+
+    @property
+    def deviation(self) -> float | None:
+        return pstdev(self.f1s) if len(self.runs) > 1 else None
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """Student's interval for the mean of the folds. One fold has only its bootstrap over test sentences."""
+        if len(self.runs) == 1:
+            return tuple(self.runs[0]["scores"]["f1_interval"])
+        reach = stats.t.ppf(0.975, len(self.runs) - 1) * stats.sem(self.f1s)
+        return max(0, self.mean() - reach), min(100, self.mean() + reach)
+
+    @property
+    def folds(self) -> str:
+        official = sum(run["fold"]["official"] for run in self.runs)
+        counts = {"official": official, "of ours": len(self.runs) - official}
+        return " and ".join(f"{count} {kind}" for kind, count in counts.items() if count)
+
+    @property
+    def verdict(self) -> str:
+        if len(self.runs) < self.row.folds:
+            return f"**Incomplete**: {len(self.runs)} of {self.row.folds} folds"
+        margin = self.mean() - self.row.target
+        return f"**{'Met' if margin >= 0 else 'Missed'}**, by {abs(margin):.{1 if abs(margin) >= 0.05 else 2}f}"
+
+    def mean(self, score: str = "f1") -> float:
+        return fmean(run["scores"][score] for run in self.runs)
+
+
+def papers_figure(dataset: str) -> Published:
+    figure = published(dataset, "fff", BERT, 5, "")
+    assert figure, "the paper reports FFF-NER on all ten data sets"
+    return figure
+
+
+def load(row: Row, folder: Path) -> Result:
+    runs = {path: read_json(path) for fold in range(row.folds) if (path := row.file(fold, folder)).exists()}
+    for path, run in runs.items():
+        if run.get("format_version") != FORMAT_VERSION:
+            raise InputError(f"{path} is not a stored run of format {FORMAT_VERSION}.")
+    return Result(row, list(runs.values()))
+
+
+def page(results: list[Result]) -> str:
+    runs = [run for result in results for run in result.runs]
+    source = (HERE / "results.md.jinja").read_text("utf-8")
+    template = Template(source, undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
+    return template.render(
+        results=results,
+        by_name={result.row.name: result for result in results},
+        not_run=[(BENCHMARKS[name], papers_figure(name)) for name in NOT_RUN],
+        commits=sorted({run["commit"][:7] for run in runs}),
+        hardware=sorted({run["training"]["hardware"] for run in runs}),
+    )
+
+
+def plot(results: list[Result], path: Path) -> None:
+    """Each fold and each mean as its distance from the paper's figure, so that all data sets share one axis."""
+    shown = [result for result in results if result.runs and result.row.target]
+    with style.context(["default", {"svg.fonttype": "none", "svg.hashsalt": "fffner", "font.size": 9}]):
+        figure = Figure(figsize=(8, 1.2 + 0.4 * len(shown)), layout="constrained")
+        axes = figure.subplots()
+        legend: dict[str, Any] = {"Paper": axes.axvline(0, color="grey", lw=1)}
+        for y, result in enumerate(shown):
+            paper, mean, (low, high) = float(result.paper.f1), result.mean(), result.interval
+            folds = [f1 - paper for f1 in result.f1s]
+            [legend["One fold"]] = axes.plot(folds, [y + 0.22] * len(folds), "o", color=_BLUE, alpha=0.35, ms=4, mew=0)
+            legend["Mean and 95% interval"] = axes.errorbar(
+                mean - paper, y, xerr=[[mean - low], [high - mean]], fmt="o", color=_BLUE, capsize=3
+            )
+            [legend["Target"]] = axes.plot(result.row.target - paper, y, "|", color=_ORANGE, ms=16, mew=2.5)
+        names = [own.title + (", with unlabelled text" if own.row.student else "") for own in shown]
+        axes.set_yticks(range(len(shown)), names)
+        axes.set(ylim=(len(shown) - 0.4, -0.6), xlabel="F1 above the paper's FFF-NER on BERT-base")
+        axes.spines[["top", "right"]].set_visible(False)
+        figure.legend(legend.values(), legend, ncols=4, loc="outside upper right", frameon=False)
+        figure.savefig(path, metadata=dict.fromkeys(("Creator", "Date")))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=Path, default=STORED)
+    parser.add_argument("--output", type=Path, default=HERE.parent / "docs", help="a folder")
+    options = parser.parse_args()
+    results = [load(row, options.runs) for row in ROWS]
+    write_text(options.output / "results.md", page(results))
+    plot(results, options.output / "results.svg")
+
+
+if __name__ == "__main__":
+    main()
