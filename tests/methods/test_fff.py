@@ -14,7 +14,7 @@ from fffner.methods import method_class
 from fffner.methods.base import Example
 from fffner.methods.fff import probe, sampling
 from fffner.methods.fff.formulation import Formulation
-from fffner.methods.spans import is_entity, negative_spans
+from fffner.methods.spans import all_spans, is_entity, negative_spans
 from fffner.modeling.backbone import load_network, load_tokenizer
 from fffner.modeling.pieces import Pieces
 from fffner.text.case import case_features
@@ -178,6 +178,22 @@ def test_the_probe_finds_entities_by_case_alone_and_types_them_by_their_vectors(
         spans, _, types = probe.candidates(own.words, vectors, fitted, None)
         right += [Span(*span, labels[row.argmax()]) for span, row in zip(spans, types, strict=True)] == [*own.entities]
     assert right >= 16
+
+
+def test_from_more_sentences_the_probe_decides_less_and_drops_less():
+    random = np.random.default_rng(0)
+
+    def fitted_and_dropped(count):
+        sentences = [Sentence((*"abcde", str(number)), (), (Span(2, 4, "X"),)) for number in range(count)]
+        vectors = [probe.word_features(own.words, random.normal(size=(6, 8))) for own in sentences]
+        fitted, logits = probe.fit_probe(sentences, vectors, ["X"])
+        spans = all_spans(6)
+        odds = np.exp([probe.span_logits(sentences[0].words, own, spans, fitted.span_weights) for own in logits])
+        chances = odds / (1 + odds)
+        return fitted.weight.item(), chances[chances < fitted.cutoff].sum() / chances.sum()
+
+    assert fitted_and_dropped(30) == pytest.approx((0.7, 0.07), abs=0.003)
+    assert fitted_and_dropped(200) == pytest.approx((0.35, 0.0175), abs=0.003)
 
 
 def test_case_says_nothing_of_the_first_word_or_in_a_sentence_of_one_case():

@@ -119,7 +119,7 @@ class Fff(Method[FffSettings]):
     def score(self, sentences: Sequence[Sentence]) -> list[list[Scored]]:
         """The probe and the scorer err differently, so in the fast recipe a weighted mean of their logits decides."""
         found = self.proposer.candidates(sentences) if self.proposer else list(map(self._every_span, sentences))
-        weight = self.settings.model.probe_weight if self.proposer else 0
+        weight = self.proposer.weight.item() if self.proposer else 0
         owned = [
             {(a, b): index for index, (a, b) in enumerate(own.spans.tolist()) if sentence.owns(a, b)}
             for sentence, own in zip(sentences, found, strict=True)

@@ -26,6 +26,10 @@ _WORD_C, _SPAN_C, _TYPE_C = 0.003, 0.3, 0.01
 _WORD_CASE_SCALE, _SPAN_CASE_SCALE = 10, 2
 # The spans below the cut-off hold this share of all spans' probability. Nearly all of them overlap a better span.
 _DROPPED_SHARE = 0.07
+# The probe's share in a candidate's logits.
+_WEIGHT = 0.7
+# Both hold up to so many sentences. From more, the scorer learns more than the probe, which then decides less.
+_FEW_SENTENCES = 50
 # Bounds the cost of a sentence that is unlike the training text.
 _MOST_CANDIDATES_A_WORD = 4
 
@@ -37,6 +41,7 @@ class Probe(NamedTuple):
     span_weights: Floats  # [SPAN_FEATURES + 1]
     type_weights: Floats  # [features + 1, types]
     cutoff: Floats  # [1]
+    weight: Floats  # [1]
 
 
 class Candidates(NamedTuple):
@@ -72,8 +77,10 @@ def fit_probe(
     features = np.concatenate(list(map(_span_features, (s.words for s in sentences), logits, spans)))
     span_weights = _fit_logistic(features, np.concatenate(list(map(is_entity, sentences, spans))), C=_SPAN_C)
     ranked = np.sort(expit(affine(features, span_weights)))
-    cutoff = ranked[np.searchsorted(ranked.cumsum(), [_DROPPED_SHARE * ranked.sum()])]
-    parts = fit_without(None), span_weights, _fit_types(sentences, vectors, labels), cutoff
+    scarcity = min(1, _FEW_SENTENCES / len(sentences))
+    cutoff = ranked[np.searchsorted(ranked.cumsum(), [_DROPPED_SHARE * scarcity * ranked.sum()])]
+    weight = np.array([_WEIGHT * scarcity**0.5])
+    parts = fit_without(None), span_weights, _fit_types(sentences, vectors, labels), cutoff, weight
     return Probe(*(own.astype(np.float32) for own in parts)), logits
 
 

@@ -28,6 +28,7 @@ class Proposer(nn.Module):
     span_weights: Tensor
     type_weights: Tensor
     cutoff: Tensor
+    weight: Tensor
 
     def __init__(self, setup: Setup[FffSettings]) -> None:
         super().__init__()
@@ -42,6 +43,7 @@ class Proposer(nn.Module):
         self.register_buffer("span_weights", torch.zeros(probe.SPAN_FEATURES + 1))
         self.register_buffer("type_weights", torch.zeros(len(self.word_weights), len(setup.labels)))
         self.register_buffer("cutoff", torch.zeros(1))
+        self.register_buffer("weight", torch.zeros(1))
 
     def fit(self, sentences: Sequence[Sentence], out: Path) -> None:
         """Write the probe, and each sentence's non-entity spans as ranked by a probe that did not see it."""
@@ -68,6 +70,8 @@ class Proposer(nn.Module):
             self.get_buffer(name).copy_(torch.from_numpy(arrays[name]))
         if cutoff := self.setup.settings.model.cutoff:
             self.cutoff.fill_(cutoff)
+        if (weight := self.setup.settings.model.probe_weight) is not None:
+            self.weight.fill_(weight)
 
     def candidates(self, sentences: Sequence[Sentence]) -> list[probe.Candidates]:
         fitted = probe.Probe(*(self.get_buffer(name).cpu().numpy() for name in probe.Probe._fields))

@@ -25,8 +25,8 @@ class SpanModelSettings(Settings):
     max_span_words: PositiveInt | None = None
     # Fast recipe: the probe's probability that makes a span a candidate. None derives it from the training data.
     cutoff: float | None = Field(default=None, gt=0, lt=1)
-    # Fast recipe: the probe's share in a candidate's logits. The scorer has the rest.
-    probe_weight: float = Field(default=0.7, ge=0, le=1)
+    # Fast recipe: the probe's share in a candidate's logits. The scorer has the rest. None derives it likewise.
+    probe_weight: float | None = Field(default=None, ge=0, le=1)
     threshold: float = Field(default=0.25, ge=0, le=1)
 
 
