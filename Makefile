@@ -4,6 +4,8 @@ export DO_NOT_TRACK := 1
 export DVC_NO_ANALYTICS := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 export PREFECT_SERVER_ANALYTICS_ENABLED := false
+# Compiling every dependency takes half of an install, so Python compiles and keeps only what it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: setup run serve test
 
@@ -11,7 +13,7 @@ setup: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	.venv/bin/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	.venv/bin/python -m pip install --quiet --no-compile --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
 run: setup
@@ -27,4 +29,4 @@ test: setup
 	.venv/bin/ruff format --check .
 	rm -rf build/typed && mkdir -p build/typed && cp -R fffner build/typed/ && cp -R flows tasks build/typed/fffner/
 	cd build/typed && ../../.venv/bin/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache fffner
-	.venv/bin/pytest --numprocesses 2 --dist loadfile
+	.venv/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder

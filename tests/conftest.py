@@ -8,6 +8,11 @@ os.environ.update(OMP_NUM_THREADS="1", FFFNER_DEVICE="cpu", FFFNER_PRECISION="fl
 os.environ.update(DO_NOT_TRACK="1", DVC_NO_ANALYTICS="1", PREFECT_SERVER_ANALYTICS_ENABLED="false")
 
 
+def pytest_collection_modifyitems(items):
+    """The slowest files go first, so that two processes end together."""
+    items.sort(key=lambda item: item.path.name not in ("test_operations.py", "test_routes.py"))
+
+
 @pytest.fixture(scope="session")
 def backbone(tmp_path_factory):
     """Returns the folder of a tiny backbone of the family named."""
