@@ -5,7 +5,9 @@ import shutil
 import signal
 import time
 from contextlib import ExitStack
+from pathlib import Path
 
+import psutil
 import pytest
 from tiny import distinct_toy_corpus, swapped
 from workspaces import eventually, free_port
@@ -23,7 +25,7 @@ def workspace(wheel, install):
     own = install(wheel)
     own.change({"retrain": {"cron": "* * * * *", "method": "tagger", "backbone": "some/tiny", "min_entities": 5}})
     own.change({"methods": {"tagger": {"sample": {"epochs": 15}}}})
-    own.environment["FFFNER_CHECKPOINT_SECONDS"] = "1"
+    own.environment["FFFNER_CHECKPOINT_SECONDS"] = "0"  # at every step, however fast the machine
     write(CORPUS[:30], "jsonl", own.folder / "data/annotations/first.jsonl")
     return own
 
@@ -50,6 +52,14 @@ class Dask:
         eventually(lambda: "Registered to" in (self._logs / name).read_text(), name)
         return self.workers[-1]
 
+    def training_worker(self):
+        """A worker that holds the lock of a train stage which has begun to write checkpoints."""
+        for worker in self.workers:
+            for path in (Path(file.path) for file in psutil.Process(worker.pid).open_files()):
+                if path.name == ".model.lock" and (path.parent / "checkpoint/checkpoint.safetensors").exists():
+                    return worker
+        return None
+
     def params(self, gpu=False):
         return {"cluster": {"scheduler": self.address, "gpu": gpu}}
 
@@ -72,7 +82,7 @@ def assert_completes(server, run):
 
 
 def assert_cancelling_stops(server, run, checkpoint):
-    """Training writes its checkpoint every second."""
+    """Training writes its checkpoint at every step."""
     eventually(checkpoint.exists, "training")
     server.post(f"flow_runs/{run}/set_state", {"state": {"type": "CANCELLING"}})
     assert server.end(run)["type"] == "CANCELLED"
@@ -149,8 +159,7 @@ def test_dask_gives_the_local_results_though_a_worker_dies_in_training(workspace
         return {file: file.read_text() if file.suffix == ".json" else list(read_records(file)) for file in files}
 
     run = server.start("benchmark", folds=[0, 1, 2], params=dask.params())
-    eventually(lambda: len(list(workspace.folder.glob("work/benchmark/runs/**/checkpoint/*"))) > 1, "two trainings")
-    dask.workers[0].send_signal(signal.SIGKILL)
+    eventually(dask.training_worker, "a worker in mid-training", pause=0.05).send_signal(signal.SIGKILL)
     assert_completes(server, run)
     remote = results()
     shutil.rmtree(workspace.folder / "work/benchmark")
