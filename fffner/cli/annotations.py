@@ -13,7 +13,7 @@ from fffner.formats import Notes, ReadOptions, logged_notes, read
 def check(
     source: options.Annotations,
     backbone: options.Backbone = None,
-    labels: options.TagNames = None,
+    tag_names: options.TagNames = None,
     as_json: options.Json = False,
 ) -> None:
     """Count the annotations, and say what will hurt training."""
@@ -25,7 +25,7 @@ def check(
     from fffner import checking
 
     notes = Notes()
-    records = list(read(source, ReadOptions(labels=options.tag_list(labels)), notes))
+    records = list(read(source, ReadOptions(tag_names=options.tag_list(tag_names)), notes))
     findings = checking.check(records, tokenizer=_tokenizer(backbone, notes))
     warnings = [*notes.messages(), *findings.warnings]
     if as_json:
@@ -44,12 +44,12 @@ def convert(
     source: options.Annotations,
     to: options.Format = None,
     output: options.Output = None,
-    labels: options.TagNames = None,
+    tag_names: options.TagNames = None,
 ) -> None:
     """Write annotations in another format."""
     options.protect_inputs(output, source)
     with logged_notes() as notes:
-        options.write_output(read(source, ReadOptions(labels=options.tag_list(labels)), notes), to, output, notes)
+        options.write_output(read(source, ReadOptions(tag_names=options.tag_list(tag_names)), notes), to, output, notes)
 
 
 def _tokenizer(backbone: str | None, notes: Notes) -> Any:

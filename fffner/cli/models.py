@@ -29,7 +29,7 @@ def train(
     label_name: Annotated[
         list[str] | None, typer.Option(metavar="TYPE=NAME", help="A readable name for a type: PER=person")
     ] = None,
-    labels: options.TagNames = None,
+    tag_names: options.TagNames = None,
     seed: int = 0,
     device: options.DeviceName = None,
     force: options.Force = False,
@@ -49,7 +49,7 @@ def train(
         backbone=backbone,
         settings=parse_assignments(assignments or ()),
         held_out=held_out,
-        tag_names=options.tag_list(labels),
+        tag_names=options.tag_list(tag_names),
         label_names=dict(pair.split("=", 1) for pair in label_name or ()),
         seed=seed,
         device=device,
@@ -98,7 +98,7 @@ def evaluate(
     html: Annotated[Path | None, typer.Option(help="Also write an HTML report of the errors to this file.")] = None,
     threshold: options.Threshold = None,
     nested: options.Nested = False,
-    labels: options.TagNames = None,
+    tag_names: options.TagNames = None,
     device: options.DeviceName = None,
 ) -> None:
     """Measure a model on annotations that it was not trained on."""
@@ -112,7 +112,7 @@ def evaluate(
     from fffner.reporting import metrics_table, write_error_report
 
     options.protect_inputs(html, gold)
-    records = read_annotations(gold, options.tag_list(labels))
+    records = read_annotations(gold, options.tag_list(tag_names))
     method = load_model(model, Device.choose(device)).method
     if unknown := sorted({entity.label for record in records for entity in record.entities} - set(method.labels)):
         logger.warning("The model was not trained on %s; those entities count as missed.", ", ".join(unknown))

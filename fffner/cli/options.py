@@ -15,7 +15,7 @@ Annotations = Annotated[
 ]
 ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="A folder that `fffner train` wrote.")]
 TagNames = Annotated[
-    str | None, typer.Option("--labels", help="The tags that integer tags stand for, in order: O,B-PER,I-PER")
+    str | None, typer.Option("--tag-names", help="The tags that integer tags stand for, in order: O,B-PER,I-PER")
 ]
 Output = Annotated[Path | None, typer.Option("--output", "-o", help="A file to write. Default: standard output.")]
 Format = Annotated[

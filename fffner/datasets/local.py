@@ -30,7 +30,7 @@ def read_local(path: Path, tag_names: Sequence[str] | None = None) -> Splits:
 
 
 def read_layout(layout: Layout, tag_names: Sequence[str] | None = None) -> Splits:
-    options = ReadOptions(labels=None if tag_names is None else tuple(tag_names))
+    options = ReadOptions(tag_names=None if tag_names is None else tuple(tag_names))
     notes = Notes()
 
     def read_all(paths: Sequence[Path]) -> list[Record]:

@@ -101,10 +101,10 @@ def read_conll(file: TextFile, layout: Layout, options: ReadOptions, notes: Note
                 f"found {len(cells)} in {show(line)}."
             )
         if export:
-            token, tag = cells[0], tag_name(cells[1], options.labels, where)
+            token, tag = cells[0], tag_name(cells[1], options.tag_names, where)
         else:
             token = cells[layout.token]
-            tag = "O" if layout.tag is None else tag_name(cells[layout.tag], options.labels, where)
+            tag = "O" if layout.tag is None else tag_name(cells[layout.tag], options.tag_names, where)
         if layout.grouped and cells[0] != group:
             group = cells[0]
             yield from sentence.close()

@@ -86,7 +86,7 @@ def read_table(file: TextFile, table: Table, options: ReadOptions, notes: Notes)
             f"{file.name}, line {table.skip}: no column of tags, such as 'tag' or 'label', in {show(table.header)}."
         )
     stripped = ((place, [cell.strip(" ") for cell in row]) for place, row in rows)
-    return read_token_rows(stripped, table.columns, file.name, options.labels, notes)
+    return read_token_rows(stripped, table.columns, file.name, options.tag_names, notes)
 
 
 def _candidate_headers(lines: list[str]) -> Iterator[tuple[int, str, list[str]]]:

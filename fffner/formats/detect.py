@@ -53,7 +53,7 @@ def read_content(
         )
     if table := delimited.find_token_table(file, wary=wary or not (structured or named)):
         return delimited.read_table(file, table, options, notes)
-    integers = bool(options.labels) or suffix in _COLUMNS or (named and options.annotated)
+    integers = bool(options.tag_names) or suffix in _COLUMNS or (named and options.annotated)
     if suffix in _TABLES and (table := delimited.find_text_table(file, wary=False)):
         return delimited.read_table(file, table, options, notes)
     if layout := conll.find_layout(file, wary=wary, integers=integers):

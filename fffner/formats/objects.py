@@ -78,7 +78,8 @@ def _latest_rows(objects: Iterable[tuple[str, Fields]], source: str, notes: Note
 
 class _Reader:
     def __init__(self, source: str, options: ReadOptions, notes: Notes, tag_names: Mapping[str, Sequence[str]]) -> None:
-        self._source, self._labels, self._notes, self._tag_names = source, options.labels, notes, tag_names
+        self._source, self._notes = source, notes
+        self._given_names, self._file_names = options.tag_names, tag_names
         self._offsets = Offsets(source, notes)
         self._text_key = ""
         self._flat_export = False
@@ -131,7 +132,7 @@ class _Reader:
         if tagged := shapes.tags_of(fields, has_tokens=tokens is not None):
             key, values = tagged
             self.saw_annotation = True
-            tags = [tag_name(value, self._labels or self._tag_names.get(key), where) for value in values]
+            tags = [tag_name(value, self._given_names or self._file_names.get(key), where) for value in values]
             tokens = (text or "").split() if tokens is None else tokens
             return record_from_tokens(tokens, tags, source=self._source, place=place, notes=notes)
         items = shapes.spans_of(fields, where)

@@ -16,13 +16,13 @@ class ReadOptions:
     """How to read an input.
 
     Attributes:
-        labels: The names of integer tags, in order.
+        tag_names: The names of integer tags, in order.
         lines: Plain text is one record a line, not one a file.
         annotated: The input must hold annotations. If False, bare text will do, and no record is dropped.
         as_text: Read plain text, whatever the content looks like.
     """
 
-    labels: tuple[str, ...] | None = None
+    tag_names: tuple[str, ...] | None = None
     lines: bool = False
     annotated: bool = True
     as_text: bool = False

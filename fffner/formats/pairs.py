@@ -35,7 +35,7 @@ def read_words(words: Path, ner: Path | None, options: ReadOptions, notes: Notes
         for number, lines in enumerate(zip_longest(*(file.lines() for file in files), fillvalue=(0, "")), 1):
             tokens = _CELL.findall(lines[0][1])
             where = f"{ner}, line {number}"
-            tags = [tag_name(tag, options.labels, where) for tag in _CELL.findall(lines[1][1])] if ner else None
+            tags = [tag_name(tag, options.tag_names, where) for tag in _CELL.findall(lines[1][1])] if ner else None
             if tags is not None and len(tags) != len(tokens):
                 raise InputError(f"{where}: {len(tags)} tags, but that line of {words.name} has {len(tokens)} words.")
             if tokens or (lines[0][0] and not options.annotated):

@@ -43,7 +43,7 @@ def _records(file: pq.ParquetFile, path: Path, source: str, options: ReadOptions
         if columns and (columns.tag is not None or not options.annotated):
             tag_names = None if columns.tag is None else names.get(plain_name(columns.header[columns.tag]))
             cells = ((place, _cells(row)) for place, row in placed)
-            return read_token_rows(cells, columns, source, options.labels or tag_names, notes)
+            return read_token_rows(cells, columns, source, options.tag_names or tag_names, notes)
     return read_objects(placed, source, options, notes, names)
 
 
@@ -52,7 +52,7 @@ def _cells(row: dict[str, Any]) -> list[str]:
 
 
 def _class_names(metadata: bytes) -> dict[str, list[str]]:
-    """The names of each ClassLabel column. Without them, integer tags get the error that asks for `--labels`."""
+    """The names of each ClassLabel column. Without them, integer tags get the error that asks for `--tag-names`."""
     try:
         features = dict(json.loads(metadata)["info"]["features"])
     except (ValueError, KeyError, TypeError, RecursionError):

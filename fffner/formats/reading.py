@@ -58,7 +58,7 @@ def read(source: Path | str, options: ReadOptions = _DEFAULTS, notes: Notes | No
 def read_annotations(source: Path | str, tag_names: Sequence[str] | None = None) -> list[Record]:
     """All of an input's annotated records. What the reader has to say about them is logged."""
     with logged_notes() as notes:
-        return list(read(source, ReadOptions(labels=tuple(tag_names) if tag_names else None), notes))
+        return list(read(source, ReadOptions(tag_names=tuple(tag_names) if tag_names else None), notes))
 
 
 def read_each(folder: Path, options: ReadOptions, notes: Notes) -> Iterator[tuple[Path, Iterator[Record]]]:

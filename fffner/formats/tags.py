@@ -66,7 +66,7 @@ def tag_name(value: object, names: Sequence[str] | None, where: str) -> str:
         if not names:
             raise InputError(
                 f"{where}: the tag {show(value)} is an integer, and nothing says which name it stands for. "
-                "Give the names in order, as in --labels O,B-PER,I-PER (tag_names in Python and in params.yaml)."
+                "Give the names in order, as in --tag-names O,B-PER,I-PER (tag_names in Python and in params.yaml)."
             )
         if len(tag) > 9 or not 0 <= int(tag) < len(names):
             raise InputError(f"{where}: the tag {show(value)} has no name; the names cover 0 to {len(names) - 1}.")

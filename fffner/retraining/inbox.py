@@ -54,7 +54,7 @@ def read_inbox(folder: Path, state: Path, tag_names: Sequence[str] | None = None
         raise InputError(f"The inbox {folder} does not exist. Make the folder, or change retrain.inbox in params.yaml.")
     known = Arrivals.read(state)
     try:
-        files, notes = _read_when_still(folder, ReadOptions(labels=tuple(tag_names) if tag_names else None), known)
+        files, notes = _read_when_still(folder, ReadOptions(tag_names=tuple(tag_names) if tag_names else None), known)
     except OSError as error:
         raise InputError(f"Cannot read {error.filename or folder}: {error.strerror or error}.") from error
     hashes = {name: list(map(annotation_hash, records)) for name, records in files.items()}

@@ -53,9 +53,9 @@ def test_unspaced_scripts_use_the_text_line(inbox):
 def test_integer_tags_need_names(inbox):
     content = "Ada 1\nsang 0\n"
     assert "line 1" in inbox.error("a.txt", content)
-    assert "--labels" in inbox.error("a.txt", content)
-    assert inbox.entities("a.txt", content, labels=("O", "B-PER")) == [["Ada/PER"]]
-    assert "no name" in inbox.error("a.txt", content, labels=("O",))
+    assert "--tag-names" in inbox.error("a.txt", content)
+    assert inbox.entities("a.txt", content, tag_names=("O", "B-PER")) == [["Ada/PER"]]
+    assert "no name" in inbox.error("a.txt", content, tag_names=("O",))
 
 
 @pytest.mark.parametrize("line", ["Byrne", "Byrne B-null", "Byrne I-", "Byrne x I-PER", "Byrne -X- _"])

@@ -105,7 +105,7 @@ def test_stored_text_may_differ_in_white_space(inbox):
         ({"text": TEXT, "entities": [], "words": [[4, 7], [0, 3]]}, "out of order"),
         ({"tokens": TOKENS, "ner_tags": ["O"]}, "3 tokens but 1 tags"),
         ({"tokens": TOKENS, "ner_tags": []}, "3 tokens but 0 tags"),
-        ({"tokens": TOKENS, "ner_tags": [0, 0, 1]}, "--labels"),
+        ({"tokens": TOKENS, "ner_tags": [0, 0, 1]}, "--tag-names"),
         ({"tokens": ["a", None], "ner_tags": ["O", "O"]}, "expected strings"),
         ({"tokens": TOKENS, "entities": [[0, 1, "A"]]}, "unclear"),
         ({"tokenized_text": TOKENS, "ner": [[2, 3, "A"]]}, "include the end"),

@@ -99,7 +99,7 @@ NAMES = {"_type": "ClassLabel", "names": ["O", "B-PER", "B-ORG"]}
 def test_parquet_label_names_come_from_the_metadata(inbox, feature):
     content = parquet(TAGGED, {"pos_tags": {"feature": {"names": ["V", "N"]}}, "ner_tags": feature})
     assert inbox.entities("a.data", content) == FOUND
-    assert inbox.entities("a.data", labels=("O", "A", "B")) == [["Zoë/A"], ["NA/B"]]
+    assert inbox.entities("a.data", tag_names=("O", "A", "B")) == [["Zoë/A"], ["NA/B"]]
 
 
 def test_other_parquet_tables(inbox):

@@ -1,36 +1,19 @@
 """Finds what will hurt in annotated records, before training."""
 
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from itertools import groupby
 from typing import Any
 
-import regex
-
+from fffner.checking.phrases import Node, Phrase, automaton
+from fffner.checking.vocabulary import coverage_warnings
 from fffner.records import Record
 from fffner.text.words import split_words, words_of
 
 _FEWEST_ENTITIES = 5
 _WARNINGS_OF_A_KIND = 5
 _LONGEST_QUOTE = 60
-
-_SAMPLED_RECORDS = 1000
-_SAMPLED_CHARACTERS = 2000
-_UNKNOWN_PIECES = frozenset({"[UNK]", "<unk>", "<|unk|>"})
-_MOST_UNKNOWN = 0.05
-_SMALLEST_SCRIPT = 0.1
-# The most pieces for each letter that is normal. Backbones that know an alphabet take 0.25 to 0.7, and those that spell
-# it out 0.95 or more. Where a character is a syllable, one piece each is normal, and bytes take 1.25 or more.
-_MOST_PIECES = {"latin": 0.8, "syllabic": 1.15, "other": 0.8}
-_LETTER = regex.compile(
-    r"(?P<latin>\p{Latin})|(?P<syllabic>[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Ethiopic}ー])|(?P<other>[\p{L}\p{M}])"
-)
-_MULTILINGUAL = (
-    "Use a multilingual backbone, such as google-bert/bert-base-multilingual-cased or FacebookAI/xlm-roberta-base."
-)
-
-_Phrase = tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -66,7 +49,7 @@ def check(records: Sequence[Record], *, tokenizer: Any | None = None) -> Finding
         where = records[0].where if records else "the input"
         warnings.append(f"There is no entity from {where} to the end, so there is nothing to learn. Label some first.")
     if tokenizer is not None:
-        warnings += _coverage(records, tokenizer)
+        warnings += coverage_warnings(records, tokenizer)
     two_types, unlabelled = _inconsistencies(records)
     for kind in (
         _rare_types(entities, first),
@@ -150,8 +133,8 @@ def _cut_words(records: Sequence[Record]) -> Iterator[str]:
 def _inconsistencies(records: Sequence[Record]) -> tuple[list[str], list[str]]:
     """Warnings for phrases with two types, and for phrases that also occur outside every entity. Case counts."""
     types: dict[str, dict[str, str]] = {}
-    labelled: dict[_Phrase, tuple[str, str, str]] = {}
-    stretches: list[tuple[_Phrase, Record]] = []
+    labelled: dict[Phrase, tuple[str, str, str]] = {}
+    stretches: list[tuple[Phrase, Record]] = []
     for record in records:
         words = words_of(record)
         texts = [record.text[start:end] for start, end in words]
@@ -167,8 +150,8 @@ def _inconsistencies(records: Sequence[Record]) -> tuple[list[str], list[str]]:
             if not is_taken:
                 stretches.append((tuple(texts[index] for index in indexes), record))
 
-    root = _automaton(labelled)
-    bare: dict[_Node, str] = {}
+    root = automaton(labelled)
+    bare: dict[Node, str] = {}
     for stretch, record in stretches:
         node = root
         for word in stretch:
@@ -190,80 +173,3 @@ def _inconsistencies(records: Sequence[Record]) -> tuple[list[str], list[str]]:
         for text, label, where in [labelled[node.phrase]]
     ]
     return two_types, unlabelled
-
-
-@dataclass(eq=False)
-class _Node:
-    """A state of an Aho-Corasick automaton over words. `match` is the node of the longest phrase that ends here."""
-
-    children: dict[str, "_Node"] = field(default_factory=dict)
-    phrase: _Phrase = ()
-    fallback: "_Node | None" = None
-    match: "_Node | None" = None
-
-    def step(self, word: str) -> "_Node | None":
-        node: _Node | None = self
-        while node and word not in node.children:
-            node = node.fallback
-        return node and node.children[word]
-
-
-def _automaton(phrases: Iterable[_Phrase]) -> _Node:
-    root = _Node()
-    for phrase in phrases:
-        node = root
-        for word in phrase:
-            node = node.children.setdefault(word, _Node())
-        node.phrase = phrase
-    queue = deque([root])
-    while queue:
-        node = queue.popleft()
-        for word, child in node.children.items():
-            child.fallback = (node.fallback and node.fallback.step(word)) or root
-            child.match = child if child.phrase else child.fallback.match
-            queue.append(child)
-    return root
-
-
-def _coverage(records: Sequence[Record], tokenizer: Any) -> Iterator[str]:
-    """Judge an even sample by its letters, since digits and punctuation split finely in any backbone."""
-    letters: Counter[str] = Counter()
-    pieces: Counter[str] = Counter()
-    first: dict[str, str] = {}
-    for record in records[:: len(records) // _SAMPLED_RECORDS + 1]:
-        own_letters, own_pieces = _count_pieces(record.text[:_SAMPLED_CHARACTERS], tokenizer)
-        letters += own_letters
-        pieces += own_pieces
-        for script, count in own_letters.items():
-            if script == "unknown" or own_pieces[script] > _MOST_PIECES[script] * count:
-                first.setdefault(script, record.where)
-
-    if letters["unknown"] > _MOST_UNKNOWN * letters.total():
-        yield (
-            f"The backbone's vocabulary does not cover the text: {letters['unknown'] / letters.total():.0%} of its "
-            f"letters become the unknown piece (first in {first['unknown']}). {_MULTILINGUAL}"
-        )
-        return
-    for script, most in _MOST_PIECES.items():
-        if letters[script] >= _SMALLEST_SCRIPT * letters.total() and pieces[script] > most * letters[script]:
-            yield (
-                "The backbone's vocabulary does not cover the text: it breaks words into single characters or bytes, "
-                f"{pieces[script] / letters[script]:.1f} pieces a letter (first in {first[script]}). {_MULTILINGUAL}"
-            )
-            return
-
-
-def _count_pieces(text: str, tokenizer: Any) -> tuple[Counter[str], Counter[str]]:
-    """The letters and the pieces of each kind of script, and of "unknown"."""
-    scripts = {match.start(): str(match.lastgroup) for match in _LETTER.finditer(text)}
-    encoding = tokenizer.encode(text, add_special_tokens=False)
-    # A unigram tokenizer shows an unknown piece as its own text, which is then not in the vocabulary.
-    find_id = getattr(tokenizer, "token_to_id", lambda piece: 0)
-    covered: dict[int, str] = {}
-    pieces: Counter[str] = Counter()
-    for piece, (start, end) in zip(encoding.tokens, encoding.offsets, strict=True):
-        if offsets := [offset for offset in range(start, end) if offset in scripts]:
-            script = "unknown" if piece in _UNKNOWN_PIECES or find_id(piece) is None else scripts[offsets[0]]
-            pieces[script] += 1
-            covered.update(dict.fromkeys(offsets, script))
-    return Counter(covered.values()), pieces

@@ -1,0 +1,5 @@
+"""What `fffner check` reports."""
+
+from fffner.checking.findings import check
+
+__all__ = ["check"]
