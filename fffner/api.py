@@ -9,9 +9,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from fffner.config.base import merge
+from fffner.config.base import merge, unknown
 from fffner.datasets import readable_name
-from fffner.errors import InputError
+from fffner.errors import ConfigError, InputError
 from fffner.evaluation import measure
 from fffner.fitting import Fitting, make_setup
 from fffner.formats import read_annotations
@@ -63,6 +63,8 @@ def train(
     records = _read(data, tag_names)
     gold = None if held_out is None else _read(held_out, tag_names)
     names = {e.label: (label_names or {}).get(e.label) or readable_name(e.label) for r in records for e in r.entities}
+    if strays := [label for label in label_names or () if names and label not in names]:
+        raise ConfigError(f"In the label names: {unknown('type', strays[0], names)}")
     values = merge(settings or {}, {"recipe": recipe})
     setup = make_setup(method, None if backbone is None else str(backbone), values, names, seed=seed, device=device)
     trained = Fitting(setup, records).run(None if checkpoints is None else Path(checkpoints))

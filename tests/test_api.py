@@ -46,6 +46,7 @@ def test_a_span_method_learns_nested_entities(backbone):
         (lambda _: fffner.train("no such file"), fffner.InputError),
         (lambda _: fffner.train(5), fffner.InputError),
         (lambda _: fffner.train([]), fffner.InputError),
+        (lambda _: fffner.train(toy_corpus(5), label_names={"PERS": "person"}), fffner.ConfigError),
         (lambda _: fffner.load("no such folder"), fffner.ModelError),
     ],
 )

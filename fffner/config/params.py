@@ -95,6 +95,10 @@ class DistillParams(Settings):
     sample: dict[str, Any] = Field(default={})
     train: dict[str, Any] = Field(default={})
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"sample": self.sample, "train": self.train}
+
 
 class ScoreParams(Settings):
     split: Literal["test", "dev"] = "test"

@@ -18,6 +18,8 @@ def check_settings(plan: Plan, runs: Sequence[Run]) -> None:
     """Find a mistyped setting before the first run, not hours later."""
     for run in runs:
         method_class(run.method).parse_settings(plan.settings(run), f"params.yaml, methods.{run.method}")
+    if any(run.student for run in runs):
+        method_class("student").parse_settings(plan.params.distill.settings, "params.yaml, distill")
 
 
 def run_all(

@@ -21,7 +21,7 @@ def distill(
         gold,
         unlabelled_text(data),
         backbone=backbone,
-        settings={"sample": params.sample, "train": params.train},
+        settings=params.settings,
         sentences=params.sentences,
         seed=seed,
         checkpoints=checkpoints,

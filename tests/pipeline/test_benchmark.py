@@ -128,7 +128,14 @@ def test_bad_params_name_the_file_and_the_cause(text, says, tmp_path):
         Params.load(tmp_path)
 
 
-def test_a_mistyped_setting_is_found_before_any_run(make_plan):
-    plan = make_plan(run={"methods": ["tagger"]}, methods={"tagger": {"train": {"learningrate": 1}}})
-    with pytest.raises(ConfigError, match=r"methods\.tagger.*Did you mean 'learning_rate'"):
+@pytest.mark.parametrize(
+    ("changes", "place"),
+    [
+        ({"run": {"methods": ["tagger"]}, "methods": {"tagger": {"train": {"learningrate": 1}}}}, "methods.tagger"),
+        ({"distill": {"students": ["default"], "train": {"learningrate": 1}}}, "distill"),
+    ],
+)
+def test_a_mistyped_setting_is_found_before_any_run(changes, place, make_plan):
+    plan = make_plan(**changes)
+    with pytest.raises(ConfigError, match=f"{place}.*Did you mean 'learning_rate'"):
         check_settings(plan, list_runs(plan.params))
