@@ -4,10 +4,9 @@ from pathlib import Path
 from typing import Annotated
 
 from pydantic import StringConstraints
-from ruamel.yaml import YAML, YAMLError
 
 from fffner.config.base import Settings
-from fffner.errors import InputError
+from fffner.config.sources import read_yaml
 
 DESCRIPTION = "dataset.yaml"
 
@@ -21,10 +20,4 @@ class Description(Settings):
 
 def read_description(folder: Path) -> Description:
     path = folder / DESCRIPTION
-    if not path.is_file():
-        return Description()
-    try:
-        values = YAML(typ="safe").load(path)
-    except (OSError, YAMLError) as error:
-        raise InputError(f"{path} cannot be read as YAML: {error}") from error
-    return Description.parse({} if values is None else values, str(path))
+    return Description.parse(read_yaml(path), str(path)) if path.is_file() else Description()

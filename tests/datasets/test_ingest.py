@@ -87,7 +87,7 @@ def test_a_folder_of_exports_keeps_every_type_in_training(own, out):
     for number in range(8):
         write(own / f"batch{number}.jsonl", [number], label=f"RARE{number}")
     write(own / "common.jsonl", range(10, 14))
-    (own / "dataset.yaml").write_text("title: Boxes\nlabel_names: {PER: owner}\n")
+    (own / "dataset.yaml").write_text("# Größe\ntitle: Boxes\nlabel_names: {PER: owner}\n", "cp1252")
     ingest("own", out, path=own)
     manifest = read_manifest(out)
     assert (len(manifest["labels"]), manifest["counts"]["test"]) == (9, 2)
@@ -131,7 +131,7 @@ def test_unusable_input_leaves_no_output(own, out, files, message):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [("titel: x", "Did you mean 'title'"), ("label_names: {PERS: x}", "Did you mean 'PER'"), ("title: [", "as YAML")],
+    [("titel: x", "Did you mean 'title'"), ("label_names: {PERS: x}", "Did you mean 'PER'"), ("title: [", "not YAML")],
 )
 def test_a_bad_description_names_its_file(own, out, content, message):
     write(own / "train.jsonl", range(9))
