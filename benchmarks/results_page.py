@@ -7,8 +7,6 @@ from statistics import fmean, pstdev
 from typing import Any
 
 from jinja2 import StrictUndefined, Template
-from matplotlib import style
-from matplotlib.figure import Figure
 from rows import FORMAT_VERSION, NOT_RUN, ROWS, STORED, Row
 from scipy import stats
 
@@ -16,10 +14,10 @@ from fffner.datasets.catalogue import BENCHMARKS
 from fffner.errors import InputError
 from fffner.files import read_json, write_text
 from fffner.methods.base import BERT
+from fffner.reporting.charts import BLUE, GREY, ORANGE, styled_axes
 from fffner.reporting.paper import Published, published
 
 HERE = Path(__file__).parent
-_BLUE, _ORANGE = "#2b62b3", "#c2570c"
 
 
 @dataclass(frozen=True)
@@ -100,23 +98,22 @@ def page(results: list[Result]) -> str:
 def plot(results: list[Result], path: Path) -> None:
     """Each fold and each mean as its distance from the paper's figure, so that all data sets share one axis."""
     shown = [result for result in results if result.runs and result.row.target]
-    with style.context(["default", {"svg.fonttype": "none", "svg.hashsalt": "fffner", "font.size": 9}]):
-        figure = Figure(figsize=(8, 1.2 + 0.4 * len(shown)), layout="constrained")
-        axes = figure.subplots()
-        legend: dict[str, Any] = {"Paper": axes.axvline(0, color="grey", lw=1)}
+    with styled_axes(8, 1.2 + 0.4 * len(shown)) as axes:
+        legend: dict[str, Any] = {"Paper": axes.axvline(0, color=GREY, lw=1)}
         for y, result in enumerate(shown):
             paper, mean, (low, high) = float(result.paper.f1), result.mean(), result.interval
             folds = [f1 - paper for f1 in result.f1s]
-            [legend["One fold"]] = axes.plot(folds, [y + 0.22] * len(folds), "o", color=_BLUE, alpha=0.35, ms=4, mew=0)
+            [legend["One fold"]] = axes.plot(folds, [y + 0.22] * len(folds), "o", color=BLUE, alpha=0.35, ms=4, mew=0)
             legend["Mean and 95% interval"] = axes.errorbar(
-                mean - paper, y, xerr=[[mean - low], [high - mean]], fmt="o", color=_BLUE, capsize=3
+                mean - paper, y, xerr=[[mean - low], [high - mean]], fmt="o", color=BLUE, capsize=3
             )
-            [legend["Target"]] = axes.plot(result.row.target - paper, y, "|", color=_ORANGE, ms=16, mew=2.5)
+            [legend["Target"]] = axes.plot(result.row.target - paper, y, "|", color=ORANGE, ms=16, mew=2.5)
         names = [own.title + (", with unlabelled text" if own.row.student else "") for own in shown]
         axes.set_yticks(range(len(shown)), names)
         axes.set(ylim=(len(shown) - 0.4, -0.6), xlabel="F1 above the paper's FFF-NER on BERT-base")
-        axes.spines[["top", "right"]].set_visible(False)
-        figure.legend(legend.values(), legend, ncols=4, loc="outside upper right", frameon=False)
+        axes.grid(axis="y", visible=False)
+        figure = axes.get_figure(root=True)
+        figure.legend(legend.values(), legend, ncols=4, loc="outside upper right")
         figure.savefig(path, metadata=dict.fromkeys(("Creator", "Date")))
 
 

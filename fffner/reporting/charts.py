@@ -16,7 +16,7 @@ from fffner.reporting.runs import System
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_BLUE, _ORANGE, _GREY = "#2b62b3", "#c2570c", "#5d6878"
+BLUE, ORANGE, GREY = "#2b62b3", "#c2570c", "#5d6878"
 _LONGEST_NAME = 60
 _STYLE: dict[str, Any] = {
     "svg.fonttype": "none",
@@ -29,25 +29,25 @@ _STYLE: dict[str, Any] = {
     "axes.axisbelow": True,
     "axes.grid": True,
     "grid.color": "#e9ecf1",
-    "xtick.color": _GREY,
-    "ytick.color": _GREY,
+    "xtick.color": GREY,
+    "ytick.color": GREY,
     "legend.frameon": False,
 }
 
 
 def folds_chart(systems: Sequence[System]) -> Markup:
     """Each system's F1 on every fold, their mean and deviation, and the paper's figure."""
-    with _axes(10.5, 0.95 + 0.34 * len(systems)) as axes:
+    with styled_axes(10.5, 0.95 + 0.34 * len(systems)) as axes:
         legend: dict[str, Any] = {}
         for y, system in enumerate(systems):
             scores = [run.metrics.f1 for run in system.runs]
-            [legend["One fold"]] = axes.plot(scores, [y] * len(scores), "o", color=_BLUE, alpha=0.3, ms=4, mew=0)
+            [legend["One fold"]] = axes.plot(scores, [y] * len(scores), "o", color=BLUE, alpha=0.3, ms=4, mew=0)
             legend["Mean and deviation"] = axes.errorbar(
-                system.mean(), y, xerr=system.deviation, fmt="o", color=_BLUE, capsize=3
+                system.mean(), y, xerr=system.deviation, fmt="o", color=BLUE, capsize=3
             )
             if (paper := system.paper) and paper.value is not None:
                 legend["Paper"] = axes.errorbar(
-                    paper.value, y + 0.28, xerr=float(paper.deviation or 0), fmt="D", color=_ORANGE, ms=4, lw=1
+                    paper.value, y + 0.28, xerr=float(paper.deviation or 0), fmt="D", color=ORANGE, ms=4, lw=1
                 )
         axes.set_yticks(range(len(systems)), [_label(system.name) for system in systems])
         axes.set(ylim=(len(systems) - 0.4, -0.5), xlabel="F1")
@@ -61,7 +61,7 @@ def loss_chart(system: System) -> Markup | None:
     runs = [run for run in system.runs if run.manifest.training.losses]
     if not runs:
         return None
-    with _axes(5.2, 3) as axes:
+    with styled_axes(5.2, 3) as axes:
         for run in runs:
             losses = run.manifest.training.losses
             marker = "o" if len(losses) == 1 else ""
@@ -76,9 +76,9 @@ def loss_chart(system: System) -> Markup | None:
 
 def preset_chart(grid: Grid) -> Markup:
     """One of the paper's figures: a line for each row, and the few points whose values the paper prints."""
-    with _axes(10.5, 3.8) as axes:
+    with styled_axes(10.5, 3.8) as axes:
         xs = range(len(grid.columns))
-        for (row, entries), colour in zip(grid.rows.items(), (_BLUE, _ORANGE), strict=True):
+        for (row, entries), colour in zip(grid.rows.items(), (BLUE, ORANGE), strict=True):
             means = [entry.system.mean() if entry.system else math.nan for entry in entries]
             deviations = [(entry.system and entry.system.deviation) or math.nan for entry in entries]
             axes.errorbar(xs, means, deviations, fmt="o-", color=colour, capsize=3, label=row)
@@ -100,7 +100,7 @@ def preset_chart(grid: Grid) -> Markup:
 
 
 @contextmanager
-def _axes(width: float, height: float) -> Iterator["Axes"]:
+def styled_axes(width: float, height: float) -> Iterator["Axes"]:
     """Axes in our style, whatever the user's matplotlibrc says."""
     from matplotlib import style
     from matplotlib.figure import Figure
