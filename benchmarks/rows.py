@@ -9,6 +9,15 @@ from fffner.methods.base import BERT
 STORED = Path(__file__).parent / "results" / "accuracy"
 FORMAT_VERSION = 1
 
+_ROBERTA = "FacebookAI/roberta-base"
+_SELF_TRAINING = {
+    "distill": {
+        "sentences": 2000,
+        "sample": {"epochs": 2},
+        "train": {"learning_rate": 1e-4, "freeze_layers": 6, "freeze_embeddings": True},
+    }
+}
+
 
 @dataclass(frozen=True)
 class Row:
@@ -38,8 +47,8 @@ ROWS = (
     Row("default", "wikigold", 3, 65),
     Row("default", "snips", 1, 84),
     Row("default", "atis", 1, 93),
-    Row("unlabelled", "conll2003", 3, 76, student=BERT),
-    Row("unlabelled", "wnut17", 3, 42, student=BERT),
+    Row("unlabelled", "conll2003", 3, 76, student=_ROBERTA, changes=_SELF_TRAINING),
+    Row("unlabelled", "wnut17", 3, 42, student=_ROBERTA, changes=_SELF_TRAINING),
     # Naming the default backbone gives this run a folder of its own, beside the fast recipe's.
     Row("paper", "mit_restaurant", 1, backbone=BERT, changes={"methods": {"fff": {"recipe": "paper"}}}),
 )
