@@ -1,4 +1,5 @@
 # docs/parameters.md lists every key. A null or a missing key takes the default.
+format_version: 1
 
 # One run for each combination.
 run:

@@ -14,6 +14,8 @@ from fffner.methods import METHODS
 from fffner.presets import PRESETS
 
 DEFAULT_BACKBONE = "default"
+# Of a workspace: its params.yaml, and the commands and flows that its dvc.yaml and prefect.yaml name.
+FORMAT_VERSION = 1
 
 
 def _one_of(kind: str, known: Iterable[str]) -> AfterValidator:
@@ -132,6 +134,7 @@ class ClusterParams(Settings):
 
 
 class Params(Settings):
+    format_version: Literal[1] = 1
     run: Axes = Axes()
     presets: PresetParams = PresetParams()
     seed: NonNegativeInt = 0
@@ -152,5 +155,9 @@ class Params(Settings):
         if not path.exists():
             raise ConfigError(f"{path} does not exist. Run this in a workspace; `fffner init DIR` makes one.")
         values = read_yaml(path)
+        if isinstance(found := values.get("format_version"), int) and found > FORMAT_VERSION:
+            raise ConfigError(
+                f"{path} has format {found}, and this fffner reads up to {FORMAT_VERSION}. Upgrade fffner."
+            )
         params = cls.parse(values, str(path))
         return cls.parse(merge(values, changes), "The parameters given") if changes else params

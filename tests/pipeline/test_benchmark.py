@@ -118,6 +118,7 @@ def test_params_survive_encodings_and_line_ends(encoding, line_end, tmp_path):
         ("seed: 1\nseed: 2", "line 2.*duplicate key"),
         ("My parameters\nseed: 1", "line 2"),
         ("evaluate:\n  threshold: 0,5", "evaluate.threshold.*found '0,5'"),
+        ("format_version: 2\nnew_key: 1", "format 2.*Upgrade fffner"),
         ("[" * 5000, "not YAML"),
     ],
     ids=lambda value: value[:20],

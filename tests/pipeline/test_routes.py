@@ -2,13 +2,18 @@
 
 import json
 import re
+import shutil
 import tomllib
+from pkgutil import resolve_name
 
 import pytest
 from ruamel.yaml import YAML
-from tiny import ROOT
+from tiny import ROOT, toy_corpus
 from workspaces import eventually
 
+from fffner.stages.benchmark import check_settings
+from fffner.stages.plan import pipeline_plan
+from fffner.stages.runs import Run
 from fffner.stages.stage import CODE
 
 RUN = "runs/toy/fff/some/tiny/5-0"
@@ -103,6 +108,35 @@ def test_edited_data_is_ingested_again(reproduced):
             reproduced.run("dvc", "repro")
     finally:
         reproduced.run("git", "checkout", "data")
+
+
+def test_a_workspace_of_format_1_still_runs(reproduced):
+    stored = ROOT / "tests/fixtures/workspace-format-1"
+    shutil.copy(stored / "stages.yaml", reproduced.folder / "dvc.yaml")  # renamed, or the checkout's DVC would run it
+    reproduced.run("dvc", "repro")
+    assert next(iter(json.loads((reproduced.folder / "reports/metrics.json").read_text()).values()))["f1"] > 50
+    plan = pipeline_plan(stored)
+    check_settings(plan, [Run("sample", method) for method in plan.params.methods])
+    for deployment in YAML(typ="safe").load(stored / "prefect.yaml")["deployments"]:
+        assert resolve_name(deployment["entrypoint"]).name == "fffner"
+
+
+def test_a_benchmark_row_is_stored_with_its_commit_and_without_its_text(reproduced, server, tmp_path):
+    program = (
+        "import sys; sys.path.append(sys.argv.pop(1)); import rows;"
+        "rows.ROWS = [rows.Row('tiny', 'toy', 1, backbone='some/tiny')]; import accuracy; accuracy.main()"
+    )
+    command = ["python", "-c", program, ROOT / "benchmarks", "--output", tmp_path]
+    reproduced.change({"evaluate": {"resamples": 50}})
+    with pytest.raises(AssertionError, match="Commit these changes first"):
+        reproduced.run(*command)
+    reproduced.commit()
+    reproduced.run(*command)
+    stored = json.loads(text := (tmp_path / "tiny/toy-0.json").read_text())
+    metrics = json.loads((reproduced.folder / f"work/benchmark/{RUN}/evaluation/metrics.json").read_text())
+    assert stored["commit"] == reproduced.run("git", "rev-parse", "HEAD").strip()
+    assert stored["scores"]["f1"] == metrics["f1"] > 50
+    assert not any(record.text in text for record in toy_corpus(30))
 
 
 def test_a_preset_runs_through_dvc_on_an_install_from_a_git_url(source, install, backbone):
