@@ -91,7 +91,6 @@ def page(results: list[Result]) -> str:
         by_name={result.row.name: result for result in results},
         not_run=[(BENCHMARKS[name], papers_figure(name)) for name in NOT_RUN],
         commits=sorted({run["commit"][:7] for run in runs}),
-        hardware=sorted({run["training"]["hardware"] for run in runs}),
     )
 
 
