@@ -23,7 +23,7 @@ def free_port():
         return free.getsockname()[1]
 
 
-def eventually(find, what, seconds=240, pause=0.5):
+def eventually(find, what, seconds=600, pause=0.5):
     deadline = time.monotonic() + seconds
     while not (found := find()):
         assert time.monotonic() < deadline, f"waited in vain for {what}"

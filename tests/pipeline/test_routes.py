@@ -91,6 +91,8 @@ def test_an_experiment_with_a_new_threshold_scores_nothing_again(reproduced):
     reproduced.run("dvc", "plots", "show")
     page = (reproduced.folder / "dvc_plots/index.html").read_text()
     assert all(title in page for title in ("Loss", "F1", "Confusions"))
+    reproduced.run("git", "checkout", "params.yaml")  # an experiment leaves its parameters in the workspace
+    assert stages_run(reproduced.run("dvc", "repro")) == ["evaluate", "report"]
 
 
 def test_a_student_is_a_stage_and_a_row_of_its_own(reproduced):
