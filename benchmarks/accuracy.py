@@ -13,9 +13,9 @@ from prefect.deployments import run_deployment
 from rows import FORMAT_VERSION, ROWS, STORED, Row
 
 from fffner.config.base import merge
-from fffner.files import read_json, write_json
-from fffner.stages.plan import Plan, benchmark_plan
-from fffner.stages.runs import Run
+from fffner.pipeline.plan import Plan, benchmark_plan
+from fffner.pipeline.runs import Run
+from fffner.storage.files import read_json, write_json
 
 _SOURCE = ("fffner", "flows", "tasks", "params.yaml", "constraints.txt")
 

@@ -5,13 +5,13 @@ import random
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from fffner.files import read_json
-from fffner.fitting import Fitting, make_setup
 from fffner.methods.fff.proposer import Proposer
 from fffner.methods.spans import is_entity
-from fffner.stages.ingest import ingest
-from fffner.stages.split import split
-from fffner.tables import read_records
+from fffner.pipeline.stages.ingest import ingest
+from fffner.pipeline.stages.split import split
+from fffner.storage.files import read_json
+from fffner.storage.tables import read_records
+from fffner.training.fitting import Fitting, make_context
 
 
 def main() -> None:
@@ -33,14 +33,14 @@ def main() -> None:
 
 def measure_fold(work: Path, fold: int, count: int) -> tuple[float, float]:
     split(work / "data", work / "fold", shots=5, fold=fold)
-    setup, dev = (
-        make_setup("fff", None, {}, read_json(work / "fold" / "fold.json")["label_names"]),
+    context, dev = (
+        make_context("fff", None, {}, read_json(work / "fold" / "fold.json")["label_names"]),
         list(read_records(work / "data" / "dev.parquet")),
     )
-    proposer = Proposer(setup).to(setup.device.place)
-    proposer.fit(Fitting(setup, list(read_records(work / "fold" / "train.parquet"))).sentences, work)
+    proposer = Proposer(context).to(context.device.place)
+    proposer.fit(Fitting(context, list(read_records(work / "fold" / "train.parquet"))).sentences, work)
     proposer.load(work)
-    sentences = Fitting(setup, random.Random(fold).sample(dev, min(count, len(dev)))).sentences
+    sentences = Fitting(context, random.Random(fold).sample(dev, min(count, len(dev)))).sentences
     found = [own.spans for own in proposer.candidates(sentences)]
     kept = sum(is_entity(sentence, spans).sum() for sentence, spans in zip(sentences, found, strict=True))
     return kept / sum(len(s.entities) for s in sentences), sum(map(len, found)) / sum(len(s.words) for s in sentences)

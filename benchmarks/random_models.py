@@ -5,7 +5,7 @@ from pathlib import Path
 
 from transformers import BertConfig, BertModel, BertTokenizer
 
-from fffner.modeling.backbone import save_network
+from fffner.backbones.loading import save_network
 from fffner.records import Record
 from fffner.text.words import split_words
 

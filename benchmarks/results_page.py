@@ -12,10 +12,10 @@ from scipy import stats
 
 from fffner.datasets.catalogue import BENCHMARKS
 from fffner.errors import InputError
-from fffner.files import read_json, write_text
 from fffner.methods.base import BERT
+from fffner.paper.figures import Published, published
 from fffner.reporting.charts import BLUE, GREY, ORANGE, styled_axes
-from fffner.reporting.paper import Published, published
+from fffner.storage.files import read_json, write_text
 
 HERE = Path(__file__).parent
 

@@ -14,15 +14,15 @@ from tempfile import TemporaryDirectory
 
 from ruamel.yaml import YAML
 
-from fffner.cli.workspace import create_workspace
 from fffner.config.base import merge
 from fffner.config.sources import read_yaml
 from fffner.formats import write
-from fffner.programs import NO_TELEMETRY
+from fffner.pipeline.programs import NO_TELEMETRY
+from fffner.pipeline.stages.ingest import ingest
+from fffner.pipeline.workspace import create_workspace
 from fffner.records import Record
 from fffner.retraining.registry import Registry
-from fffner.stages.ingest import ingest
-from fffner.tables import read_records
+from fffner.storage.tables import read_records
 
 
 def main() -> None:

@@ -16,17 +16,17 @@ from processes import peak_bytes
 from random_models import write_random_backbones
 from systems import PEERS, SYSTEMS
 
-from fffner.distillation import SENTENCES, STUDENT
+from fffner.backbones.device import Device
 from fffner.evaluation import measure
-from fffner.files import read_json, write_json
 from fffner.methods.base import BERT
-from fffner.modeling.device import Device
+from fffner.pipeline.estimate import matrix_throughput
+from fffner.pipeline.stages.ingest import ingest
+from fffner.pipeline.stages.split import split
 from fffner.records import Entity, Record
-from fffner.stages.estimate import matrix_throughput
-from fffner.stages.ingest import ingest
-from fffner.stages.split import split
-from fffner.tables import read_records, write_records
+from fffner.storage.files import read_json, write_json
+from fffner.storage.tables import read_records, write_records
 from fffner.text.words import words_of
+from fffner.training.distillation import SENTENCES, STUDENT
 
 HERE = Path(__file__).parent
 

@@ -7,13 +7,13 @@ from tempfile import TemporaryDirectory
 
 import fffner
 from fffner.evaluation import measure
+from fffner.pipeline.stages.distill import unlabelled_text
+from fffner.pipeline.stages.ingest import ingest
+from fffner.pipeline.stages.split import split
 from fffner.records import Record
-from fffner.stages.distill import unlabelled_text
-from fffner.stages.ingest import ingest
-from fffner.stages.split import split
-from fffner.suggestion import suggest
-from fffner.tables import read_records
+from fffner.storage.tables import read_records
 from fffner.text.words import words_of
+from fffner.training.suggestion import suggest
 
 
 def main() -> None:

@@ -10,21 +10,22 @@ import numpy as np
 import torch
 
 import fffner
-from fffner import distillation
-from fffner.files import read_json, write_json
-from fffner.fitting import Fitting, make_setup
-from fffner.model_folder import export_model, load_model, save_model
-from fffner.modeling.backbone import layers_of
-from fffner.modeling.device import Device
-from fffner.modeling.encoder import Encoder, Row
-from fffner.modeling.training import Trainer
-from fffner.prediction import score_records
+from fffner.backbones.device import Device
+from fffner.backbones.encoder import Encoder, Row
+from fffner.backbones.loading import layers_of
+from fffner.model.folder import export_model, load_model, save_model
+from fffner.model.scoring import score_records
+from fffner.model.trained import Trained, describe
+from fffner.pipeline.stages.distill import unlabelled_text
 from fffner.records import Record
-from fffner.stages.distill import unlabelled_text
-from fffner.tables import read_records, write_records
+from fffner.storage.files import read_json, write_json
+from fffner.storage.manifest import Training
+from fffner.storage.tables import read_records, write_records
 from fffner.text.sentences import Sentence
 from fffner.text.words import words_of
-from fffner.trained import Trained, describe
+from fffner.training import distillation
+from fffner.training.fitting import Fitting, make_context
+from fffner.training.trainer import Trainer
 
 # The fast recipe without its tuning: the paper's input for each candidate, every layer trained, the scorer's verdict
 # alone, and a probe on most of the backbone.
@@ -85,7 +86,7 @@ def train(name: str, work: Path) -> dict[str, Any]:
         return train_student(name, work, fold, lenient, meter)
     settings = {"untuned": UNTUNED, "paper": {"recipe": "paper"}}.get(name, {}) | lenient
     names = read_json(work / "fold" / "fold.json")["label_names"]
-    fitting = Fitting(make_setup("tagger" if name == "tagger" else "fff", setup["base"], settings, names), fold)
+    fitting = Fitting(make_context("tagger" if name == "tagger" else "fff", setup["base"], settings, names), fold)
     if name == "paper":
         return train_paper(fitting, work, meter)
     trained, facts = meter.time(fitting.run)
@@ -113,16 +114,16 @@ def train_student(name: str, work: Path, fold: list[Record], settings: dict[str,
 
 def train_paper(fitting: Fitting, work: Path, meter: Meter) -> dict[str, Any]:
     """Time the first steps of the first epoch, and scale by the pieces of all thirty epochs."""
-    method = fitting.kind(fitting.setup).to(fitting.setup.device.place)
+    method = fitting.kind(fitting.context).to(fitting.context.device.place)
     method.start(fitting.sentences, work)
-    epochs = list(method.draw(fitting.setup, fitting.sentences, work, np.random.default_rng(0)))
+    epochs = list(method.draw(fitting.context, fitting.sentences, work, np.random.default_rng(0)))
     lengths = [len(method.formulation.encode(s.words).ids) + method.formulation.extra for s in fitting.sentences]
     total = sum(lengths[example.sentence] for epoch in epochs for step in epoch for example in step)
     steps = max(1, round(_PAPER_SAMPLE_PIECES / total * sum(map(len, epochs))))
     Trainer(method, [epochs[1][:1]]).run()  # warm up
     state, facts = meter.time(Trainer(method, [epochs[0][:steps]]).run)
-    blank = dict.fromkeys(["records", "entities", "data_fingerprint", "seed", "hardware", "f1_on_training_text"], 0)
-    save_model(Trained(method, describe(method, blank | state._asdict()), []), work / "paper")
+    blank = {"records": 0, "entities": 0, "data_fingerprint": "", "seed": 0, "hardware": "", "f1_on_training_text": 0}
+    save_model(Trained(method, describe(method, Training(**blank, **state._asdict())), []), work / "paper")
     return scaled(facts, total)
 
 

@@ -1,28 +1,87 @@
-"""`fffner.train` and `fffner.load`."""
+"""The public Python names: `fffner.train`, `fffner.load` and `fffner.Model`."""
 
 import json
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from fffner.backbones.device import Device
 from fffner.config.base import merge, unknown
 from fffner.datasets import readable_name
 from fffner.errors import ConfigError, InputError
 from fffner.evaluation import measure
-from fffner.fitting import Fitting, make_setup
 from fffner.formats import read_annotations
-from fffner.model import Model
-from fffner.model_folder import load_model
-from fffner.modeling.device import Device
+from fffner.model.decoding import resolve
+from fffner.model.folder import check_destination, load_model, save_model
+from fffner.model.scoring import score_records
+from fffner.model.trained import Trained
 from fffner.records import Record
+from fffner.storage.manifest import HeldOutScores
+from fffner.training.fitting import Fitting, make_context
 
 logger = logging.getLogger(__name__)
 
 Annotations = str | PathLike[str] | Iterable[Record | Mapping[str, Any]]
+
+
+class Model:
+    """A trained recogniser. Get one from `fffner.train` or `fffner.load`."""
+
+    def __init__(self, trained: Trained) -> None:
+        self._trained = trained
+        self._method, self._manifest, _ = trained
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The entity types that the model finds, sorted."""
+        return tuple(self._manifest.labels)
+
+    def predict(self, text: str | Record, *, threshold: float | None = None, nested: bool = False) -> Record:
+        """Find the entities in one text, of any length.
+
+        Args:
+            text: Raw text, or a record, whose `words` are then used and whose entities are ignored.
+            threshold: The lowest score to keep, from 0 to 1. By default the model's own.
+            nested: Also return entities that lie inside another. Only methods that judge spans find any.
+
+        Returns:
+            The text with its entities, in order. Their offsets count code points of the text as it was given.
+
+        Raises:
+            InputError: `text` is neither a string nor a record.
+            ConfigError: `threshold` is out of range.
+        """
+        if not isinstance(text, str | Record):
+            raise InputError(f"predict takes one text, found {type(text).__name__}. For several, use predict_many.")
+        return next(self.predict_many([text], threshold=threshold, nested=nested))
+
+    def predict_many(
+        self, texts: Iterable[str | Record], *, threshold: float | None = None, nested: bool = False
+    ) -> Iterator[Record]:
+        """As `predict`, for a stream of texts: lazy, in order, and batched, which is faster than one by one."""
+        if isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
+            raise InputError(f"predict_many takes several texts, found {type(texts).__name__}. For one, use predict.")
+        floor = self._method.threshold if threshold is None else threshold
+        if not isinstance(floor, int | float) or not 0 <= floor <= 1:
+            raise ConfigError(f"The threshold must be a number from 0 to 1, found {threshold!r}.")
+        scored = score_records(self._method, (_as_record(*pair) for pair in enumerate(texts, 1)), floor=floor)
+        return (replace(record, entities=tuple(resolve(record.entities, floor, nested=nested))) for record in scored)
+
+    def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the model as a folder, atomically. It loads offline, wherever it is moved.
+
+        Raises:
+            OutputError: `path` holds a model and `overwrite` is false, holds anything else, or cannot be written.
+        """
+        check_destination(Path(path), overwrite)
+        save_model(self._trained, Path(path))
+
+    def __repr__(self) -> str:
+        return f"<fffner.Model {self._manifest.method} on {self._manifest.backbone}: {', '.join(self.labels)}>"
 
 
 def train(
@@ -66,13 +125,13 @@ def train(
     if strays := [label for label in label_names or () if names and label not in names]:
         raise ConfigError(f"In the label names: {unknown('type', strays[0], names)}")
     values = merge(settings or {}, {"recipe": recipe})
-    setup = make_setup(method, None if backbone is None else str(backbone), values, names, seed=seed, device=device)
-    trained = Fitting(setup, records).run(None if checkpoints is None else Path(checkpoints))
+    context = make_context(method, None if backbone is None else str(backbone), values, names, seed=seed, device=device)
+    trained = Fitting(context, records).run(None if checkpoints is None else Path(checkpoints))
     model = Model(trained)
     if gold is not None:
-        metrics = measure(gold, [record.entities for record in model.predict_many(gold)]).to_dict()
-        trained.manifest.training["held_out"] = {key: metrics[key] for key in ("precision", "recall", "f1", "records")}
-        logger.info("F1 on the %d held-out records: %.1f.", len(gold), metrics["f1"])
+        metrics = measure(gold, [record.entities for record in model.predict_many(gold)])
+        trained.manifest.training.held_out = HeldOutScores.model_validate(metrics, from_attributes=True)
+        logger.info("F1 on the %d held-out records: %.1f.", len(gold), metrics.f1)
     return model
 
 
@@ -106,3 +165,9 @@ def _read(data: Annotations, tag_names: Sequence[str] | None) -> list[Record]:
             return [replace(record, source=source) for record in read_annotations(path, tag_names)]
         except InputError as error:
             raise InputError(str(error).replace(str(path), source)) from None
+
+
+def _as_record(number: int, text: object) -> Record:
+    if not isinstance(text, str | Record):
+        raise InputError(f"Text {number}: expected a string or a Record, found {type(text).__name__}.")
+    return Record(text) if isinstance(text, str) else text

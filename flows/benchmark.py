@@ -7,9 +7,9 @@ from typing import Any, Literal
 from prefect import flow
 
 from fffner.config.base import merge
-from fffner.stages.benchmark import check_settings, raise_for_failures, run_all
-from fffner.stages.plan import benchmark_plan
-from fffner.stages.runs import choice, list_runs
+from fffner.pipeline.benchmark import check_settings, raise_for_failures, run_all
+from fffner.pipeline.plan import benchmark_plan
+from fffner.pipeline.runs import choice, list_runs
 from fffner.tasks.cluster import connect
 from fffner.tasks.stages import log_estimates, publish_report, start_stage
 

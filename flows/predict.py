@@ -5,9 +5,9 @@ from typing import Any
 
 from prefect import flow, get_run_logger
 
-from fffner.config.params import Params
 from fffner.errors import FffnerError
-from fffner.stages.shards import ShardJob
+from fffner.pipeline.params import Params
+from fffner.pipeline.shards import ShardJob
 from fffner.tasks.cluster import connect
 from fffner.tasks.stages import predict_shard
 

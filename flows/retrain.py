@@ -5,10 +5,10 @@ from typing import Any
 
 from prefect import flow
 
-from fffner.config.params import Params
+from fffner.pipeline.benchmark import describe_error
+from fffner.pipeline.params import Params
 from fffner.retraining import job
 from fffner.retraining.summary import describe_failure, describe_outcome
-from fffner.stages.benchmark import describe_error
 from fffner.tasks.retraining import publish_decision, run_step
 
 

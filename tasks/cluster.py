@@ -14,9 +14,9 @@ from typing import Any
 from prefect import Task
 from prefect.states import State
 
-from fffner.config.params import ClusterParams
 from fffner.errors import ConfigError, FffnerError
-from fffner.stages.benchmark import describe_error
+from fffner.pipeline.benchmark import describe_error
+from fffner.pipeline.params import ClusterParams
 
 _GPU = "GPU"
 _CONNECT_SECONDS = 10

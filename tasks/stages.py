@@ -8,12 +8,12 @@ from prefect import get_run_logger, task
 from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 
+from fffner.pipeline.estimate import describe_estimates, estimate
+from fffner.pipeline.job import Stage
+from fffner.pipeline.plan import Plan
+from fffner.pipeline.runs import DATA_STAGES, Run
+from fffner.pipeline.shards import ShardJob
 from fffner.progress import cancelled_when
-from fffner.stages.estimate import describe_estimates, estimate
-from fffner.stages.plan import Plan
-from fffner.stages.runs import DATA_STAGES, Run
-from fffner.stages.shards import ShardJob
-from fffner.stages.stage import Stage
 from fffner.tasks.cluster import Cluster, abandonment_check
 from fffner.tasks.retries import retried_task
 

@@ -8,12 +8,12 @@ import sys
 from pathlib import Path
 
 from fffner import FffnerError
-from fffner.config.params import Params
+from fffner.pipeline.params import Params
 from fffner.retraining.job import retrain
 
 # Each process is forked from one that has paid for the imports.
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["fffner.api", "fffner.stages.fit", "transformers.models.bert.modeling_bert"])
+_CONTEXT.set_forkserver_preload(["fffner.api", "fffner.pipeline.stages.fit", "transformers.models.bert.modeling_bert"])
 
 
 def start(workspace, log, *, die_before=None, most_bytes=None):

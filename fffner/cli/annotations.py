@@ -22,11 +22,11 @@ def check(
     from rich.table import Column, Table
     from rich.text import Text
 
-    from fffner import checking
+    from fffner.validation.annotations import check as check_annotations
 
     notes = Notes()
     records = list(read(source, ReadOptions(tag_names=options.tag_list(tag_names)), notes))
-    findings = checking.check(records, tokenizer=_tokenizer(backbone, notes))
+    findings = check_annotations(records, tokenizer=_tokenizer(backbone, notes))
     warnings = [*notes.messages(), *findings.warnings]
     if as_json:
         typer.echo(json.dumps({**findings.to_dict(), "warnings": warnings}, indent=2))
@@ -54,9 +54,9 @@ def convert(
 
 def _tokenizer(backbone: str | None, notes: Notes) -> Any:
     """With no network, the default backbone is no reason to withhold the other findings."""
+    from fffner.backbones.loading import load_tokenizer
+    from fffner.backbones.pieces import Pieces
     from fffner.methods.base import BERT
-    from fffner.modeling.backbone import load_tokenizer
-    from fffner.modeling.pieces import Pieces
 
     try:
         return Pieces(load_tokenizer(backbone or BERT)).backend

@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 import typer
 
 from fffner.cli import options
-from fffner.files import remove
 from fffner.formats import ReadOptions, logged_notes, read, read_annotations
+from fffner.storage.files import remove
 
 logger = logging.getLogger(__name__)
 
@@ -28,10 +28,10 @@ def distill(
     force: options.Force = False,
 ) -> None:
     """Train a small one-pass student on text that the model labels."""
-    from fffner import distillation
+    from fffner.backbones.device import Device
     from fffner.config.sources import parse_assignments
-    from fffner.model_folder import check_destination, load_model, save_model
-    from fffner.modeling.device import Device
+    from fffner.model.folder import check_destination, load_model, save_model
+    from fffner.training import distillation
 
     check_destination(output, force)
     teacher, _, annotations = load_model(model, Device.choose(device))
@@ -58,7 +58,7 @@ def export(
     precision: Annotated[Literal["int8", "float32", "none"], typer.Option(help="none removes an export.")] = "int8",
 ) -> None:
     """Add ONNX graphs to a model. On a CPU, prediction then uses them."""
-    from fffner.model_folder import export_model
+    from fffner.model.folder import export_model
 
     export_model(model, None if precision == "none" else precision)
     logger.info("%s now runs on %s.", model, "torch" if precision == "none" else f"ONNX Runtime, in {precision}")

@@ -10,10 +10,10 @@ import typer
 import fffner
 from fffner.cli import options
 from fffner.errors import InputError, OutputError
-from fffner.files import remove
 from fffner.formats import FORMATS, Notes, ReadOptions, format_for, logged_notes, read, read_annotations
 from fffner.methods import METHODS
 from fffner.progress import counted
+from fffner.storage.files import remove
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ def train(
 ) -> None:
     """Train a model on annotated sentences or documents. After a crash, the same command resumes."""
     from fffner.config.sources import parse_assignments
-    from fffner.model_folder import check_destination
+    from fffner.model.folder import check_destination
 
     check_destination(output, force)
     if malformed := [pair for pair in label_name or () if "=" not in pair]:
@@ -104,11 +104,11 @@ def evaluate(
     """Measure a model on annotations that it was not trained on."""
     from rich.console import Console
 
-    from fffner.decoding import resolve
+    from fffner.backbones.device import Device
     from fffner.evaluation import measure
-    from fffner.model_folder import load_model
-    from fffner.modeling.device import Device
-    from fffner.prediction import score_records
+    from fffner.model.decoding import resolve
+    from fffner.model.folder import load_model
+    from fffner.model.scoring import score_records
     from fffner.reporting import metrics_table, write_error_report
 
     options.protect_inputs(html, gold)
@@ -151,10 +151,10 @@ def suggest(
     device: options.DeviceName = None,
 ) -> None:
     """Pick the sentences to annotate next, and write them as Label Studio tasks with the model's guesses."""
-    from fffner import suggestion
+    from fffner.backbones.device import Device
     from fffner.config.base import unknown
-    from fffner.model_folder import load_model
-    from fffner.modeling.device import Device
+    from fffner.model.folder import load_model
+    from fffner.training import suggestion
 
     options.protect_inputs(output, *sources, *(exclude or ()))
     to = to or (output and format_for(output)) or "label-studio"

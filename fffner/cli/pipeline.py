@@ -14,7 +14,7 @@ logger = logging.getLogger(__name__)
 
 def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder to make a workspace.")]) -> None:
     """Make a workspace for the pipeline, with the sample, params.yaml, dvc.yaml and prefect.yaml."""
-    from fffner.cli.workspace import create_workspace
+    from fffner.pipeline.workspace import create_workspace
 
     create_workspace(folder)
     logger.info("Made a workspace in %s. Run `dvc repro` there; commit it to git to use `dvc exp`.", folder)
@@ -33,10 +33,10 @@ def benchmark(
     """Train and evaluate every combination in this workspace, without a server. Finished runs are not repeated."""
     from fffner.config.base import merge
     from fffner.config.sources import parse_assignments
-    from fffner.stages.benchmark import check_settings, raise_for_failures, run_all
-    from fffner.stages.estimate import describe_estimates, estimate
-    from fffner.stages.plan import benchmark_plan
-    from fffner.stages.runs import choice, list_runs
+    from fffner.pipeline.benchmark import check_settings, raise_for_failures, run_all
+    from fffner.pipeline.estimate import describe_estimates, estimate
+    from fffner.pipeline.plan import benchmark_plan
+    from fffner.pipeline.runs import choice, list_runs
 
     chosen = choice(preset, datasets=dataset, methods=method, backbones=backbone, shots=shots, folds=fold)
     plan = benchmark_plan(Path(), preset, merge(parse_assignments(assignments or ()), chosen))
@@ -54,7 +54,7 @@ def benchmark(
 
 def serve(port: Annotated[int, typer.Option(min=1, max=65535, help="The server's port on 127.0.0.1.")] = 4200) -> None:
     """Start a Prefect server and a worker for this workspace, and register its deployments."""
-    from fffner.cli.server import run_server
+    from fffner.pipeline.server import run_server
 
     run_server(Path.cwd(), port)
 
@@ -70,9 +70,9 @@ def stage(
 ) -> None:
     """Run one stage of dvc.yaml."""
     from fffner.config.base import unknown
-    from fffner.stages.plan import pipeline_plan
-    from fffner.stages.runs import Run, list_runs
-    from fffner.stages.stage import CODE
+    from fffner.pipeline.job import CODE
+    from fffner.pipeline.plan import pipeline_plan
+    from fffner.pipeline.runs import Run, list_runs
 
     plan = pipeline_plan(Path())
     if name == "watch":

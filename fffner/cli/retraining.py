@@ -20,8 +20,8 @@ def retrain(
     force: Annotated[bool, typer.Option("--force", help="Train even if nothing is new.")] = False,
 ) -> None:
     """Train on this workspace's inbox if it has changed, and serve the result as models/current if it is no worse."""
-    from fffner.config.params import Params
     from fffner.config.sources import parse_assignments
+    from fffner.pipeline.params import Params
     from fffner.retraining import job
     from fffner.retraining.summary import describe_outcome
 
@@ -72,7 +72,7 @@ def prune(keep: Annotated[int, typer.Option(min=0, help="How many of the newest 
 
 
 def _registry() -> "Registry":
-    from fffner.config.params import Params
+    from fffner.pipeline.params import Params
     from fffner.retraining.registry import Registry
 
     Params.load(Path())

@@ -9,7 +9,7 @@ import pooch
 
 from fffner.datasets.pins import HOST, PINS
 from fffner.errors import InputError, OutputError
-from fffner.files import hash_file
+from fffner.storage.hashes import hash_file
 
 RETRIES = 3
 

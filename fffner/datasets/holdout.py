@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 
 from fffner.datasets.splits import Splits, labels_of
 from fffner.errors import InputError
-from fffner.files import hash_value
 from fffner.records import Record
+from fffner.storage.hashes import hash_value
 
 TEST_SHARE = 0.2
 DEV_SHARE = 0.1

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from fffner.errors import InputError
-from fffner.files import read_json
 from fffner.records import Record
-from fffner.tables import read_records, write_records
+from fffner.storage.files import read_json
+from fffner.storage.tables import read_records, write_records
 
 FORMAT_VERSION = 1
 MANIFEST = "dataset.json"

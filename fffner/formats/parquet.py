@@ -9,13 +9,13 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fffner import tables
 from fffner.errors import InputError
 from fffner.formats.fields import plain_name
 from fffner.formats.objects import read_objects
 from fffner.formats.options import Notes, ReadOptions
 from fffner.formats.token_rows import named_columns, read_token_rows
 from fffner.records import Record
+from fffner.storage import tables
 
 _BATCH_ROWS = 256
 

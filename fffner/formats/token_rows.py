@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from fffner.errors import InputError
+from fffner.formats.cells import unguard_cell
 from fffner.formats.faults import show
 from fffner.formats.fields import TAG_KEYS, plain_name
 from fffner.formats.options import Notes
@@ -14,7 +15,6 @@ from fffner.records import Record
 
 # fffner's own header. Only under it does a leading apostrophe stand for a guard against spreadsheet formulas.
 OWN_HEADER = ("record", "token", "tag", "start", "end", "score")
-FORMULA = re.compile(r"'*[=+\-@＝＋－＠]")
 _TOKEN_NAMES = ("token", "word", "tokens", "words", "form", "tokentext", "wordform", "text")
 _TAG_NAME = re.compile(r"(?!pos|upos|xpos|chunk).*(?:ner|tag|label|bio|iob|entity|class|type|annotation)")
 _GROUP_NAME = re.compile(r"(?:sent|sentence|doc|document|record)(?:id|ids|idx|index|no|nr|num|number)?")
@@ -108,7 +108,7 @@ def read_token_rows(
             restarted = count < previous
         if changed or restarted:
             yield from sentence.close()
-        sentence.add(token[1:] if guarded and token[:1] == "'" and FORMULA.match(token) else token, tag, place)
+        sentence.add(unguard_cell(token) if guarded else token, tag, place)
     yield from sentence.close()
 
 

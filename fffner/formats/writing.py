@@ -14,13 +14,14 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from fffner.errors import OutputError
-from fffner.files import atomic_file
+from fffner.formats.cells import guard_cell
 from fffner.formats.decode import without_surrogates
 from fffner.formats.html import html_page
 from fffner.formats.options import Notes
 from fffner.formats.tags import outermost, tags_from_spans
-from fffner.formats.token_rows import FORMULA, OWN_HEADER
+from fffner.formats.token_rows import OWN_HEADER
 from fffner.records import Range, Record
+from fffner.storage.files import atomic_file
 from fffner.text.words import cut_words, split_words
 
 FORMATS = ("jsonl", "conll", "csv", "parquet", "label-studio", "html")
@@ -105,7 +106,7 @@ def _write_stream(records: Iterable[Record], to: str, stream: BinaryIO, notes: N
 
 
 def _write_parquet(records: Iterable[Record], path: Path) -> None:
-    from fffner.tables import write_records  # pyarrow is slow to import
+    from fffner.storage.tables import write_records  # pyarrow is slow to import
 
     write_records(path, records)
 
@@ -178,9 +179,7 @@ def _csv(records: Iterable[Record], notes: Notes) -> Iterator[str]:
         writer = csv.writer(rows)
         scores = {(entity.start, f"B-{entity.label}"): entity.score for entity in record.entities}
         for (start, end), tag in words:
-            token = record.text[start:end]
-            guard = "'" if FORMULA.match(token) else ""
-            writer.writerow([number, guard + token, tag, start, end, scores.get((start, tag))])
+            writer.writerow([number, guard_cell(record.text[start:end]), tag, start, end, scores.get((start, tag))])
         yield rows.getvalue()
 
 

@@ -13,13 +13,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from fffner.backbones.device import Device
+from fffner.backbones.encoder import Row, to_device
+from fffner.backbones.loading import load_config, load_network, load_tokenizer, position_count
+from fffner.backbones.pieces import Pieces
 from fffner.config.base import merge, unknown
 from fffner.config.method import MethodSettings
 from fffner.errors import ConfigError
-from fffner.modeling.backbone import load_config, load_network, load_tokenizer, position_count
-from fffner.modeling.device import Device
-from fffner.modeling.encoder import Row, to_device
-from fffner.modeling.pieces import Pieces
 from fffner.records import Range
 from fffner.text.sentences import Sentence
 
@@ -72,7 +72,7 @@ class Workload(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Setup(Generic[S]):
+class MethodContext(Generic[S]):
     """All that a method is built from. `saved` is a model folder, whose networks then stand in for the backbone."""
 
     method: str
@@ -122,12 +122,12 @@ class Method(nn.Module, ABC, Generic[S]):
     # The longest sentence, in pieces. Longer ones are cut into windows.
     window: ClassVar[int] = 256
 
-    def __init__(self, setup: Setup[S]) -> None:
+    def __init__(self, context: MethodContext[S]) -> None:
         super().__init__()
-        self.setup = setup
-        self.settings = setup.settings
-        self.labels = setup.labels
-        self.pieces = setup.pieces
+        self.context = context
+        self.settings = context.settings
+        self.labels = context.labels
+        self.pieces = context.pieces
         self.sentences: Sequence[Sentence] = ()
         # Events in `score` that users should hear of, such as malformed outputs.
         self.counts: Counter[str] = Counter()
@@ -139,8 +139,8 @@ class Method(nn.Module, ABC, Generic[S]):
         return cls.settings_class.parse(merge(cls.recipes.get(recipe, {}), values), where)
 
     @classmethod
-    def piece_limit(cls, setup: Setup[S]) -> int:
-        return min(cls.window, position_count(setup.config) - _RESERVED_PIECES)
+    def piece_limit(cls, context: MethodContext[S]) -> int:
+        return min(cls.window, position_count(context.config) - _RESERVED_PIECES)
 
     @classmethod
     def epoch_count(cls, settings: S) -> int:
@@ -152,16 +152,18 @@ class Method(nn.Module, ABC, Generic[S]):
         return Workload(cls.epoch_count(settings) * sum(words for words, _ in train), sum(test))
 
     @classmethod
-    def prepare(cls, setup: Setup[S], sentences: Sequence[Sentence], out: Path) -> None:
+    def prepare(cls, context: MethodContext[S], sentences: Sequence[Sentence], out: Path) -> None:
         """Work done with the frozen backbone before training. What it writes to `out` reaches `draw` and `start`."""
 
     @classmethod
     def draw(
-        cls, setup: Setup[S], sentences: Sequence[Sentence], prepared: Path, random: np.random.Generator
+        cls, context: MethodContext[S], sentences: Sequence[Sentence], prepared: Path, random: np.random.Generator
     ) -> Iterator[Epoch]:
         """Each epoch's steps. By default, the whole sentences in a fresh order."""
-        for _ in range(cls.epoch_count(setup.settings)):
-            yield shuffled_steps([Example(i) for i in range(len(sentences))], setup.settings.sample.batch_size, random)
+        for _ in range(cls.epoch_count(context.settings)):
+            yield shuffled_steps(
+                [Example(i) for i in range(len(sentences))], context.settings.sample.batch_size, random
+            )
 
     def start(self, sentences: Sequence[Sentence], prepared: Path) -> None:
         """Called before the first step, and again when a run resumes."""
@@ -192,7 +194,7 @@ class Method(nn.Module, ABC, Generic[S]):
         return []
 
     def tensor(self, values: Any) -> Tensor:
-        return to_device(values, self.setup.device.place)
+        return to_device(values, self.context.device.place)
 
     def head(self, layer: nn.Module, vectors: Tensor) -> Tensor:
         """Run a small layer in float32, whatever the backbone's precision."""

@@ -9,14 +9,14 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from fffner.backbones.encoder import Encoder, Row, batches
 from fffner.config.base import Settings
 from fffner.config.method import MethodSettings
-from fffner.files import read_json, write_json
 from fffner.formats import read_annotations
 from fffner.methods import transitions
-from fffner.methods.base import Example, Method, Scored, Setup, Step, all_pieces, first_pieces
+from fffner.methods.base import Example, Method, MethodContext, Scored, Step, all_pieces, first_pieces
 from fffner.methods.tagger import by_sentence
-from fffner.modeling.encoder import Encoder, Row, batches
+from fffner.storage.files import read_json, write_json
 from fffner.text.sentences import Sentence, training_sentences
 
 _FILE = "label_words.json"
@@ -61,9 +61,9 @@ class EntLm(Method[EntLmSettings]):
     default_backbone = "google-bert/bert-base-cased"
     moves: Tensor
 
-    def __init__(self, setup: Setup[EntLmSettings]) -> None:
-        super().__init__(setup)
-        self.encoder = Encoder(setup.network(kind="AutoModelForMaskedLM"))
+    def __init__(self, context: MethodContext[EntLmSettings]) -> None:
+        super().__init__(context)
+        self.encoder = Encoder(context.network(kind="AutoModelForMaskedLM"))
         output = self.encoder.network.get_output_embeddings()
         self.vocabulary: int = output.out_features
         # The types' words never occur in the input, so they need output embeddings alone.
@@ -75,22 +75,22 @@ class EntLm(Method[EntLmSettings]):
         return {"backbone": self.encoder.network}
 
     @classmethod
-    def prepare(cls, setup: Setup[EntLmSettings], sentences: Sequence[Sentence], out: Path) -> None:
-        given, corpus = setup.settings.propose.label_words, setup.settings.propose.corpus
-        setup.check_labels(given, "propose.label_words")
+    def prepare(cls, context: MethodContext[EntLmSettings], sentences: Sequence[Sentence], out: Path) -> None:
+        given, corpus = context.settings.propose.label_words, context.settings.propose.corpus
+        context.check_labels(given, "propose.label_words")
         if corpus:
-            limit = cls.piece_limit(setup)
-            sentences = [s for r in read_annotations(corpus) for s in training_sentences(r, setup.pieces.size, limit)]
+            limit = cls.piece_limit(context)
+            sentences = [s for r in read_annotations(corpus) for s in training_sentences(r, context.pieces.size, limit)]
         counts: dict[str, Counter[str | None]] = defaultdict(Counter)
         for sentence in sentences:
             for word, tag in zip(sentence.words, transitions.io_tags(sentence), strict=True):
-                ids = setup.pieces.of_word(word)
-                if len(ids) == 1 and ids[0] != setup.pieces.unknown:  # a label word is one piece of the vocabulary
-                    counts[setup.pieces.backend.decode(ids).strip()][tag] += 1
-        tallies = cls(setup).to(setup.device.place).eval()._tally([s for s in sentences if s.entities])
+                ids = context.pieces.of_word(word)
+                if len(ids) == 1 and ids[0] != context.pieces.unknown:  # a label word is one piece of the vocabulary
+                    counts[context.pieces.backend.decode(ids).strip()][tag] += 1
+        tallies = cls(context).to(context.device.place).eval()._tally([s for s in sentences if s.entities])
         words = {
-            label: given.get(label) or choose_label_words(label, tallies[label], counts) or [setup.label_names[label]]
-            for label in setup.labels
+            label: given.get(label) or choose_label_words(label, tallies[label], counts) or [context.label_names[label]]
+            for label in context.labels
         }
         moves = transitions.count_moves(map(transitions.io_tags, sentences))
         write_json(out / _FILE, {"words": words, "moves": moves.tolist()})
@@ -143,7 +143,7 @@ class EntLm(Method[EntLmSettings]):
         tallies: dict[str, Counter[str]] = defaultdict(Counter)
         for batch in _few_at_once(sentences):
             rows, tags = zip(*map(self._all_pieces, batch), strict=True)
-            with self.setup.device.autocast():
+            with self.context.device.autocast():
                 guesses = self.encoder(rows)[:, : self.vocabulary].topk(_GUESSES).indices.tolist()
             read = [
                 (row.ids[i], tag)

@@ -9,7 +9,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from fffner.config.method import MethodSettings, TrainSettings
-from fffner.methods.base import Epoch, Example, Scored, Setup, Step, chunks
+from fffner.methods.base import Epoch, Example, MethodContext, Scored, Step, chunks
 from fffner.methods.tagger import WordMethod
 from fffner.text.sentences import Sentence
 
@@ -44,14 +44,18 @@ class Prototype(WordMethod[PrototypeSettings]):
     sums: Tensor
     words: Tensor
 
-    def __init__(self, setup: Setup[PrototypeSettings]) -> None:
-        super().__init__(setup)
+    def __init__(self, context: MethodContext[PrototypeSettings]) -> None:
+        super().__init__(context)
         self.register_buffer("sums", torch.zeros(2 * len(self.labels) + 1, self.encoder.width))
         self.register_buffer("words", torch.zeros(2 * len(self.labels) + 1))
 
     @classmethod
     def draw(
-        cls, setup: Setup[PrototypeSettings], sentences: Sequence[Sentence], prepared: Path, random: np.random.Generator
+        cls,
+        context: MethodContext[PrototypeSettings],
+        sentences: Sequence[Sentence],
+        prepared: Path,
+        random: np.random.Generator,
     ) -> Iterator[Epoch]:
         # For each type, the sentences that hold it, and whether they have its I tag.
         holders: dict[str, dict[int, bool]] = {}
@@ -70,7 +74,7 @@ class Prototype(WordMethod[PrototypeSettings]):
                     break
             return [Example(index, label=label) for index in drawn]
 
-        for _ in range(setup.settings.sample.epochs):
+        for _ in range(context.settings.sample.epochs):
             yield [
                 [example for kind in random.permutation(len(labels))[:types] for example in block(labels[kind])]
                 for _ in range(len(sentences) // (_BLOCK * types) + 1)

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from pydantic import Field
 from torch import Tensor, nn
 
+from fffner.backbones.encoder import Encoder, Row
 from fffner.config.base import Settings
 from fffner.config.method import MethodSettings
 from fffner.errors import ConfigError
-from fffner.methods.base import Example, Method, Scored, Setup, Step, all_pieces
+from fffner.methods.base import Example, Method, MethodContext, Scored, Step, all_pieces
 from fffner.methods.spans import all_spans, is_entity
-from fffner.modeling.encoder import Encoder, Row
 from fffner.text.sentences import Sentence
 
 MAX_SPAN_PIECES, _DESCRIPTION_PIECES = 11, 64
@@ -80,9 +80,9 @@ class SpanNer(Method[SpanNerSettings]):
         "paper": {"sample": {"epochs": 50, "batch_size": 16}, "train": {**_SCHEDULE, "learning_rate": 2e-5}},
     }
 
-    def __init__(self, setup: Setup[SpanNerSettings]) -> None:
-        super().__init__(setup)
-        self.encoder = Encoder(setup.network())
+    def __init__(self, context: MethodContext[SpanNerSettings]) -> None:
+        super().__init__(context)
+        self.encoder = Encoder(context.network())
         self.edges = nn.Linear(self.encoder.width, 3)
         self.types = _DescriptionAttention(self.encoder.width)
 
@@ -94,8 +94,8 @@ class SpanNer(Method[SpanNerSettings]):
         """The descriptions' vectors come from the backbone as it was pre-trained, and stay frozen."""
         super().start(sentences, prepared)
         given = self.settings.model.descriptions
-        self.setup.check_labels(given, "model.descriptions")
-        texts = [given.get(label) or self.setup.label_names[label] for label in self.labels]
+        self.context.check_labels(given, "model.descriptions")
+        texts = [given.get(label) or self.context.label_names[label] for label in self.labels]
         rows = [self.pieces.frame(self.pieces.of_phrase(text)) for text in texts]
         if long := [label for label, ids in zip(self.labels, rows, strict=True) if len(ids) > _DESCRIPTION_PIECES]:
             raise ConfigError(f"model.descriptions: shorten that of {long[0]} to {_DESCRIPTION_PIECES} pieces.")

@@ -11,12 +11,12 @@ from torch import Tensor, nn
 
 from fffner.config.base import Settings
 from fffner.config.method import MethodSettings
-from fffner.fitting import Fitting
 from fffner.formats import read_annotations
 from fffner.methods import transitions
-from fffner.methods.base import Scored, Setup, chunks
+from fffner.methods.base import MethodContext, Scored, chunks
 from fffner.methods.tagger import Tagger, by_sentence
 from fffner.text.sentences import Sentence
+from fffner.training.fitting import Fitting
 
 _FILE = "source.safetensors"
 
@@ -46,8 +46,8 @@ class StructShot(Tagger[StructShotSettings]):
     support: Tensor
     support_tags: Tensor
 
-    def __init__(self, setup: Setup[StructShotSettings]) -> None:
-        super().__init__(setup)
+    def __init__(self, context: MethodContext[StructShotSettings]) -> None:
+        super().__init__(context)
         self.register_buffer("moves", torch.zeros(3, 3))
         self.register_buffer("support", torch.zeros(0))
         self.register_buffer("support_tags", torch.zeros(0, dtype=torch.long))
@@ -58,14 +58,16 @@ class StructShot(Tagger[StructShotSettings]):
         return 0 if settings.propose.source else settings.sample.epochs
 
     @classmethod
-    def prepare(cls, setup: Setup[StructShotSettings], sentences: Sequence[Sentence], out: Path) -> None:
-        if (source := setup.settings.propose.source) is None:
+    def prepare(cls, context: MethodContext[StructShotSettings], sentences: Sequence[Sentence], out: Path) -> None:
+        if (source := context.settings.propose.source) is None:
             return
         records = read_annotations(source)
-        sample = {"epochs": setup.settings.propose.source_epochs, "batch_size": 32}
-        settings = MethodSettings.parse({"sample": sample, "train": setup.settings.train}, "structshot")
+        sample = {"epochs": context.settings.propose.source_epochs, "batch_size": 32}
+        settings = MethodSettings.parse({"sample": sample, "train": context.settings.train}, "structshot")
         names = {entity.label: entity.label for record in records for entity in record.entities}
-        fitting = Fitting(Setup("tagger", setup.backbone, settings, names, setup.device, setup.seed), records)
+        fitting = Fitting(
+            MethodContext("tagger", context.backbone, settings, names, context.device, context.seed), records
+        )
         weights = fitting.run().method.networks()["backbone"].state_dict()
         moves = transitions.count_moves(map(transitions.io_tags, fitting.sentences))
         save_file({**{name: w.clone() for name, w in weights.items()}, "moves": torch.from_numpy(moves)}, out / _FILE)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from fffner.config.method import MethodSettings
-from fffner.methods.base import Scored, Setup
+from fffner.methods.base import MethodContext, Scored
 from fffner.methods.tagger import Tagger, by_sentence
 from fffner.text.case import CASE_FEATURES, case_features
 from fffner.text.sentences import Sentence
@@ -24,8 +24,8 @@ class Student(Tagger[MethodSettings]):
         recipe: {"train": {"freeze_embeddings": False, "attention_dropout": False}} for recipe in ("fast", "paper")
     }
 
-    def __init__(self, setup: Setup[MethodSettings]) -> None:
-        super().__init__(setup)
+    def __init__(self, context: MethodContext[MethodSettings]) -> None:
+        super().__init__(context)
         self.by_case = nn.Parameter(torch.zeros(CASE_FEATURES, 2 * len(self.labels) + 1))
 
     @property

@@ -7,17 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from fffner.methods.base import TABLE_5, Example, Method, S, Scored, Setup, Step, first_pieces
-from fffner.modeling.encoder import Encoder
+from fffner.backbones.encoder import Encoder
+from fffner.methods.base import TABLE_5, Example, Method, MethodContext, S, Scored, Step, first_pieces
 from fffner.text.sentences import Sentence
 
 
 class WordMethod(Method[S]):
     """What the methods that judge words share. Tag 0 is O; type `t` has the B tag `2t + 1` and the I tag `2t + 2`."""
 
-    def __init__(self, setup: Setup[S]) -> None:
-        super().__init__(setup)
-        self.encoder = Encoder(setup.network())
+    def __init__(self, context: MethodContext[S]) -> None:
+        super().__init__(context)
+        self.encoder = Encoder(context.network())
 
     def networks(self) -> dict[str, Any]:
         return {"backbone": self.encoder.network}
@@ -49,8 +49,8 @@ class Tagger(WordMethod[S]):
         recipe: {"sample": {"epochs": 100, "batch_size": 32}, "train": TABLE_5} for recipe in ("fast", "paper")
     }
 
-    def __init__(self, setup: Setup[S]) -> None:
-        super().__init__(setup)
+    def __init__(self, context: MethodContext[S]) -> None:
+        super().__init__(context)
         linear = nn.Linear(self.encoder.width, 2 * len(self.labels) + 1)
         nn.init.normal_(linear.weight, std=0.02)
         nn.init.zeros_(linear.bias)

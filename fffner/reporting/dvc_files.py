@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import repeat
 from pathlib import Path
 
-from fffner.files import atomic_file, write_json
+from fffner.formats.cells import guard_cell
 from fffner.reporting.runs import System
+from fffner.storage.files import atomic_file, write_json
 
 _NO_ENTITY = "(none)"
 _Row = Sequence[str | float]
@@ -54,11 +55,4 @@ def _write_csv(path: Path, header: _Row, rows: Iterable[_Row]) -> None:
     with atomic_file(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(header)
-        writer.writerows([_inert(cell) for cell in row] for row in rows)
-
-
-def _inert(cell: str | float) -> str | float:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    if isinstance(cell, str) and (cell.startswith(("\t", "\r", "\n")) or cell.lstrip().startswith(tuple("=+-@"))):
-        return f"'{cell}"
-    return cell
+        writer.writerows([guard_cell(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from fffner.errors import ConfigError
-from fffner.presets import PRESETS, Cell, Preset
-from fffner.reporting.paper import TABLE_1_AVERAGES, Published, published
+from fffner.paper.figures import TABLE_1_AVERAGES, Published, published
+from fffner.paper.presets import PRESETS, Cell, Preset
 from fffner.reporting.runs import Identity, System
 from fffner.reporting.significance import LEVEL, compare
 

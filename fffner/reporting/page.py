@@ -15,7 +15,7 @@ from fffner.reporting.notices import notices
 from fffner.reporting.rendering import write_page
 from fffner.reporting.runs import Benchmark, Run, System
 from fffner.reporting.significance import LEVEL, compare_all
-from fffner.tables import read_records
+from fffner.storage.tables import read_records
 
 _EXAMPLES_OF_A_KIND = 5
 _ANALYSED_SYSTEMS = 80

@@ -4,7 +4,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fffner.files import write_text
+from fffner.storage.files import write_text
 
 if TYPE_CHECKING:
     from jinja2 import Environment

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from fffner.presets import Shots
+from fffner.paper.presets import Shots
 
 
 @dataclass(frozen=True)

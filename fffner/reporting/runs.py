@@ -11,10 +11,10 @@ from pydantic import BaseModel
 
 from fffner.errors import InputError
 from fffner.evaluation import Metrics
-from fffner.files import read_json
-from fffner.presets import Cell, Shots
-from fffner.reporting.paper import Published, published
+from fffner.paper.figures import Published, published
+from fffner.paper.presets import Cell, Shots
 from fffner.reporting.run_files import RunFiles
+from fffner.storage.files import read_json
 
 _Model = TypeVar("_Model", bound=BaseModel)
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from fffner.files import write_text
 from fffner.reporting.grid import Entry, Grid
 from fffner.reporting.notices import notices
 from fffner.reporting.runs import Benchmark, System
+from fffner.storage.files import write_text
 
 _HEADER = ("Data set", "System", "F1", "Paper", "Folds", "Official folds", "Scored on")
 _LONGEST_MESSAGE = 300

@@ -8,15 +8,16 @@ from typing import Any
 from fffner.datasets import readable_name
 from fffner.datasets.splits import labels_of
 from fffner.evaluation import measure
-from fffner.files import atomic_folder, hash_path, hash_value, read_json, remove_leftovers, write_json
+from fffner.pipeline.job import Stage
+from fffner.pipeline.plan import Plan
+from fffner.pipeline.runs import Run
 from fffner.records import Record
 from fffner.retraining.data import Data, caseless_key
 from fffner.retraining.decision import Comparison, Scores
 from fffner.retraining.registry import Registry
-from fffner.stages.plan import Plan
-from fffner.stages.runs import Run
-from fffner.stages.stage import Stage
-from fffner.tables import read_records, write_records
+from fffner.storage.files import atomic_folder, read_json, remove_leftovers, write_json
+from fffner.storage.hashes import hash_path, hash_value
+from fffner.storage.tables import read_records, write_records
 
 TRAINING_STAGES = ("propose", "sample", "train")
 
@@ -61,7 +62,7 @@ class Candidate:
             with atomic_folder(out) as folder:
                 shutil.copytree(trained, folder / "model")
                 if precision := self.plan.params.retrain.export:
-                    from fffner.model_folder import export_model
+                    from fffner.model.folder import export_model
 
                     export_model(folder / "model", precision)
                 write_records(folder / "train.parquet", self.data.train)

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from fffner.config.params import RetrainParams
 from fffner.datasets.splits import labels_of
 from fffner.formats import read_annotations
+from fffner.pipeline.params import RetrainParams
 from fffner.records import Record
 from fffner.retraining.inbox import read_inbox
 from fffner.text.identity import text_key

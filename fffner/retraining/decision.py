@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from fffner.config.params import RetrainParams
+from fffner.pipeline.params import RetrainParams
 
 
 class Scores(BaseModel):

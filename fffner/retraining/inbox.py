@@ -8,13 +8,13 @@ from typing import NamedTuple
 from pydantic import BaseModel, Field
 
 from fffner.errors import InputError
-from fffner.files import hash_value
 from fffner.formats import Notes, ReadOptions
 from fffner.formats.detect import RECORD_SUFFIXES
 from fffner.formats.faults import UnrelatedError
 from fffner.formats.reading import files_below, read_each
 from fffner.records import Record
 from fffner.retraining.stored import Stored
+from fffner.storage.hashes import hash_value
 from fffner.text.identity import text_key
 
 # A file of lines can be half-written and still parse, so the inbox is read only once it has been still for this long.

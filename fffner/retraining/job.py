@@ -10,16 +10,17 @@ from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
-from fffner.config.params import Params
 from fffner.datasets.splits import labels_of
 from fffner.errors import OutputError
-from fffner.files import hash_value, remove
+from fffner.pipeline.params import Params
+from fffner.pipeline.plan import Plan
 from fffner.retraining.candidate import TRAINING_STAGES, Candidate
 from fffner.retraining.data import collect
 from fffner.retraining.decision import decide
 from fffner.retraining.inbox import annotation_hash
 from fffner.retraining.registry import Registry, Version
-from fffner.stages.plan import Plan
+from fffner.storage.files import remove
+from fffner.storage.hashes import hash_value
 
 logger = logging.getLogger(__name__)
 

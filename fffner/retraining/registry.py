@@ -15,10 +15,10 @@ from pydantic import BaseModel, Field
 
 from fffner.config.base import unknown
 from fffner.errors import ConfigError, ModelError, OutputError
-from fffner.files import remove, replace_link, write_text
-from fffner.programs import DVC, run_program
+from fffner.pipeline.programs import DVC, run_program
 from fffner.retraining.decision import Comparison
 from fffner.retraining.stored import Stored
+from fffner.storage.files import remove, replace_link, write_text
 
 _Name = Annotated[str, Field(pattern=r"^v\d+$")]
 _IGNORED = "/v*/\n/.lock\n*.tmp\n"
@@ -99,7 +99,7 @@ class Registry:
         run_program(command, self.workspace, f"DVC cannot track {self.folder / name}")
 
     def verify(self, name: str) -> None:
-        from fffner.model_folder import verify_model
+        from fffner.model.folder import verify_model
 
         try:
             verify_model(self.model(name))

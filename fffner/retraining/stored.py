@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 from pydantic import BaseModel
 
 from fffner.errors import InputError
-from fffner.files import remove_leftovers, write_json
+from fffner.storage.files import remove_leftovers, write_json
 
 
 class Stored(BaseModel):

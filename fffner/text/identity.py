@@ -2,7 +2,7 @@
 
 import unicodedata
 
-from fffner.files import hash_value
+from fffner.storage.hashes import hash_value
 
 
 def text_key(text: str) -> str:

@@ -6,7 +6,7 @@ import polars as pl
 import pyarrow as pa
 
 from fffner.errors import InputError
-from fffner.tables import SCHEMAS, read_rows
+from fffner.storage.tables import SCHEMAS, read_rows
 
 
 def read_frame(path: Path, kind: str) -> pl.DataFrame:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fffner.errors import InputError
-from fffner.files import atomic_folder
+from fffner.storage.files import atomic_folder
 from fffner.validation.suites import Suite
 
 _RESULT_FORMAT = {"result_format": "SUMMARY", "unexpected_index_column_names": ["index", "where"]}

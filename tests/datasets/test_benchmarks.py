@@ -11,8 +11,9 @@ from fffner.datasets.pins import PINS
 from fffner.datasets.snips import read_snips
 from fffner.datasets.splits import read_manifest, read_table
 from fffner.errors import ConfigError, InputError
-from fffner.files import hash_path, read_json
-from fffner.stages.ingest import ingest
+from fffner.pipeline.stages.ingest import ingest
+from fffner.storage.files import read_json
+from fffner.storage.hashes import hash_path
 
 SHARED = Path(__file__).parents[3] / "shared" / "datasets"
 needs_files = pytest.mark.skipif(not SHARED.is_dir(), reason="the benchmark's files are not in ../shared/datasets")

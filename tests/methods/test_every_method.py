@@ -7,8 +7,8 @@ from tiny import GLANCE, LEARN, toy_corpus
 import fffner
 from fffner.config.base import merge
 from fffner.evaluation import measure
-from fffner.fitting import Fitting, _read_epoch, make_setup
 from fffner.methods import METHODS, method_class
+from fffner.training.fitting import Fitting, _read_epoch, make_context
 
 GENERATIVE = ("genre", "tanl", "template")
 CHANGES = {
@@ -67,13 +67,15 @@ def assert_same(records, others):
 @pytest.mark.parametrize("method", [name for name in METHODS if method_class(name).splits_steps])
 def test_the_losses_of_a_steps_parts_add_up(method, backbone, tmp_path):
     family = "bart" if method in GENERATIVE else "bert"
-    fitting = Fitting(make_setup(method, backbone(family), GLANCE, {"PER": "person", "LOC": "location"}), toy_corpus())
+    fitting = Fitting(
+        make_context(method, backbone(family), GLANCE, {"PER": "person", "LOC": "location"}), toy_corpus()
+    )
     fitting.propose(tmp_path)
     step = _read_epoch(fitting.sample(tmp_path, tmp_path)[0])[0]
     # Between two sentences: a shared row's margins follow the spans in it.
     cut = next(index for index, example in enumerate(step) if example.sentence != step[0].sentence)
     torch.manual_seed(0)
-    instance = fitting.kind(fitting.setup)
+    instance = fitting.kind(fitting.context)
     instance.start(fitting.sentences, tmp_path)
     with torch.no_grad():
         whole, *parts = (instance.eval().loss(part, step).item() for part in (step, step[:cut], step[cut:]))

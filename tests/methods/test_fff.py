@@ -9,16 +9,16 @@ from tiny import GLANCE, toy_corpus
 
 import fffner
 from fffner import Entity, Record
-from fffner.fitting import Fitting, _read_epoch, make_setup
+from fffner.backbones.loading import load_network, load_tokenizer
+from fffner.backbones.pieces import Pieces
 from fffner.methods import method_class
 from fffner.methods.base import Example
 from fffner.methods.fff import probe, sampling
 from fffner.methods.fff.formulation import Formulation
 from fffner.methods.spans import all_spans, is_entity, negative_spans
-from fffner.modeling.backbone import load_network, load_tokenizer
-from fffner.modeling.pieces import Pieces
 from fffner.text.case import case_features
 from fffner.text.sentences import Sentence, Span
+from fffner.training.fitting import Fitting, _read_epoch, make_context
 
 WORDS = ("Tom", "lives", "in", "Los", "Angeles")
 NAMES = {"PER": "person", "LOC": "location"}
@@ -85,7 +85,7 @@ def test_the_fast_recipes_weights():
 
 
 def draw(backbone, folder, settings, records):
-    fitting = Fitting(make_setup("fff", backbone(), settings, NAMES), records)
+    fitting = Fitting(make_context("fff", backbone(), settings, NAMES), records)
     fitting.propose(folder)
     return fitting, [
         [example for step in _read_epoch(path) for example in step] for path in fitting.sample(folder, folder)
@@ -111,16 +111,16 @@ def test_a_length_cap_holds_for_negatives_and_for_scoring(backbone, tmp_path):
     fitting, epochs = draw(backbone, tmp_path, settings, [long_record()])
     assert max(example.end - example.start for example in epochs[0]) == 2
     with torch.no_grad():
-        assert len(fitting.kind(fitting.setup).eval().score(fitting.sentences)[0]) == 30 + 29
+        assert len(fitting.kind(fitting.context).eval().score(fitting.sentences)[0]) == 30 + 29
 
 
 def test_the_paper_recipe_is_table_5_and_scores_every_span(backbone, tmp_path):
     fitting, _ = draw(backbone, tmp_path, {"recipe": "paper"}, toy_corpus(1))
-    settings = fitting.setup.settings
+    settings = fitting.context.settings
     assert (settings.sample.batch_size, settings.sample.alpha, settings.model.context) == (32, 3, "separate")
     assert (settings.train.learning_rate, settings.train.warmup, settings.train.schedule) == (2e-5, 0, "linear")
     with torch.no_grad():
-        assert len(fitting.kind(fitting.setup).eval().score([Sentence(WORDS, ())])[0]) == 15
+        assert len(fitting.kind(fitting.context).eval().score([Sentence(WORDS, ())])[0]) == 15
 
 
 def test_the_fast_recipe_draws_negatives_for_each_entity(backbone, tmp_path):
@@ -132,7 +132,7 @@ def test_the_fast_recipe_draws_negatives_for_each_entity(backbone, tmp_path):
 
 def test_the_loss_is_detection_over_all_spans_plus_type_over_entities(backbone, tmp_path):
     fitting, _ = draw(backbone, tmp_path, {"recipe": "paper"}, [long_record()])
-    method = fitting.kind(fitting.setup).eval()
+    method = fitting.kind(fitting.context).eval()
     method.start(fitting.sentences, tmp_path)
     step = [Example(0, 0, 1, "PER"), Example(0, 0, 2), Example(0, 5, 9)]
     with torch.no_grad():

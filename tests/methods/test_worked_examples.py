@@ -9,7 +9,6 @@ import torch
 from tiny import GLANCE, toy_corpus
 
 import fffner
-from fffner.fitting import Fitting, _read_epoch, make_setup
 from fffner.formats import write
 from fffner.methods import transitions
 from fffner.methods.base import Example
@@ -21,14 +20,15 @@ from fffner.methods.prototype import prototype_logits
 from fffner.methods.spanner import select_spans, span_logits
 from fffner.methods.tagger import tagged_spans
 from fffner.text.sentences import Sentence, Span
+from fffner.training.fitting import Fitting, _read_epoch, make_context
 
 NAMES = {"PER": "person", "LOC": "location"}
 TOM = Sentence(("Tom", "lives", "in", "Los", "Angeles"), (), (Span(0, 1, "PER"), Span(3, 5, "LOC")))
 
 
 def untrained(method, folder, settings=None, names=NAMES):
-    fitting = Fitting(make_setup(method, folder, settings or {}, names), toy_corpus())
-    instance = fitting.kind(fitting.setup).eval()
+    fitting = Fitting(make_context(method, folder, settings or {}, names), toy_corpus())
+    instance = fitting.kind(fitting.context).eval()
     instance.sentences = [TOM]
     return instance
 
@@ -55,7 +55,7 @@ def test_prototype_logits():
 
 
 def test_prototype_episodes(backbone, tmp_path):
-    fitting = Fitting(make_setup("prototype", backbone(), {}, NAMES), toy_corpus())
+    fitting = Fitting(make_context("prototype", backbone(), {}, NAMES), toy_corpus())
     epoch = _read_epoch(fitting.sample(tmp_path, tmp_path)[0])
     assert len(epoch) == 20 // (5 * 2) + 1
     for episode in epoch:
@@ -113,9 +113,9 @@ def test_entlm_label_words():
 
 def test_entlm_starts_a_type_at_the_mean_of_its_label_words(backbone, tmp_path):
     settings = {"propose": {"label_words": {"PER": ["Tom", "Ida"]}}}
-    fitting = Fitting(make_setup("entlm", backbone(), settings, NAMES), toy_corpus())
+    fitting = Fitting(make_context("entlm", backbone(), settings, NAMES), toy_corpus())
     fitting.propose(tmp_path)
-    method = fitting.kind(fitting.setup)
+    method = fitting.kind(fitting.context)
     embeddings = method.encoder.network.get_output_embeddings().weight
     before = embeddings.clone()
     method.start(fitting.sentences, tmp_path)

@@ -8,15 +8,15 @@ from tiny import GLANCE, ROOT, toy_corpus
 
 from fffner import ConfigError
 from fffner.config.base import merge
-from fffner.config.params import Params
 from fffner.datasets import BENCHMARKS
 from fffner.formats import write
 from fffner.methods import METHODS
-from fffner.presets import PRESETS
-from fffner.stages.benchmark import check_settings, run_all
-from fffner.stages.estimate import describe_estimates, estimate
-from fffner.stages.plan import benchmark_plan
-from fffner.stages.runs import list_runs
+from fffner.paper.presets import PRESETS
+from fffner.pipeline.benchmark import check_settings, run_all
+from fffner.pipeline.estimate import describe_estimates, estimate
+from fffner.pipeline.params import Params
+from fffner.pipeline.plan import benchmark_plan
+from fffner.pipeline.runs import list_runs
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +35,7 @@ def make_plan(tmp_path_factory, backbone):
         "evaluate": {"resamples": 10},
     }
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("fffner.stages.ingest.BENCHMARKS", {})  # or their checksums would refuse the toy corpus
+        patch.setattr("fffner.pipeline.stages.ingest.BENCHMARKS", {})  # or their checksums would refuse the toy corpus
         yield lambda preset=None, **changes: benchmark_plan(folder, preset, merge(base, changes))
 
 

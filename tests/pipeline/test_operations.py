@@ -14,7 +14,7 @@ from workspaces import eventually, free_port
 
 from fffner.formats import write
 from fffner.retraining.data import is_held_out
-from fffner.tables import read_records
+from fffner.storage.tables import read_records
 
 CORPUS = distinct_toy_corpus()
 ENDLESS = {"methods": {"tagger": {"sample": {"epochs": 150, "batch_size": 1}}}}

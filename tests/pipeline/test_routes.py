@@ -11,10 +11,10 @@ from ruamel.yaml import YAML
 from tiny import ROOT, toy_corpus
 from workspaces import eventually
 
-from fffner.stages.benchmark import check_settings
-from fffner.stages.plan import pipeline_plan
-from fffner.stages.runs import Run
-from fffner.stages.stage import CODE
+from fffner.pipeline.benchmark import check_settings
+from fffner.pipeline.job import CODE
+from fffner.pipeline.plan import pipeline_plan
+from fffner.pipeline.runs import Run
 
 RUN = "runs/toy/fff/some/tiny/5-0"
 

@@ -3,10 +3,10 @@ import random
 import pytest
 
 from fffner.evaluation import measure
-from fffner.files import write_json
 from fffner.records import Entity, Record
 from fffner.reporting import RunFiles
-from fffner.tables import write_records
+from fffner.storage.files import write_json
+from fffner.storage.tables import write_records
 
 PEOPLE = ["Mira Holt", "Anselm Okoro", "Tove Lindqvist"]
 PLACES = ["Port Ellery", "Upper Marsh", "New Carrow"]

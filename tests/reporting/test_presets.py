@@ -5,11 +5,11 @@ from statistics import fmean
 import pytest
 
 from fffner.errors import ConfigError
-from fffner.presets import PRESETS
+from fffner.paper.figures import published
+from fffner.paper.presets import PRESETS
+from fffner.pipeline.stages.report import report
 from fffner.reporting.grid import lay_out
-from fffner.reporting.paper import published
 from fffner.reporting.runs import Identity, load
-from fffner.stages.report import report
 
 
 def run_of(make_run, cell, fold=0, **options):

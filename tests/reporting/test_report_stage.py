@@ -7,8 +7,9 @@ from html import unescape
 
 import pytest
 
-from fffner.files import hash_path, read_json
-from fffner.stages.report import report
+from fffner.pipeline.stages.report import report
+from fffner.storage.files import read_json
+from fffner.storage.hashes import hash_path
 
 KEY = "conll2003/fff/bert-base-uncased/5-shot"
 
@@ -144,7 +145,7 @@ def test_a_report_of_500_runs_is_folded_and_small(make_run, out):
 
 def test_importing_the_stages_loads_nothing_heavy():
     code = (
-        "import sys, fffner.stages.report, fffner.stages.evaluate, fffner.checking;"
+        "import sys, fffner.pipeline.stages.report, fffner.pipeline.stages.evaluate, fffner.checking;"
         "print(sorted({'torch', 'prefect', 'dvc', 'matplotlib', 'scipy'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

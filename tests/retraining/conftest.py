@@ -7,10 +7,10 @@ import pytest
 from tiny import LEARN
 from workspaces import Workspace
 
-from fffner.cli.workspace import create_workspace
 from fffner.config.base import merge
-from fffner.config.params import Params
 from fffner.formats import write
+from fffner.pipeline.params import Params
+from fffner.pipeline.workspace import create_workspace
 from fffner.retraining.job import retrain
 from fffner.retraining.registry import Registry
 

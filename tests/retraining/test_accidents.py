@@ -6,9 +6,9 @@ import pytest
 from tiny import LEARN, distinct_toy_corpus
 
 import fffner
-from fffner.config.params import Params
-from fffner.files import hash_path
+from fffner.pipeline.params import Params
 from fffner.retraining.job import retrain
+from fffner.storage.hashes import hash_path
 
 CORPUS = distinct_toy_corpus()
 

@@ -8,8 +8,8 @@ import pytest
 from tiny import distinct_toy_corpus, swapped
 
 from fffner import Entity, InputError, Record
-from fffner.config.params import RetrainParams
 from fffner.formats import write
+from fffner.pipeline.params import RetrainParams
 from fffner.retraining.data import collect, is_held_out
 
 CORPUS = distinct_toy_corpus()

@@ -7,13 +7,13 @@ from workspaces import Workspace
 
 import fffner
 from fffner import ConfigError, Entity, InputError, ModelError, Record
-from fffner.config.params import RetrainParams
 from fffner.formats import write
+from fffner.pipeline.params import RetrainParams
 from fffner.retraining.data import is_held_out
 from fffner.retraining.decision import Comparison, Scores, decide
 from fffner.retraining.registry import Registry
 from fffner.retraining.summary import describe_outcome
-from fffner.tables import read_records
+from fffner.storage.tables import read_records
 
 CORPUS = distinct_toy_corpus()
 

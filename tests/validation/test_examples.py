@@ -3,7 +3,7 @@ from dataclasses import dataclass
 import pytest
 
 from fffner.errors import InputError
-from fffner.tables import SCHEMAS, write_records, write_rows
+from fffner.storage.tables import SCHEMAS, write_records, write_rows
 from fffner.validation import validate_examples
 
 

@@ -4,9 +4,9 @@ import pytest
 
 from fffner.datasets.splits import Splits, fold_name, write_tables
 from fffner.errors import InputError
-from fffner.files import read_json, write_json
+from fffner.pipeline.stages.validate import validate
 from fffner.records import Entity, Record
-from fffner.stages.validate import validate
+from fffner.storage.files import read_json, write_json
 from fffner.validation import validate_dataset
 
 TOM = Entity(2, 5, "PER", "Tom")

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fffner.backbones.encoder import Row
+from fffner.backbones.pieces import Encoded, Pieces
 from fffner.errors import ModelError
-from fffner.modeling.encoder import Row
-from fffner.modeling.pieces import Encoded, Pieces
 from fffner.records import Range
 
 # The text's own square brackets would look like the markers, so the backbone reads them as round ones.

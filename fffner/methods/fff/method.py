@@ -9,15 +9,15 @@ import numpy as np
 from scipy.special import expit
 from torch import Tensor, nn
 
-from fffner.methods.base import Epoch, Example, Method, Scored, Setup, Step, Workload, chunks, shuffled_steps
+from fffner.backbones.attention import BLOCK_FAMILIES
+from fffner.backbones.encoder import Encoder, Row, batches
+from fffner.methods.base import Epoch, Example, Method, MethodContext, Scored, Step, Workload, chunks, shuffled_steps
 from fffner.methods.fff import sampling
 from fffner.methods.fff.formulation import Formulation, Markers
 from fffner.methods.fff.probe import Candidates, Floats
 from fffner.methods.fff.proposer import Proposer, ranked_negatives
 from fffner.methods.fff.settings import FAST_RECIPE, PAPER_RECIPE, FffSettings
 from fffner.methods.spans import all_spans, negative_spans
-from fffner.modeling.attention import BLOCK_FAMILIES
-from fffner.modeling.encoder import Encoder, Row, batches
 from fffner.records import Range
 from fffner.text.sentences import Sentence
 
@@ -34,13 +34,13 @@ class Fff(Method[FffSettings]):
     judges_spans = True
     markers: ClassVar[Markers] = Markers("[ <> ] [", "] [ <> ]")
 
-    def __init__(self, setup: Setup[FffSettings]) -> None:
-        super().__init__(setup)
+    def __init__(self, context: MethodContext[FffSettings]) -> None:
+        super().__init__(context)
         self.formulation = Formulation(self.pieces, self.markers)
-        self.encoder = Encoder(setup.network())
+        self.encoder = Encoder(context.network())
         self.is_entity = _head(self.encoder.width, 2)
         self.which_type = _head(self.encoder.width, len(self.labels))
-        self.proposer = Proposer(setup) if setup.settings.recipe == "fast" else None
+        self.proposer = Proposer(context) if context.settings.recipe == "fast" else None
 
     @property
     def threshold(self) -> float:
@@ -67,16 +67,20 @@ class Fff(Method[FffSettings]):
         return Workload(settings.sample.epochs * epoch, scoring)
 
     @classmethod
-    def prepare(cls, setup: Setup[FffSettings], sentences: Sequence[Sentence], out: Path) -> None:
-        if setup.settings.recipe == "fast":
-            Proposer(setup).to(setup.device.place).fit(sentences, out)
+    def prepare(cls, context: MethodContext[FffSettings], sentences: Sequence[Sentence], out: Path) -> None:
+        if context.settings.recipe == "fast":
+            Proposer(context).to(context.device.place).fit(sentences, out)
 
     @classmethod
     def draw(
-        cls, setup: Setup[FffSettings], sentences: Sequence[Sentence], prepared: Path, random: np.random.Generator
+        cls,
+        context: MethodContext[FffSettings],
+        sentences: Sequence[Sentence],
+        prepared: Path,
+        random: np.random.Generator,
     ) -> Iterator[Epoch]:
-        settings, cap = setup.settings.sample, setup.settings.model.max_span_words
-        if setup.settings.recipe == "fast":
+        settings, cap = context.settings.sample, context.settings.model.max_span_words
+        if context.settings.recipe == "fast":
             pools = [spans[spans[:, 1] - spans[:, 0] <= (cap or np.inf)] for spans in ranked_negatives(prepared)]
             weights = [sampling.rank_weights(len(spans)) for spans in pools]
             counts = [settings.negatives * max(1, len(sentence.entities)) for sentence in sentences]
@@ -93,7 +97,7 @@ class Fff(Method[FffSettings]):
                 ]
                 for index, sentence in enumerate(sentences)
             ]
-            if _shares_context(setup):
+            if _shares_context(context):
                 yield _sentence_steps(groups, settings.batch_size, random)
             else:
                 yield shuffled_steps([example for group in groups for example in group], settings.batch_size, random)
@@ -147,7 +151,7 @@ class Fff(Method[FffSettings]):
 
     def _rows(self, sentence: Sentence, spans: Sequence[Range]) -> Iterator[Row]:
         encoded = self.formulation.encode(sentence.words)
-        if not _shares_context(self.setup):
+        if not _shares_context(self.context):
             return (self.formulation.separate(encoded, span) for span in spans)
 
         def size(span: Range) -> int:
@@ -173,8 +177,8 @@ class Together(Fff):
     markers = Markers("[", "] [ <> ]")
 
 
-def _shares_context(setup: Setup[FffSettings]) -> bool:
-    return setup.settings.model.context == "shared" and setup.config.model_type in BLOCK_FAMILIES
+def _shares_context(context: MethodContext[FffSettings]) -> bool:
+    return context.settings.model.context == "shared" and context.config.model_type in BLOCK_FAMILIES
 
 
 def _sentence_steps(groups: Sequence[Step], batch_size: int, random: np.random.Generator) -> Epoch:

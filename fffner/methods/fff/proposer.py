@@ -8,13 +8,13 @@ import torch
 from safetensors.numpy import load_file, save_file
 from torch import Tensor, nn
 
-from fffner.methods.base import Setup, all_pieces, chunks
+from fffner.backbones.device import keep_cast_weights
+from fffner.backbones.encoder import Encoder
+from fffner.backbones.loading import keep_layers
+from fffner.methods.base import MethodContext, all_pieces, chunks
 from fffner.methods.fff import probe
 from fffner.methods.fff.settings import FffSettings
 from fffner.methods.spans import Spans, negative_spans
-from fffner.modeling.backbone import keep_layers
-from fffner.modeling.device import keep_cast_weights
-from fffner.modeling.encoder import Encoder
 from fffner.text.case import CASE_FEATURES
 from fffner.text.sentences import Sentence
 
@@ -30,28 +30,28 @@ class Proposer(nn.Module):
     cutoff: Tensor
     weight: Tensor
 
-    def __init__(self, setup: Setup[FffSettings]) -> None:
+    def __init__(self, context: MethodContext[FffSettings]) -> None:
         super().__init__()
-        self.setup = setup
-        depth = setup.config.num_hidden_layers
-        layers = sorted({min(depth, max(1, round(n * depth / 12))) for n in setup.settings.propose.layers})
-        network = setup.network("proposer")
+        self.context = context
+        depth = context.config.num_hidden_layers
+        layers = sorted({min(depth, max(1, round(n * depth / 12))) for n in context.settings.propose.layers})
+        network = context.network("proposer")
         keep_layers(network, layers[-1])
         self.encoder = Encoder(network, layers).requires_grad_(False).eval()
         keep_cast_weights(self.encoder)
         self.register_buffer("word_weights", torch.zeros(self.encoder.width + CASE_FEATURES + 1, 3))
         self.register_buffer("span_weights", torch.zeros(probe.SPAN_FEATURES + 1))
-        self.register_buffer("type_weights", torch.zeros(len(self.word_weights), len(setup.labels)))
+        self.register_buffer("type_weights", torch.zeros(len(self.word_weights), len(context.labels)))
         self.register_buffer("cutoff", torch.zeros(1))
         self.register_buffer("weight", torch.zeros(1))
 
     def fit(self, sentences: Sequence[Sentence], out: Path) -> None:
         """Write the probe, and each sentence's non-entity spans as ranked by a probe that did not see it."""
-        order = np.random.default_rng(self.setup.seed).permutation(len(sentences)).tolist()
+        order = np.random.default_rng(self.context.seed).permutation(len(sentences)).tolist()
         order.sort(key=lambda index: not sentences[index].entities)  # a rare entity must not miss the cut
         seen = sorted(order[:_MOST_SENTENCES])
         chosen = [sentences[index] for index in seen]
-        fitted, held_out = probe.fit_probe(chosen, self._vectors(chosen), self.setup.labels)
+        fitted, held_out = probe.fit_probe(chosen, self._vectors(chosen), self.context.labels)
         logits = dict(zip(seen, held_out, strict=True))
         for unseen in chunks(iter(order[_MOST_SENTENCES:]), _MOST_SENTENCES):
             vectors = self._vectors([sentences[index] for index in unseen])
@@ -68,25 +68,25 @@ class Proposer(nn.Module):
         arrays = load_file(prepared / _FILE)
         for name in probe.Probe._fields:
             self.get_buffer(name).copy_(torch.from_numpy(arrays[name]))
-        if cutoff := self.setup.settings.model.cutoff:
+        if cutoff := self.context.settings.model.cutoff:
             self.cutoff.fill_(cutoff)
-        if (weight := self.setup.settings.model.probe_weight) is not None:
+        if (weight := self.context.settings.model.probe_weight) is not None:
             self.weight.fill_(weight)
 
     def candidates(self, sentences: Sequence[Sentence]) -> list[probe.Candidates]:
         fitted = probe.Probe(*(self.get_buffer(name).cpu().numpy() for name in probe.Probe._fields))
         return [
-            probe.candidates(sentence.words, own, fitted, self.setup.settings.model.max_span_words)
+            probe.candidates(sentence.words, own, fitted, self.context.settings.model.max_span_words)
             for sentence, own in zip(sentences, self._vectors(sentences), strict=True)
         ]
 
     @torch.inference_mode()
     def _vectors(self, sentences: Sequence[Sentence]) -> list[probe.Floats]:
         """For each sentence, [words, features]: the mean over each word's pieces, and its case."""
-        pieces = self.setup.pieces
+        pieces = self.context.pieces
         encoded = [pieces.encode(sentence.words) for sentence in sentences]
         rows = [all_pieces(pieces, sentence) for sentence in sentences]
-        with self.setup.device.autocast():
+        with self.context.device.autocast():
             vectors = self.encoder(rows).cpu().split([len(ids) for ids, _ in encoded])
         means = (
             np.add.reduceat(own.numpy(), bounds[:-1]) / np.diff(bounds).astype(np.float32)[:, None]

@@ -9,11 +9,11 @@ from pydantic import Field
 from torch import Tensor, nn
 from transformers import GenerationConfig
 
+from fffner.backbones.encoder import batches, padded
 from fffner.config.base import Settings
 from fffner.config.method import MethodSettings, SampleSettings, TrainSettings
 from fffner.errors import ModelError
-from fffner.methods.base import Example, Method, Setup, Step, Workload
-from fffner.modeling.encoder import batches, padded
+from fffner.methods.base import Example, Method, MethodContext, Step, Workload
 
 BART = "facebook/bart-base"
 # Source pieces, times beams, that are generated at once.
@@ -53,11 +53,13 @@ class Generative(Method[G]):
     default_backbone = BART
     window: ClassVar[int] = 128
 
-    def __init__(self, setup: Setup[G]) -> None:
-        super().__init__(setup)
-        if not setup.config.is_encoder_decoder:
-            raise ModelError(f"{setup.method} needs an encoder-decoder backbone such as {BART}, not {setup.backbone}.")
-        self.network = setup.network(kind="AutoModelForSeq2SeqLM")
+    def __init__(self, context: MethodContext[G]) -> None:
+        super().__init__(context)
+        if not context.config.is_encoder_decoder:
+            raise ModelError(
+                f"{context.method} needs an encoder-decoder backbone such as {BART}, not {context.backbone}."
+            )
+        self.network = context.network(kind="AutoModelForSeq2SeqLM")
         config = self.network.config
         self.opening: list[int] = [config.decoder_start_token_id, *self.pieces.prefix]
         self.end: int = config.eos_token_id
@@ -91,7 +93,7 @@ class Generative(Method[G]):
         """Each label's readable name as pieces. Names that would look alike to the model get a number."""
         names: dict[str, list[int]] = {}
         for number, label in enumerate(self.labels, 1):
-            ids = self.pieces.of_phrase(spell(self.setup.label_names[label]))
+            ids = self.pieces.of_phrase(spell(self.context.label_names[label]))
             names[label] = ids if ids and ids not in names.values() else [*ids, *self.pieces.of_word(str(number))]
         return names
 
@@ -113,7 +115,7 @@ class Generative(Method[G]):
 
         On a CPU this runs in float32: there, bfloat16's rounding would let a batch's padding change a close choice.
         """
-        on_cpu = self.setup.device.place.type == "cpu"
+        on_cpu = self.context.device.place.type == "cpu"
         order = sorted(range(len(sources)), key=lambda index: len(sources[index]))
         outputs: dict[int, Output] = {}
         with torch.autocast("cpu", enabled=False):
@@ -143,7 +145,7 @@ class Generative(Method[G]):
         return int(positions) - len(self.opening) - 1
 
     def _rate(self, source: list[int], target: list[int]) -> Output:
-        with self.setup.device.autocast():
+        with self.context.device.autocast():
             logits, gold = self._forced([source], [target])
         return Output(target, (-nn.functional.cross_entropy(logits, gold, reduction="none"))[:-1].tolist())
 
@@ -153,7 +155,7 @@ class Generative(Method[G]):
         first, length = len(self.opening) - 1, len(inputs[0])
         if length > self.longest_target + len(self.opening):
             raise ModelError(
-                f"A sentence with its markup has {length} pieces, more than {self.setup.backbone} can write. "
+                f"A sentence with its markup has {length} pieces, more than {self.context.backbone} can write. "
                 "Shorten the type names, or split the longest sentences."
             )
         reads = self.tensor([row * length + first + i for row, t in enumerate(targets) for i in range(len(t) + 1)])

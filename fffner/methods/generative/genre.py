@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar, Literal, NamedTuple
 
-from fffner.methods.base import Example, Scored, Setup
+from fffner.methods.base import Example, MethodContext, Scored
 from fffner.methods.generative.base import BeamSettings, Generative, GenerativeSettings, Output
 from fffner.text.sentences import Sentence, Span
 
@@ -80,8 +80,8 @@ class Genre(Generative[GenreSettings]):
         }
     }
 
-    def __init__(self, setup: Setup[GenreSettings]) -> None:
-        super().__init__(setup)
+    def __init__(self, context: MethodContext[GenreSettings]) -> None:
+        super().__init__(context)
         braces = self.settings.model.markup == "braces" and self.pieces.unknown not in self.pieces.of_phrase("{ }")
         left, right = "{}" if braces else "[]"
         self.mention_opening = self.pieces.of_word(left)

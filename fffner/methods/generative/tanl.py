@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import ClassVar, NamedTuple
 
-from fffner.methods.base import Example, Scored, Setup
+from fffner.methods.base import Example, MethodContext, Scored
 from fffner.methods.generative.base import BeamSettings, Generative, GenerativeSettings, Output
 from fffner.text.sentences import Sentence
 
@@ -83,8 +83,8 @@ class Tanl(Generative[TanlSettings]):
         "paper": {"train": {"weight_decay": 0.0, "warmup": 0.0, "freeze_embeddings": False}, "model": {"beams": 8}}
     }
 
-    def __init__(self, setup: Setup[TanlSettings]) -> None:
-        super().__init__(setup)
+    def __init__(self, context: MethodContext[TanlSettings]) -> None:
+        super().__init__(context)
         self.names = self.type_names(lambda name: name.translate(_PLAIN))
         self.labels_by_name = {" ".join(self.spell(ids).split()): label for label, ids in self.names.items()}
         self.left, self.bar, self.right = map(self.pieces.of_word, "[|]")

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from pydantic import Field
 
-from fffner.methods.base import Epoch, Example, Scored, Setup, Workload, shuffled_steps
+from fffner.methods.base import Epoch, Example, MethodContext, Scored, Workload, shuffled_steps
 from fffner.methods.generative.base import Generative, GenerativeSampleSettings, GenerativeSettings
 from fffner.methods.spans import all_spans, negative_spans
 from fffner.text.sentences import Sentence
@@ -54,11 +54,11 @@ class Template(Generative[TemplateSettings]):
         }
     }
 
-    def __init__(self, setup: Setup[TemplateSettings]) -> None:
-        super().__init__(setup)
+    def __init__(self, context: MethodContext[TemplateSettings]) -> None:
+        super().__init__(context)
         self.endings: dict[str | None, list[int]] = {None: self.pieces.of_phrase("is not a named")}
         for label, name in self.type_names(str).items():
-            article = "an" if setup.label_names[label][:1].lower() in "aeiou" else "a"
+            article = "an" if context.label_names[label][:1].lower() in "aeiou" else "a"
             self.endings[label] = [*self.pieces.of_phrase(f"is {article}"), *name]
 
     @classmethod
@@ -68,14 +68,18 @@ class Template(Generative[TemplateSettings]):
 
     @classmethod
     def draw(
-        cls, setup: Setup[TemplateSettings], sentences: Sequence[Sentence], prepared: Path, random: np.random.Generator
+        cls,
+        context: MethodContext[TemplateSettings],
+        sentences: Sequence[Sentence],
+        prepared: Path,
+        random: np.random.Generator,
     ) -> Iterator[Epoch]:
         positives = [Example(index, *entity) for index, s in enumerate(sentences) for entity in s.entities]
         pool = [Example(i, *span) for i, s in enumerate(sentences) for span in negative_spans(s, MAX_WORDS).tolist()]
         count = min(len(pool), round(_NEGATIVES_FOR_AN_ENTITY * len(positives)))
-        for _ in range(setup.settings.sample.epochs):
+        for _ in range(context.settings.sample.epochs):
             negatives = [pool[index] for index in random.choice(len(pool), count, replace=False)]
-            yield shuffled_steps(positives + negatives, setup.settings.sample.batch_size, random)
+            yield shuffled_steps(positives + negatives, context.settings.sample.batch_size, random)
 
     def pair(self, example: Example) -> tuple[list[int], list[int]]:
         ids, bounds = self.pieces.encode(self.sentences[example.sentence].words)

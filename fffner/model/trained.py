@@ -1,0 +1,31 @@
+"""A trained method with what is known about it: all that a model folder stores."""
+
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+from fffner.methods.base import Method
+from fffner.records import Record
+from fffner.storage.manifest import Manifest, Training
+
+
+class Trained(NamedTuple):
+    """`annotations` are the gold records that it learned from, which a student learns from too."""
+
+    method: Method[Any]
+    manifest: Manifest
+    annotations: Sequence[Record]
+
+
+def describe(method: Method[Any], training: Training) -> Manifest:
+    context = method.context
+    return Manifest(
+        method=context.method,
+        backbone=context.backbone,
+        labels=context.labels,
+        label_names=dict(context.label_names),
+        settings=context.settings.model_dump(mode="json"),
+        extra_inputs=method.extra_inputs(),
+        training=training,
+        versions={package: version(package) for package in ("fffner", "torch", "transformers")},
+    )

@@ -1,0 +1,72 @@
+"""Which runs the parameters ask for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from itertools import product
+from typing import Any, Literal
+
+from fffner.config.base import unknown
+from fffner.errors import ConfigError
+from fffner.paper.presets import PRESETS
+from fffner.pipeline.params import DEFAULT_BACKBONE, Params
+
+DATA_STAGES = ("ingest", "validate")
+
+
+@dataclass(frozen=True)
+class Run:
+    """One method on one fold. `variant` names `settings`, a preset's changes to the method's settings.
+
+    With a `student` backbone, it is the student that this run's model teaches.
+    """
+
+    dataset: str
+    method: str = ""
+    backbone: str = DEFAULT_BACKBONE
+    shots: int | Literal["full"] = 5
+    fold: int = 0
+    variant: str = ""
+    settings: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    student: str = ""
+
+    @property
+    def teacher(self) -> "Run":
+        return replace(self, student="")
+
+    @property
+    def stages(self) -> list[tuple[str, "Run"]]:
+        """Every stage that the run needs, in order, each with the run that it belongs to."""
+        trained = [(name, self.teacher) for name in (*DATA_STAGES, "split", "propose", "sample", "train")]
+        return [*trained, *([("distill", self)] if self.student else []), ("score", self), ("evaluate", self)]
+
+    def __str__(self) -> str:
+        system = " ".join(
+            filter(None, (self.method, self.variant, self.student and f"with the {self.student} student"))
+        )
+        return f"{self.dataset}, {system}, {self.backbone} backbone, {self.shots} shots, fold {self.fold}"
+
+
+def list_runs(params: Params, preset: str | None = None) -> list[Run]:
+    if preset is None:
+        axes = params.run
+        combinations = product(axes.datasets, axes.methods, axes.backbones, axes.shots, axes.folds)
+        return [Run(*values, student=student) for values in combinations for student in ("", *params.distill.students)]
+    if preset not in PRESETS:
+        raise ConfigError(unknown("preset", preset, PRESETS))
+    only = params.presets
+    runs = [
+        Run(cell.dataset, cell.method, cell.backbone, cell.shots, fold, cell.variant, cell.settings)
+        for cell in PRESETS[preset].cells
+        if cell.dataset in (only.datasets or [cell.dataset]) and cell.method in (only.methods or [cell.method])
+        if cell.backbone in (only.backbones or [cell.backbone]) and cell.shots in (only.shots or [cell.shots])
+        # The full training set is the same in every fold.
+        for fold in only.folds[: 1 if cell.shots == "full" else None]
+    ]
+    if not runs:
+        raise ConfigError(f"No cell of {preset} has the data sets, methods, backbones and shots that were chosen.")
+    return runs
+
+
+def choice(preset: str | None, **axes: Any) -> dict[str, Any]:
+    """Flags or flow parameters as changes to the params. With a preset they pick among its cells."""
+    return {"run" if preset is None else "presets": {axis: values for axis, values in axes.items() if values}}

@@ -1,0 +1,73 @@
+"""The ingest stage: a benchmark set or the user's files, to Parquet."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from fffner.config.base import unknown
+from fffner.datasets import BENCHMARKS, readable_name
+from fffner.datasets.benchmarks import read_benchmark
+from fffner.datasets.description import DESCRIPTION, Description, read_description
+from fffner.datasets.holdout import hold_out
+from fffner.datasets.local import read_local
+from fffner.datasets.splits import FORMAT_VERSION, MANIFEST, Splits, fold_name, labels_of, write_tables
+from fffner.errors import ConfigError
+from fffner.storage.files import atomic_folder, write_json
+
+logger = logging.getLogger(__name__)
+
+
+def ingest(
+    name: str,
+    out: Path,
+    *,
+    path: Path | None = None,
+    benchmark_folder: Path | None = None,
+    tag_names: Sequence[str] | None = None,
+    seed: int = 0,
+) -> None:
+    """Write the folder `out`: the three splits, the official folds and `dataset.json`.
+
+    `name` is a benchmark set, or names the custom set at `path`. `tag_names` gives a custom set's integer tags their
+    meaning, and `seed` chooses the sentences that are held out where a test or dev split is missing.
+    """
+    if name in BENCHMARKS:
+        if tag_names is not None:
+            raise ConfigError(f"data.tag_names is for custom data sets, and '{name}' is a benchmark set.")
+        description = Description(title=BENCHMARKS[name].title, credit=BENCHMARKS[name].credit)
+        splits = read_benchmark(name, path, benchmark_folder)
+    elif path is None:
+        raise ConfigError(f"{unknown('data set', name, BENCHMARKS)} A set of your own needs its path in data.custom.")
+    else:
+        description = read_description(path)
+        splits = read_local(path, tag_names)
+        _check_label_names(description, splits, path)
+    hold_out(splits, seed)
+
+    labels = labels_of(splits.train)
+    counts = {"train": len(splits.train), "dev": len(splits.dev), "test": len(splits.test)}
+    manifest = {
+        "format_version": FORMAT_VERSION,
+        "name": name,
+        "title": description.title or name,
+        "credit": description.credit,
+        "labels": labels,
+        "label_names": {label: description.label_names.get(label) or readable_name(label) for label in labels},
+        "counts": counts,
+        "official_folds": [fold_name(fold) for fold in sorted(splits.folds)],
+        "model_labelled": description.model_labelled,
+        "notes": splits.notes,
+    }
+    with atomic_folder(out) as folder:
+        write_tables(folder, splits)
+        write_json(folder / MANIFEST, manifest)
+    for note in splits.notes:
+        logger.info("%s: %s", name, note)
+    logger.info("%s: %d train, %d dev and %d test sentences, %d types.", name, *counts.values(), len(labels))
+
+
+def _check_label_names(description: Description, splits: Splits, path: Path) -> None:
+    labels = labels_of([*splits.train, *splits.dev, *splits.test])
+    for label in description.label_names:
+        if label not in labels:
+            raise ConfigError(f"{path / DESCRIPTION}: in 'label_names': {unknown('type', label, labels)}")

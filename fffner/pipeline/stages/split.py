@@ -1,0 +1,58 @@
+"""The split stage: the sentences that one run trains on."""
+
+import logging
+from pathlib import Path
+from typing import Literal
+
+from fffner.datasets import readable_name
+from fffner.datasets.folds import draw_fold
+from fffner.datasets.splits import FORMAT_VERSION, fold_name, labels_of, read_manifest, read_table
+from fffner.errors import ConfigError, InputError
+from fffner.storage.files import atomic_folder, write_json
+from fffner.storage.tables import write_records
+from fffner.validation import folds as findings
+
+logger = logging.getLogger(__name__)
+
+
+def split(data: Path, out: Path, *, shots: int | Literal["full"], fold: int, seed: int = 0) -> None:
+    """Write `train.parquet` and `fold.json` into the folder `out`, from the ingested data set `data`.
+
+    The sentences are the official fold where one exists, else a fold drawn with `seed`, or the full training split.
+    """
+    if shots != "full" and (not isinstance(shots, int) or shots < 1):
+        raise ConfigError(f"shots must be a whole number from 1, or 'full'; found {shots!r}.")
+    if fold < 0:
+        raise ConfigError(f"Folds are numbered from 0; found {fold}.")
+    manifest = read_manifest(data)
+
+    official = False
+    warnings: list[str] = []
+    if shots == "full":
+        records = read_table(data, "train")
+    elif official := fold_name((shots, fold)) in manifest["official_folds"]:
+        records = read_table(data, f"folds/{fold_name((shots, fold))}")
+    else:
+        train = read_table(data, "train")
+        records = draw_fold(train, shots=shots, fold=fold, seed=seed)
+        warnings += findings.scarce_types(train, shots)
+    labels = labels_of(records)
+    if not labels:
+        raise InputError(f"{manifest['name']}: the training sentences hold no entity, so there is nothing to learn.")
+    warnings += findings.duplicates(records)
+    warnings += findings.leakage(records, read_table(data, "test"))
+
+    summary = {
+        "format_version": FORMAT_VERSION,
+        "shots": shots,
+        "fold": fold,
+        "official": official,
+        "sentences": len(records),
+        "label_names": {label: manifest["label_names"].get(label) or readable_name(label) for label in labels},
+        "warnings": warnings,
+    }
+    with atomic_folder(out) as folder:
+        write_records(folder / "train.parquet", records)
+        write_json(folder / "fold.json", summary)
+    for warning in warnings:
+        logger.warning("%s: %s", manifest["name"], warning)

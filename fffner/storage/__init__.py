@@ -1,0 +1,1 @@
+"""Atomic writes, content hashes, and the formats that several packages read."""

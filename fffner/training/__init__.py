@@ -1,0 +1,1 @@
+"""From records to a trained model, and the uses of unlabelled text."""

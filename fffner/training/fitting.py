@@ -1,0 +1,165 @@
+"""From records to a trained method. The pipeline's stages and `fffner.train` are both built from these steps."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import torch
+
+from fffner.backbones.device import Device, keep_cast_weights
+from fffner.errors import ConfigError, InputError, TrainingError
+from fffner.evaluation import measure
+from fffner.formats.tags import outermost
+from fffner.methods import method_class
+from fffner.methods.base import Epoch, Example, Method, MethodContext
+from fffner.model.decoding import resolve
+from fffner.model.scoring import score_records
+from fffner.model.trained import Trained, describe
+from fffner.records import Record
+from fffner.storage.hashes import hash_path, hash_value
+from fffner.storage.manifest import Training
+from fffner.storage.tables import read_rows, write_rows
+from fffner.text.sentences import Sentence, Span, training_sentences
+from fffner.training.checkpoint import Checkpoint
+from fffner.training.trainer import Trainer
+
+logger = logging.getLogger(__name__)
+
+# How much of the training text the finished model is asked to recognise.
+_CHECKED_SENTENCES = 16
+
+
+def make_context(
+    method: str,
+    backbone: str | None,
+    values: Mapping[str, Any],
+    label_names: Mapping[str, str],
+    *,
+    seed: int = 0,
+    device: str | None = None,
+) -> MethodContext[Any]:
+    """Check a method's settings as the user gave them. No backbone means the method's own."""
+    kind = method_class(method)
+    settings = kind.parse_settings(values, f"The settings of {method}")
+    if not isinstance(seed, int) or not 0 <= seed < 2**32:
+        raise ConfigError(f"The seed must be a whole number from 0 to {2**32 - 1}, found {seed!r}.")
+    return MethodContext(method, backbone or kind.default_backbone, settings, label_names, Device.choose(device), seed)
+
+
+@dataclass(frozen=True)
+class Fitting:
+    context: MethodContext[Any]
+    records: Sequence[Record]
+
+    def __post_init__(self) -> None:
+        if not any(record.entities for record in self.records):
+            source = self.records[0].source if self.records else ""
+            raise InputError(f"{source or 'The training data'} has no entity, so there is nothing to learn.")
+
+    @cached_property
+    def kind(self) -> type[Method[Any]]:
+        return method_class(self.context.method)
+
+    @cached_property
+    def sentences(self) -> list[Sentence]:
+        limit = self.kind.piece_limit(self.context)
+        sentences = [s for record in self.records for s in training_sentences(record, self.context.pieces.size, limit)]
+        if self.kind.judges_spans:
+            return sentences
+        flat = [replace(s, entities=tuple(Span(*span) for span in outermost(s.entities))) for s in sentences]
+        if dropped := sum(len(s.entities) for s in sentences) - sum(len(s.entities) for s in flat):
+            logger.warning(
+                "%s is flat: it leaves out %d entities that overlap a longer one.", self.context.method, dropped
+            )
+        return flat
+
+    def run(self, checkpoints: Path | None = None) -> Trained:
+        """Propose, sample and train in one go, with the files between them in a temporary folder."""
+        with TemporaryDirectory() as folder:
+            prepared, samples = Path(folder), Path(folder, "samples")
+            self.propose(prepared)
+            self.sample(prepared, samples)
+            return self.train(prepared, samples, checkpoints)
+
+    def propose(self, out: Path) -> None:
+        with self._seeded():
+            self.kind.prepare(self.context, self.sentences, out)
+
+    def sample(self, prepared: Path, out: Path) -> list[Path]:
+        """Write one Parquet file for each epoch."""
+        epochs = self.kind.draw(self.context, self.sentences, prepared, np.random.default_rng(self.context.seed))
+        paths = self._epoch_paths(out)
+        for path, epoch in zip(paths, epochs, strict=True):
+            write_rows(path, "examples", ({"step": n, **e._asdict()} for n, step in enumerate(epoch) for e in step))
+        return paths
+
+    def train(self, prepared: Path, samples: Path, checkpoints: Path | None = None) -> Trained:
+        """Train on the files in `samples`."""
+        context = self.context
+        fingerprint = hash_value([record.to_dict() for record in self.records])
+        identity = [context.method, context.backbone, context.settings.model_dump(), context.seed, fingerprint]
+        checkpoint = Checkpoint(checkpoints, hash_value([identity, hash_path(samples)])) if checkpoints else None
+        with self._seeded():
+            method = self.kind(context).to(context.device.place)
+            method.start(self.sentences, prepared)
+            state = Trainer(method, [_read_epoch(path) for path in self._epoch_paths(samples)]).run(checkpoint)
+        keep_cast_weights(method)
+        with torch.no_grad(), context.device.autocast():
+            method.finish()
+        f1 = self._check_learned(method)
+        training = Training(
+            data_fingerprint=fingerprint,
+            records=len(self.records),
+            entities=sum(len(record.entities) for record in self.records),
+            seed=context.seed,
+            steps=state.steps,
+            seconds=round(state.seconds, 1),
+            hardware=context.device.describe(),
+            losses=[round(loss, 5) for loss in state.losses],
+            f1_on_training_text=round(f1, 1),
+        )
+        return Trained(method, describe(method, training), self.records)
+
+    @contextmanager
+    def _seeded(self) -> Iterator[None]:
+        """Seed torch, and give the caller's generator back afterwards."""
+        place = self.context.device.place
+        with torch.random.fork_rng([place] if place.type == "cuda" else []):
+            torch.manual_seed(self.context.seed)
+            yield
+
+    def _epoch_paths(self, folder: Path) -> list[Path]:
+        return [
+            folder / f"epoch-{number:03}.parquet"
+            for number in range(1, self.kind.epoch_count(self.context.settings) + 1)
+        ]
+
+    def _check_learned(self, method: Method[Any]) -> float:
+        annotated = [sentence for sentence in self.sentences if sentence.entities]
+        gold = [sentence.to_record() for sentence in annotated[:: -(-len(annotated) // _CHECKED_SENTENCES)]]
+        predicted = [resolve(record.entities, method.threshold) for record in score_records(method, gold)]
+        method.counts.clear()
+        f1, settings = measure(gold, predicted, resamples=1).f1, self.context.settings
+        if f1 < settings.train.min_f1:
+            raise TrainingError(
+                f"The model learned nothing: its F1 on its own training sentences is {f1:.1f}. "
+                f"Raise sample.epochs from {settings.sample.epochs}, or add sentences. Bring train.learning_rate "
+                f"(now {settings.train.learning_rate:g}) to between 2e-5 and 1e-4 for a base-size backbone, and see "
+                "whether `fffner check` finds the backbone unfit for the text. train.min_f1=0 keeps such a model."
+            )
+        return f1
+
+
+def _read_epoch(path: Path) -> Epoch:
+    return [list(_examples(rows)) for _, rows in groupby(read_rows(path, "examples"), lambda row: row["step"])]
+
+
+def _examples(rows: Iterator[dict[str, Any]]) -> Iterator[Example]:
+    return (Example(row["sentence"], row["start"], row["end"], row["label"]) for row in rows)
