@@ -3,12 +3,31 @@
 import random
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import ClassVar, Literal
 
 from fffner.datasets.splits import labels_of
 from fffner.records import Record
+from fffner.storage.documents import Document
 
+FOLD_FILE = "fold.json"
 _MOST_PARTS = 10
 _FEWEST_SAMPLED = 300
+
+
+class FoldInfo(Document):
+    """`fold.json`: which sentences a run trains on, and the names of their types.
+
+    Training needs only `label_names`, and a fold that retraining wrote may have nothing else.
+    """
+
+    remedy: ClassVar[str] = "Run the split stage again."
+
+    shots: int | Literal["full"] = "full"
+    fold: int = 0
+    official: bool = False
+    sentences: int = 0
+    label_names: dict[str, str]
+    warnings: list[str] = []  # noqa: RUF012
 
 
 def draw_fold(train: Sequence[Record], *, shots: int, fold: int, seed: int) -> list[Record]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from fffner.datasets.splits import Fold
+from fffner.datasets.splits import FoldKey
 
 _SPLIT_OF = {
     **dict.fromkeys(["train", "training"], "train"),
@@ -21,7 +21,7 @@ _READ_THROUGH = {".ner": ".words", ".txt": ".ann"}
 @dataclass(slots=True)
 class Layout:
     splits: dict[str, list[Path]] = field(default_factory=dict)
-    folds: dict[Fold, list[Path]] = field(default_factory=dict)
+    folds: dict[FoldKey, list[Path]] = field(default_factory=dict)
     others: list[Path] = field(default_factory=list)
 
 

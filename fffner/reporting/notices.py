@@ -13,7 +13,7 @@ def notices(benchmarks: Sequence[Benchmark]) -> list[str]:
         f"{benchmark.title} is model-labelled. Scores on it show that the pipeline works; "
         "they are no evidence of accuracy."
         for benchmark in benchmarks
-        if benchmark.dataset.model_labelled
+        if benchmark.info and benchmark.info.model_labelled
     ]
     if any(run.scoring.sample == "rotating" for run in runs):
         lines.append(

@@ -1,65 +1,25 @@
 """Reads what the stages wrote for each run, and groups the runs into systems."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean, pstdev
 from typing import Any, NamedTuple, TypeVar
 
-from pydantic import BaseModel
-
+from fffner.datasets.folds import FOLD_FILE, FoldInfo
+from fffner.datasets.info import DATASET_FILE, DatasetInfo, ValidationResult
 from fffner.errors import InputError
-from fffner.evaluation import Metrics
+from fffner.evaluation.metrics import Metrics
+from fffner.evaluation.scoring_info import SCORES_FILE, ScoringInfo
 from fffner.paper.figures import Published, published
 from fffner.paper.presets import Cell, Shots
 from fffner.reporting.run_files import RunFiles
+from fffner.storage.documents import Document, unreadable
 from fffner.storage.files import read_json
+from fffner.storage.manifest import MANIFEST, Manifest
 
-_Model = TypeVar("_Model", bound=BaseModel)
-
-
-class Dataset(BaseModel):
-    title: str = ""
-    credit: str | None = None
-    model_labelled: bool = False
-    notes: list[str] = []
-
-
-class Warnings(BaseModel):
-    warnings: list[str] = []
-
-
-class Fold(Warnings):
-    official: bool
-    sentences: int
-
-
-class Training(BaseModel):
-    seconds: float
-    steps: int
-    hardware: str
-    losses: list[float]
-
-
-class Manifest(BaseModel):
-    backbone: str
-    settings: dict[str, Any] = {}
-    extra_inputs: list[str] = []
-    training: Training
-
-
-class Scoring(BaseModel):
-    split: str
-    sample: str
-    seconds: float
-    words: int
-    counts: dict[str, int] = {}
-    hardware: str
-
-    @property
-    def part(self) -> str:
-        return f"whole {self.split} split" if self.sample == "whole" else f"{self.sample} {self.split} sample"
+_Parsed = TypeVar("_Parsed")
 
 
 @dataclass(frozen=True)
@@ -67,9 +27,9 @@ class Run:
     """A run that finished."""
 
     files: RunFiles
-    fold: Fold
+    fold: FoldInfo
     manifest: Manifest
-    scoring: Scoring
+    scoring: ScoringInfo
     metrics: Metrics
 
 
@@ -161,13 +121,13 @@ class Benchmark:
     """A data set, and the systems that were run on it."""
 
     name: str
-    dataset: Dataset
+    info: DatasetInfo | None
     warnings: list[str]
     systems: list[System]
 
     @property
     def title(self) -> str:
-        return self.dataset.title or self.name
+        return self.info.title if self.info else self.name
 
 
 def load(runs: Sequence[RunFiles]) -> list[Benchmark]:
@@ -190,19 +150,19 @@ def _distinct(lines: Iterable[str]) -> list[str]:
 
 
 def _benchmark(name: str, runs: Sequence[RunFiles], systems: list[System]) -> Benchmark:
-    dataset, warnings = Dataset(), []
+    info, warnings = None, []
     try:
-        for path in dict.fromkeys(run.data / "dataset.json" for run in runs):
+        for path in dict.fromkeys(run.data / DATASET_FILE for run in runs):
             if path.exists():
-                dataset = _read(path, Dataset)
+                info = DatasetInfo.read(path)
         for path in dict.fromkeys(run.validation for run in runs):
             if path.exists():
-                warnings += _read(path, Warnings).warnings
+                warnings += ValidationResult.read(path).warnings
     except InputError as error:
         warnings.append(str(error))
     for run in (run for system in systems for run in system.runs):
         warnings += [f"Fold {run.files.fold} ({_shots(run.files.shots)}): {line}" for line in run.fold.warnings]
-    return Benchmark(name, dataset, _distinct(warnings), systems)
+    return Benchmark(name, info, _distinct(warnings), systems)
 
 
 def _system(identity: Identity, key: str, folds: dict[int, RunFiles]) -> System:
@@ -221,26 +181,17 @@ def _system(identity: Identity, key: str, folds: dict[int, RunFiles]) -> System:
 
 
 def _run(files: RunFiles) -> Run:
-    path = files.evaluation / "metrics.json"
+    metrics = _read(files.evaluation / "metrics.json", Metrics.from_dict)
+    fold = FoldInfo.read(files.fold_folder / FOLD_FILE)
+    manifest = _read(files.model / MANIFEST, Manifest.model_validate)
+    return Run(files, fold, manifest, ScoringInfo.read(files.scores / SCORES_FILE), metrics)
+
+
+def _read(path: Path, parse: Callable[[Any], _Parsed]) -> _Parsed:
     try:
-        metrics = Metrics.from_dict(read_json(path))
+        return parse(read_json(path))
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-        raise _unreadable(path, error) from error
-    fold = _read(files.fold_folder / "fold.json", Fold)
-    manifest = _read(files.model / "manifest.json", Manifest)
-    return Run(files, fold, manifest, _read(files.scores / "scores.json", Scoring), metrics)
-
-
-def _read(path: Path, model: type[_Model]) -> _Model:
-    try:
-        return model.model_validate(read_json(path))
-    except (OSError, ValueError) as error:
-        raise _unreadable(path, error) from error
-
-
-def _unreadable(path: Path, error: Exception) -> InputError:
-    problem = "missing" if isinstance(error, FileNotFoundError) else "damaged"
-    return InputError(f"{path} is {problem}. Run the stage that writes it again.")
+        raise unreadable(path, error, Document.remedy) from error
 
 
 def _key(identity: Identity, taken: set[str]) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
-from fffner.datasets.splits import read_manifest
+from fffner.datasets.info import DATASET_FILE, DatasetInfo
 from fffner.validation.frames import read_frame
 from fffner.validation.runner import run_suites
 from fffner.validation.suites import Suite, at_least, at_most, equal, not_blank, ordered, present
@@ -16,8 +16,8 @@ _IS_FOLD = pl.col("table").str.starts_with("folds/")
 
 def validate_dataset(data: Path, docs: Path) -> list[str]:
     """Write Data Docs for the splits and official folds in `data`. Raise `InputError`, or return the warnings."""
-    manifest = read_manifest(data)
-    tables = ["train", "dev", "test", *(f"folds/{fold}" for fold in manifest["official_folds"])]
+    dataset = DatasetInfo.read(data / DATASET_FILE)
+    tables = ["train", "dev", "test", *(f"folds/{fold}" for fold in dataset.official_folds)]
     sentences = pl.concat(_read(data, table) for table in tables).with_row_index("sentence")
     entities = _entities(sentences)
     suites = [
@@ -29,7 +29,7 @@ def validate_dataset(data: Path, docs: Path) -> list[str]:
         _overlap_suite(entities),
         *_type_suites(entities),
     ]
-    return run_suites(f"the data set {manifest['name']}", suites, docs)
+    return run_suites(f"the data set {dataset.name}", suites, docs)
 
 
 def _read(data: Path, table: str) -> pl.DataFrame:

@@ -7,9 +7,10 @@ import pytest
 from fffner.datasets import BENCHMARKS, readable_name
 from fffner.datasets.atis import read_atis
 from fffner.datasets.download import pinned_files
+from fffner.datasets.info import DatasetInfo
 from fffner.datasets.pins import PINS
 from fffner.datasets.snips import read_snips
-from fffner.datasets.splits import read_manifest, read_table
+from fffner.datasets.splits import read_table
 from fffner.errors import ConfigError, InputError
 from fffner.pipeline.stages.ingest import ingest
 from fffner.storage.files import read_json
@@ -49,11 +50,11 @@ def test_pins_are_the_recorded_sources():
 )
 def test_public_sets_have_their_published_sizes(tmp_path, name, train, dev, held_out, test, types, folds):
     ingest(name, tmp_path / "out", benchmark_folder=SHARED)
-    manifest = read_manifest(tmp_path / "out")
-    counts = manifest["counts"]
+    info = DatasetInfo.read(tmp_path / "out" / "dataset.json")
+    counts = info.counts
     assert (counts["train"] + counts["dev"], counts["test"]) == (train + dev, test)
     assert counts["dev"] > 100 if held_out else counts["dev"] == dev
-    assert (len(manifest["labels"]), len(manifest["official_folds"])) == (types, folds)
+    assert (len(info.labels), len(info.official_folds)) == (types, folds)
 
 
 @needs_files
@@ -90,10 +91,10 @@ def test_a_licensed_set_loads_with_its_folds(tmp_path):
         (tmp_path / "ontonotes" / f"{stem}.words").write_text(f"We saw {city}\n")
         (tmp_path / "ontonotes" / f"{stem}.ner").write_text("O O B-GPE\n")
     ingest("ontonotes", tmp_path / "out", benchmark_folder=tmp_path)
-    manifest = read_manifest(tmp_path / "out")
-    assert manifest["counts"] == {"train": 1, "dev": 0, "test": 1}
-    assert manifest["official_folds"] == ["5-3"]
-    assert manifest["label_names"] == {"GPE": "country city state"}
+    info = DatasetInfo.read(tmp_path / "out" / "dataset.json")
+    assert info.counts == {"train": 1, "dev": 0, "test": 1}
+    assert info.official_folds == ["5-3"]
+    assert info.label_names == {"GPE": "country city state"}
 
 
 def test_atis_loses_its_sentence_markers(tmp_path):

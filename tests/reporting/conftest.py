@@ -2,10 +2,14 @@ import random
 
 import pytest
 
+from fffner.datasets.folds import FoldInfo
+from fffner.datasets.info import DatasetInfo, ValidationResult
 from fffner.evaluation import measure
+from fffner.evaluation.scoring_info import ScoringInfo
 from fffner.records import Entity, Record
 from fffner.reporting import RunFiles
 from fffner.storage.files import write_json
+from fffner.storage.manifest import Manifest, Training
 from fffner.storage.tables import write_records
 
 PEOPLE = ["Mira Holt", "Anselm Okoro", "Tove Lindqvist"]
@@ -62,29 +66,58 @@ def make_run(tmp_path):
         gold = list(sentences(labels))
         predicted = [tuple(guess(record, labels, skill, rng)) for record in gold]
         metrics = measure(gold, predicted, resamples=50).to_dict()
-        training = {"seconds": 312.0, "steps": 90, "hardware": text or "2 CPU cores", "losses": [1.5, 0.5, 0.25]}
+        names = {label: label.lower() for label in labels}
+        training = Training(
+            data_fingerprint="",
+            records=20,
+            entities=40,
+            seed=0,
+            steps=90,
+            seconds=312.0,
+            hardware=text or "2 CPU cores",
+            losses=[1.5, 0.5, 0.25],
+            f1_on_training_text=100,
+        )
         files = {
-            "dataset.json": {"title": text or dataset.upper(), "credit": text, "model_labelled": model_labelled},
-            "validation.json": {"warnings": [text or "2 test sentences are also in the training split."]},
-            "fold.json": {"official": official, "sentences": 20, "warnings": []},
-            "manifest.json": {
-                "backbone": real_backbone or backbone,
-                "settings": {"recipe": "fast"},
-                "extra_inputs": [text or "Type descriptions made from the type names."] * (method != "tagger"),
-                "training": training,
-            },
-            "scores.json": {
-                "split": "test",
-                "sample": sample,
-                "seconds": 8.0,
-                "words": 480,
-                "counts": {text or "malformed_outputs": 3},
-                "hardware": "2 CPU cores",
-            },
-            "metrics.json": metrics if f1 is None else {**metrics, "f1": f1},
+            "dataset.json": DatasetInfo(
+                name=dataset,
+                title=text or dataset.upper(),
+                credit=text or "",
+                labels=labels,
+                label_names=names,
+                counts={"train": 20, "dev": 0, "test": len(gold)},
+                official_folds=[],
+                model_labelled=model_labelled,
+                notes=[],
+            ),
+            "validation.json": ValidationResult(
+                name=dataset, warnings=[text or "2 test sentences are also in the training split."]
+            ),
+            "fold.json": FoldInfo(shots=shots, fold=fold, official=official, sentences=20, label_names=names),
+            "manifest.json": Manifest(
+                method=method,
+                backbone=real_backbone or backbone,
+                labels=labels,
+                label_names=names,
+                settings={"recipe": "fast"},
+                extra_inputs=[text or "Type descriptions made from the type names."] * (method != "tagger"),
+                training=training,
+                versions={},
+            ),
+            "scores.json": ScoringInfo(
+                threshold=0.5,
+                proposes=True,
+                split="test",
+                sample=sample,
+                seconds=8.0,
+                words=480,
+                counts={text or "malformed_outputs": 3},
+                hardware="2 CPU cores",
+            ),
         }
-        for name, value in files.items():
-            write_json(folder / name, value)
+        for name, document in files.items():
+            write_json(folder / name, document.model_dump(mode="json"))
+        write_json(folder / "metrics.json", metrics if f1 is None else {**metrics, "f1": f1})
         write_records(folder / "gold.parquet", gold)
         write_records(folder / "predictions.parquet", map(Record, (record.text for record in gold), predicted))
         return RunFiles(

@@ -4,7 +4,7 @@ import pytest
 
 from fffner.errors import InputError
 from fffner.storage.tables import SCHEMAS, write_records, write_rows
-from fffner.validation import validate_examples
+from fffner.validation.examples import validate_examples
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,13 @@ from dataclasses import replace
 
 import pytest
 
+from fffner.datasets.info import DatasetInfo
 from fffner.datasets.splits import Splits, fold_name, write_tables
 from fffner.errors import InputError
 from fffner.pipeline.stages.validate import validate
 from fffner.records import Entity, Record
-from fffner.storage.files import read_json, write_json
-from fffner.validation import validate_dataset
+from fffner.storage.files import read_json
+from fffner.validation.ingested import validate_dataset
 
 TOM = Entity(2, 5, "PER", "Tom")
 
@@ -21,7 +22,17 @@ def store(folder, splits):
         records[:] = [replace(r, source=f"{name}.jsonl", place=f"line {n}") for n, r in enumerate(records, 1)]
     write_tables(folder, splits)
     folds = [fold_name(fold) for fold in splits.folds]
-    write_json(folder / "dataset.json", {"format_version": 1, "name": "boxes", "official_folds": folds})
+    DatasetInfo(
+        name="boxes",
+        title="Boxes",
+        credit="",
+        labels=["PER"],
+        label_names={"PER": "person"},
+        counts={},
+        official_folds=folds,
+        model_labelled=False,
+        notes=[],
+    ).write(folder / "dataset.json")
     return folder
 
 

@@ -5,21 +5,20 @@ from itertools import zip_longest
 from pathlib import Path
 
 from fffner.errors import ConfigError, InputError
-from fffner.evaluation import measure
+from fffner.evaluation.metrics import measure
+from fffner.evaluation.scoring_info import SCORES_FILE, ScoringInfo
 from fffner.model.decoding import resolve
-from fffner.storage.files import atomic_folder, read_json, write_json
+from fffner.storage.files import atomic_folder, write_json
 from fffner.storage.tables import read_records, write_records
-
-_FORMAT_VERSION = 1
 
 
 def evaluate(scores: Path, out: Path, *, threshold: float | None = None, resamples: int = 1000, seed: int = 0) -> None:
     """Resolve the spans in the folder `scores`, and write `metrics.json` and `predictions.parquet` to `out`.
 
-    A `threshold` of None takes the model's own.
+    A `threshold` of None takes the model's default.
     """
-    own_threshold, proposes = _read_header(scores / "scores.json")
-    threshold = own_threshold if threshold is None else threshold
+    scoring = ScoringInfo.read(scores / SCORES_FILE)
+    threshold = scoring.threshold if threshold is None else threshold
     if not 0 <= threshold <= 1:
         raise ConfigError(f"The threshold must be from 0 to 1, not {threshold}.")
 
@@ -33,21 +32,10 @@ def evaluate(scores: Path, out: Path, *, threshold: float | None = None, resampl
         wanted = {(entity.start, entity.end) for entity in record.entities}
         candidates.append([span for span in scored.entities if (span.start, span.end) in wanted])
 
-    metrics = measure(gold, predicted, candidates=candidates if proposes else None, resamples=resamples, seed=seed)
+    metrics = measure(
+        gold, predicted, candidates=candidates if scoring.proposes else None, resamples=resamples, seed=seed
+    )
     predictions = (replace(record, entities=entities) for record, entities in zip(gold, predicted, strict=True))
     with atomic_folder(out) as folder:
         write_json(folder / "metrics.json", metrics.to_dict())
         write_records(folder / "predictions.parquet", predictions)
-
-
-def _read_header(path: Path) -> tuple[float, bool]:
-    """The model's own threshold, and whether it proposes candidates."""
-    try:
-        header = read_json(path)
-        if (version := header["format_version"]) > _FORMAT_VERSION:
-            raise InputError(
-                f"{path} has format version {version}, and this fffner reads up to {_FORMAT_VERSION}. Upgrade fffner."
-            )
-        return float(header["threshold"]), bool(header["proposes"])
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is missing or damaged ({type(error).__name__}: {error}). Score again.") from error

@@ -5,14 +5,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fffner.config.base import unknown
-from fffner.datasets import BENCHMARKS, readable_name
 from fffner.datasets.benchmarks import read_benchmark
+from fffner.datasets.catalogue import BENCHMARKS
 from fffner.datasets.description import DESCRIPTION, Description, read_description
 from fffner.datasets.holdout import hold_out
+from fffner.datasets.info import DATASET_FILE, DatasetInfo
 from fffner.datasets.local import read_local
-from fffner.datasets.splits import FORMAT_VERSION, MANIFEST, Splits, fold_name, labels_of, write_tables
+from fffner.datasets.names import readable_name
+from fffner.datasets.splits import Splits, fold_name, labels_of, write_tables
 from fffner.errors import ConfigError
-from fffner.storage.files import atomic_folder, write_json
+from fffner.storage.files import atomic_folder
 
 logger = logging.getLogger(__name__)
 
@@ -46,21 +48,20 @@ def ingest(
 
     labels = labels_of(splits.train)
     counts = {"train": len(splits.train), "dev": len(splits.dev), "test": len(splits.test)}
-    manifest = {
-        "format_version": FORMAT_VERSION,
-        "name": name,
-        "title": description.title or name,
-        "credit": description.credit,
-        "labels": labels,
-        "label_names": {label: description.label_names.get(label) or readable_name(label) for label in labels},
-        "counts": counts,
-        "official_folds": [fold_name(fold) for fold in sorted(splits.folds)],
-        "model_labelled": description.model_labelled,
-        "notes": splits.notes,
-    }
+    info = DatasetInfo(
+        name=name,
+        title=description.title or name,
+        credit=description.credit,
+        labels=labels,
+        label_names={label: description.label_names.get(label) or readable_name(label) for label in labels},
+        counts=counts,
+        official_folds=[fold_name(fold) for fold in sorted(splits.folds)],
+        model_labelled=description.model_labelled,
+        notes=splits.notes,
+    )
     with atomic_folder(out) as folder:
         write_tables(folder, splits)
-        write_json(folder / MANIFEST, manifest)
+        info.write(folder / DATASET_FILE)
     for note in splits.notes:
         logger.info("%s: %s", name, note)
     logger.info("%s: %d train, %d dev and %d test sentences, %d types.", name, *counts.values(), len(labels))

@@ -6,34 +6,35 @@ from pathlib import Path
 from fffner.backbones.device import Device
 from fffner.datasets.folds import rotating_sample
 from fffner.errors import ConfigError
+from fffner.evaluation.scoring_info import SCORES_FILE, ScoredSample, ScoredSplit, ScoringInfo
 from fffner.model.folder import load_model
 from fffner.model.scoring import score_records
-from fffner.pipeline.params import ScoreParams
 from fffner.progress import counted
-from fffner.storage.files import atomic_folder, write_json
+from fffner.storage.files import atomic_folder
 from fffner.storage.tables import read_records, write_records
 from fffner.text.words import words_of
 
 
-def score(model: Path, data: Path, out: Path, *, fold: int, params: ScoreParams) -> None:
-    gold = list(read_records(data / f"{params.split}.parquet"))
+def score(model: Path, data: Path, out: Path, *, fold: int, split: ScoredSplit, sample: ScoredSample) -> None:
+    """Write `gold.parquet`, `spans.parquet` and `scores.json` into `out`. `fold` picks the rotating sample."""
+    gold = list(read_records(data / f"{split}.parquet"))
     if not gold:
-        raise ConfigError(f"The data set '{data.name}' has no {params.split} split. Change score.split, or add one.")
-    if params.sample == "rotating":
+        raise ConfigError(f"The data set '{data.name}' has no {split} split. Change score.split, or add one.")
+    if sample == "rotating":
         gold = [gold[index] for index in rotating_sample(len(gold), fold)]
     method = load_model(model, Device.choose()).method
     with atomic_folder(out) as folder:
         write_records(folder / "gold.parquet", gold)
         started = time.monotonic()
         write_records(folder / "spans.parquet", counted("Scoring", score_records(method, gold), len(gold)))
-        facts = {
-            "format_version": 1,
-            "threshold": method.threshold,
-            "proposes": method.judges_spans,
-            **params.model_dump(),
-            "seconds": round(time.monotonic() - started, 1),
-            "words": sum(len(words_of(record)) for record in gold),
-            "counts": dict(method.counts),
-            "hardware": method.context.device.describe(),
-        }
-        write_json(folder / "scores.json", facts)
+        info = ScoringInfo(
+            threshold=method.threshold,
+            proposes=method.judges_spans,
+            split=split,
+            sample=sample,
+            seconds=round(time.monotonic() - started, 1),
+            words=sum(len(words_of(record)) for record in gold),
+            counts=dict(method.counts),
+            hardware=method.context.device.describe(),
+        )
+        info.write(folder / SCORES_FILE)

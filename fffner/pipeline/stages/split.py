@@ -4,13 +4,14 @@ import logging
 from pathlib import Path
 from typing import Literal
 
-from fffner.datasets import readable_name
-from fffner.datasets.folds import draw_fold
-from fffner.datasets.splits import FORMAT_VERSION, fold_name, labels_of, read_manifest, read_table
+from fffner.datasets.folds import FOLD_FILE, FoldInfo, draw_fold
+from fffner.datasets.info import DATASET_FILE, DatasetInfo
+from fffner.datasets.names import readable_name
+from fffner.datasets.splits import fold_name, labels_of, read_table
 from fffner.errors import ConfigError, InputError
-from fffner.storage.files import atomic_folder, write_json
+from fffner.storage.files import atomic_folder
 from fffner.storage.tables import write_records
-from fffner.validation import folds as findings
+from fffner.validation.folds import duplicates, leakage, scarce_types
 
 logger = logging.getLogger(__name__)
 
@@ -24,35 +25,34 @@ def split(data: Path, out: Path, *, shots: int | Literal["full"], fold: int, see
         raise ConfigError(f"shots must be a whole number from 1, or 'full'; found {shots!r}.")
     if fold < 0:
         raise ConfigError(f"Folds are numbered from 0; found {fold}.")
-    manifest = read_manifest(data)
+    dataset = DatasetInfo.read(data / DATASET_FILE)
 
     official = False
     warnings: list[str] = []
     if shots == "full":
         records = read_table(data, "train")
-    elif official := fold_name((shots, fold)) in manifest["official_folds"]:
+    elif official := fold_name((shots, fold)) in dataset.official_folds:
         records = read_table(data, f"folds/{fold_name((shots, fold))}")
     else:
         train = read_table(data, "train")
         records = draw_fold(train, shots=shots, fold=fold, seed=seed)
-        warnings += findings.scarce_types(train, shots)
+        warnings += scarce_types(train, shots)
     labels = labels_of(records)
     if not labels:
-        raise InputError(f"{manifest['name']}: the training sentences hold no entity, so there is nothing to learn.")
-    warnings += findings.duplicates(records)
-    warnings += findings.leakage(records, read_table(data, "test"))
+        raise InputError(f"{dataset.name}: the training sentences hold no entity, so there is nothing to learn.")
+    warnings += duplicates(records)
+    warnings += leakage(records, read_table(data, "test"))
 
-    summary = {
-        "format_version": FORMAT_VERSION,
-        "shots": shots,
-        "fold": fold,
-        "official": official,
-        "sentences": len(records),
-        "label_names": {label: manifest["label_names"].get(label) or readable_name(label) for label in labels},
-        "warnings": warnings,
-    }
+    info = FoldInfo(
+        shots=shots,
+        fold=fold,
+        official=official,
+        sentences=len(records),
+        label_names={label: dataset.label_names.get(label) or readable_name(label) for label in labels},
+        warnings=warnings,
+    )
     with atomic_folder(out) as folder:
         write_records(folder / "train.parquet", records)
-        write_json(folder / "fold.json", summary)
+        info.write(folder / FOLD_FILE)
     for warning in warnings:
-        logger.warning("%s: %s", manifest["name"], warning)
+        logger.warning("%s: %s", dataset.name, warning)

@@ -3,9 +3,8 @@
 import logging
 from pathlib import Path
 
-from fffner.datasets.splits import FORMAT_VERSION, read_manifest
-from fffner.storage.files import write_json
-from fffner.validation import validate_dataset
+from fffner.datasets.info import DATASET_FILE, DatasetInfo, ValidationResult
+from fffner.validation.ingested import validate_dataset
 
 logger = logging.getLogger(__name__)
 
@@ -16,8 +15,8 @@ def validate(data: Path, out: Path, docs: Path) -> None:
     A fault raises `InputError` with its original file and line, and leaves the Data Docs but no `out`.
     """
     out.unlink(missing_ok=True)
-    name = read_manifest(data)["name"]
+    name = DatasetInfo.read(data / DATASET_FILE).name
     warnings = validate_dataset(data, docs)
-    write_json(out, {"format_version": FORMAT_VERSION, "success": True, "name": name, "warnings": warnings})
+    ValidationResult(name=name, warnings=warnings).write(out)
     for warning in warnings:
         logger.warning("%s: %s", name, warning)

@@ -1,6 +1,7 @@
 import pytest
 
 from fffner.errors import ConfigError, InputError
+from fffner.evaluation.scoring_info import ScoringInfo
 from fffner.pipeline.stages.evaluate import evaluate
 from fffner.records import Entity, Record
 from fffner.storage.files import read_json, write_json
@@ -8,7 +9,9 @@ from fffner.storage.hashes import hash_path
 from fffner.storage.tables import read_records, write_records
 
 TEXT = "Mira Holt left Port Ellery"
-HEADER = {"format_version": 1, "threshold": 0.5, "proposes": True}
+HEADER = ScoringInfo(
+    threshold=0.5, proposes=True, split="test", sample="whole", seconds=0.1, words=5, counts={}, hardware="a CPU"
+).model_dump()
 
 
 @pytest.fixture

@@ -11,17 +11,17 @@ from fffner.pipeline.stages.split import split
 from fffner.storage.files import read_json
 from fffner.storage.hashes import hash_path
 
-SAMPLE = Path(__file__).parents[2] / "data" / "sample"
+SAMPLE = Path(__file__).parents[3] / "data" / "sample"
 
 
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
     """The sample, with an official fold that holds a duplicate and a test sentence."""
     root = tmp_path_factory.mktemp("split")
-    shutil.copytree(SAMPLE, root / "own")
+    shutil.copytree(SAMPLE, root / "letters")
     train, test = ((SAMPLE / name).read_text("utf-8").splitlines(True) for name in ("train.jsonl", "test.jsonl"))
-    (root / "own" / "few_shot_5_0.jsonl").write_text(train[0] + train[0] + test[0], "utf-8")
-    ingest("own", root / "data", path=root / "own")
+    (root / "letters" / "few_shot_5_0.jsonl").write_text(train[0] + train[0] + test[0], "utf-8")
+    ingest("letters", root / "data", path=root / "letters")
     return root / "data"
 
 
