@@ -1,4 +1,4 @@
-"""The share of gold entities that FFF-NER's probe keeps as candidates, on dev sentences. It trains no scorer."""
+"""The share of gold entities that FFF-NER's probe keeps as candidates, on dev sentences. Nothing is fine-tuned."""
 
 import argparse
 import random
@@ -41,7 +41,7 @@ def measure_fold(work: Path, fold: int, count: int) -> tuple[float, float]:
     proposer.fit(Fitting(context, list(read_records(work / "fold" / "train.parquet"))).sentences, work)
     proposer.load(work)
     sentences = Fitting(context, random.Random(fold).sample(dev, min(count, len(dev)))).sentences
-    found = [own.spans for own in proposer.candidates(sentences)]
+    found = [candidates.spans for candidates in proposer.candidates(sentences)]
     kept = sum(is_entity(sentence, spans).sum() for sentence, spans in zip(sentences, found, strict=True))
     return kept / sum(len(s.entities) for s in sentences), sum(map(len, found)) / sum(len(s.words) for s in sentences)
 

@@ -16,10 +16,10 @@ Predictor = Callable[[list[Sentence]], list[list[tuple[int, int, str]]]]
 
 
 def tags(sentence: Sentence) -> list[str]:
-    own = ["O"] * len(sentence["words"])
+    bio = ["O"] * len(sentence["words"])
     for start, end, label in sentence["entities"]:
-        own[start:end] = [f"B-{label}", *[f"I-{label}"] * (end - start - 1)]
-    return own
+        bio[start:end] = [f"B-{label}", *[f"I-{label}"] * (end - start - 1)]
+    return bio
 
 
 def spanmarker_options() -> tuple[str, bool]:
@@ -71,7 +71,7 @@ def load_spanmarker(folder: Path) -> Predictor:
     def predict(sentences: list[Sentence]) -> list[list[tuple[int, int, str]]]:
         with torch.autocast(device, torch.bfloat16, enabled=bf16):
             found = model.predict([sentence["words"] for sentence in sentences], batch_size=8)
-        return [[(e["word_start_index"], e["word_end_index"], e["label"]) for e in own] for own in found]
+        return [[(e["word_start_index"], e["word_end_index"], e["label"]) for e in entities] for entities in found]
 
     return predict
 
@@ -119,8 +119,8 @@ def main(name: str, phase: str, work: Path) -> dict[str, Any]:
     found = predict(data["gold"])
     seconds = round(time.perf_counter() - started, 3)
     entities = [
-        [(sentence["ranges"][start][0], sentence["ranges"][end - 1][1], label) for start, end, label in own]
-        for sentence, own in zip(data["gold"], found, strict=True)
+        [(sentence["ranges"][start][0], sentence["ranges"][end - 1][1], label) for start, end, label in spans]
+        for sentence, spans in zip(data["gold"], found, strict=True)
     ]
     return {"seconds": seconds, "entities": entities}
 

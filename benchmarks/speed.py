@@ -1,6 +1,6 @@
 """Trains and times every system on one fold, side by side. docs/speed.md explains the method and holds the results.
 
-Each system trains in one process and predicts in another, so that each has its own peak memory.
+Each system trains in one process and predicts in another, so that each has a separate peak memory.
 """
 
 import argparse
@@ -114,7 +114,7 @@ def run_system(name: str, work: Path, gold: list[Record], options: argparse.Name
         result[phase] = {**read_json(work / "result.json"), "peak_bytes": peak}
         write_json(kept, result[phase])
     if (spans := result["predict"].pop("entities", None)) is not None and not options.random:
-        predicted = [[Entity(start, end, label, "") for start, end, label in own] for own in spans]
+        predicted = [[Entity(start, end, label, "") for start, end, label in found] for found in spans]
         result["f1"] = round(measure(gold, predicted, resamples=1).f1, 2)
     return result
 
@@ -126,8 +126,8 @@ def table(results: dict[str, Any]) -> str:
         "|---|" + "---:|" * 8,
     ]
     tagger = results["systems"].get("tagger")
-    for name, own in results["systems"].items():
-        phases = train, predict = own["train"], own["predict"]
+    for name, system in results["systems"].items():
+        phases = train, predict = system["train"], system["predict"]
         shares = (p.get("flops") and f"{p['flops'] / p['seconds'] / results['matrix_flops']:.0%}" for p in phases)
         cells = [
             name + (" (extrapolated)" if train.get("extrapolated") else ""),
@@ -136,7 +136,7 @@ def table(results: dict[str, Any]) -> str:
             tagger and f"{predict['seconds'] / tagger['predict']['seconds']:.3g}",
             *(f"{phase['peak_bytes'] / 1e9:.2f}" for phase in phases),
             *shares,
-            "f1" in own and f"{own['f1']:.1f}",
+            "f1" in system and f"{system['f1']:.1f}",
         ]
         lines.append("| " + " | ".join(cell or "" for cell in cells) + " |")
     return "\n".join([*lines, "", f"{results['hardware']}; {results['matrix_flops'] / 1e9:.0f} GFLOP/s."])

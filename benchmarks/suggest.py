@@ -46,7 +46,7 @@ def measure_fold(work: Path, fold: int, options: argparse.Namespace) -> None:
         added = [gold[record.text] for record in picks]
         model = fffner.train([*start, *added])
         f1 = measure(dev, [record.entities for record in model.predict_many(dev)], resamples=1).f1
-        words, entities = sum(len(words_of(own)) for own in added), sum(len(own.entities) for own in added)
+        words, entities = sum(len(words_of(r)) for r in added), sum(len(r.entities) for r in added)
         print(f"| {fold} | {name} | {words} | {entities} | {f1:.1f} |", flush=True)
         return model
 

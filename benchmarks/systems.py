@@ -27,7 +27,7 @@ from fffner.training import distillation
 from fffner.training.fitting import Fitting, make_context
 from fffner.training.trainer import Trainer
 
-# The fast recipe without its tuning: the paper's input for each candidate, every layer trained, the scorer's verdict
+# The fast recipe without its tuning: the paper's input for each candidate, every layer trained, the heads' logits
 # alone, and a probe on most of the backbone.
 UNTUNED = {
     "propose": {"layers": [4, 8, 11]},

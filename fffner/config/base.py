@@ -25,7 +25,7 @@ class Settings(BaseModel):
 
     @classmethod
     def _keys(cls) -> list[str]:
-        """Its own keys and its sections' keys, for a setting that was given without its section."""
+        """The keys to suggest for an unknown one: those of this class, and its sections' as `section.key`."""
         keys = list(cls.model_fields)
         for name, field in cls.model_fields.items():
             keys += (f"{name}.{key}" for key in getattr(field.annotation, "model_fields", ()))
@@ -59,7 +59,14 @@ def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]
     return merged
 
 
+def given_keys(values: Mapping[str, Any]) -> list[str]:
+    """Each `section.key` that has a value in a method's settings. A null stands for the default, and is left out."""
+    sections = ((name, section) for name, section in values.items() if isinstance(section, Mapping))
+    return [f"{name}.{key}" for name, section in sections for key, value in section.items() if value is not None]
+
+
 def _describe(error: Any) -> str:
+    """One of pydantic's errors as a sentence that names the key."""
     key = ".".join(part for part in map(str, error["loc"]) if "[" not in part and not part.startswith("constrained-"))
     if error["type"] == "value_error":
         message = str(error["ctx"]["error"])

@@ -24,13 +24,14 @@ class TrainSettings(Settings):
     schedule: Literal["linear", "cosine"] = "linear"
     clip_norm: float = Field(default=1.0, ge=0)
     freeze_embeddings: bool = True
-    # The lowest layers that stay as they are, counted out of 12 and scaled to the backbone's depth.
+    # How many of the lowest layers are frozen, counted out of 12 and scaled to the backbone's depth.
     freeze_layers: int = Field(default=0, ge=0, lt=12)
     attention_dropout: bool = True
     min_f1: float = Field(default=5.0, ge=0, le=100)
 
 
 class MethodSettings(Settings):
+    # The named set of defaults that the other settings started from. Only `Method.parse_settings` reads it.
     recipe: Recipe = "fast"
     propose: Settings = Settings()
     sample: SampleSettings = SampleSettings()

@@ -44,7 +44,7 @@ def _parse(text: str, where: str) -> Any:
         return YAML(typ="safe", pure=True).load(text)
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
         problem = getattr(error, "problem", None) or str(error).splitlines()[0]
-        # A key that lacks its colon is noticed on a later line than its own.
+        # A key that lacks its colon is noticed on a later line; `context_mark` has the key's line.
         mark = getattr(error, "context_mark" if "expected ':'" in problem else "problem_mark", None)
         if mark is None:
             raise ConfigError(f"{where}: not YAML: {problem}.") from None

@@ -1,6 +1,6 @@
 """The registry of methods. A method's module, and torch with it, is imported only when it is asked for."""
 
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from fffner.config.base import unknown
@@ -9,25 +9,25 @@ from fffner.errors import ConfigError
 if TYPE_CHECKING:
     from fffner.methods.base import Method
 
+# Full names, because the pipeline follows strings of this form to find the code that a stage depends on.
 METHODS = {
-    "fff": "fff.method:Fff",
-    "tagger": "tagger:Tagger",
-    "student": "student:Student",
-    "genre": "generative.genre:Genre",
-    "tanl": "generative.tanl:Tanl",
-    "prototype": "prototype:Prototype",
-    "structshot": "structshot:StructShot",
-    "template": "generative.template:Template",
-    "entlm": "entlm:EntLm",
-    "spanner": "spanner:SpanNer",
-    "fff-not-mask": "fff.method:NotMask",
-    "fff-no-brackets": "fff.method:NoBrackets",
-    "fff-together": "fff.method:Together",
+    "fff": "fffner.methods.fff.method:Fff",
+    "tagger": "fffner.methods.tagger:Tagger",
+    "student": "fffner.methods.student:Student",
+    "genre": "fffner.methods.generative.genre:Genre",
+    "tanl": "fffner.methods.generative.tanl:Tanl",
+    "prototype": "fffner.methods.prototype:Prototype",
+    "structshot": "fffner.methods.structshot:StructShot",
+    "template": "fffner.methods.generative.template:Template",
+    "entlm": "fffner.methods.entlm:EntLm",
+    "spanner": "fffner.methods.spanner:SpanNer",
+    "fff-not-mask": "fffner.methods.fff.method:NotMask",
+    "fff-no-brackets": "fffner.methods.fff.method:NoBrackets",
+    "fff-together": "fffner.methods.fff.method:Together",
 }
 
 
 def method_class(name: str) -> "type[Method]":
     if name not in METHODS:
         raise ConfigError(unknown("method", name, METHODS))
-    module, _, attribute = METHODS[name].partition(":")
-    return getattr(import_module(f"{__name__}.{module}"), attribute)
+    return resolve_name(METHODS[name])

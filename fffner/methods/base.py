@@ -1,11 +1,12 @@
 """The one method interface. Training, saving, loading and decoding are shared, and call these hooks."""
 
+import logging
+import threading
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
@@ -13,31 +14,36 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from fffner.backbones.attention import BLOCK_FAMILIES
 from fffner.backbones.device import Device
 from fffner.backbones.encoder import Row, to_device
 from fffner.backbones.loading import load_config, load_network, load_tokenizer, position_count
 from fffner.backbones.pieces import Pieces
-from fffner.config.base import merge, unknown
+from fffner.config.base import given_keys, merge, unknown
 from fffner.config.method import MethodSettings
 from fffner.errors import ConfigError
-from fffner.records import Range
+from fffner.methods.batching import chunks
+from fffner.records import Range, Record
 from fffner.text.sentences import Sentence
 
+logger = logging.getLogger(__name__)
+
 S = TypeVar("S", bound=MethodSettings)
-T = TypeVar("T")
 
 BERT = "google-bert/bert-base-uncased"
 # The pieces of a row that are not the sentence's: the start and end pieces, and a span's markers.
 _RESERVED_PIECES = 12
+# One lock serves all methods, as an instance that held a lock could not be pickled.
+_COUNTS_LOCK = threading.Lock()
 
-# Appendix C of the paper, for the tagger and for FFF-NER.
+# The training settings in the paper's Table 5 (Appendix C), for the tagger and for FFF-NER.
 TABLE_5 = {"learning_rate": 2e-5, "weight_decay": 0.0, "warmup": 0.0, "freeze_embeddings": False}
 
 
 class Example(NamedTuple):
-    """A span of the training sentence with that index, or the whole sentence. A span with no label is no entity.
+    """One training example: a range of words in the sentence with that index, or the whole sentence.
 
-    A whole sentence may carry the type that it was drawn for.
+    A range without a label is a negative example. A whole sentence's label, if any, is the type it was drawn for.
     """
 
     sentence: int
@@ -101,21 +107,35 @@ class MethodContext(Generic[S]):
 
     def check_labels(self, labels: Iterable[str], setting: str) -> None:
         """Refuse a setting that is keyed by a type that the training data lacks."""
-        if strangers := [label for label in labels if label not in self.label_names]:
-            raise ConfigError(f"{setting}: {unknown('type', strangers[0], self.labels)}")
+        if absent := [label for label in labels if label not in self.label_names]:
+            raise ConfigError(f"{setting}: {unknown('type', absent[0], self.labels)}")
 
     def _source(self, name: str) -> str:
         return self.backbone if self.saved is None else str(self.saved / name)
 
 
+class SourceTask(NamedTuple):
+    """Another method to train first, on other records. The method that asked for it then starts from its weights."""
+
+    context: MethodContext[Any]
+    records: Sequence[Record]
+
+
 class Method(nn.Module, ABC, Generic[S]):
-    """In order: `prepare`, `draw`, then on an instance `start`, `loss` for each step, `finish` and `score`."""
+    """A way to recognise entities. Training calls its hooks in this order, and each may read these settings:
+
+    - `piece_limit` and `prepare`: `propose`.
+    - `epoch_count` and `draw`: `propose`, `sample` and `model`.
+    - `source_task`, then on an instance `start`, `transfer_from`, `loss` for each step, and `finish`: all.
+
+    Prediction calls `score`, from any number of threads. It may change nothing but `counts`, through `count`.
+    """
 
     settings_class: ClassVar[type[MethodSettings]] = MethodSettings
     # What each recipe changes in the defaults of `settings_class`.
     recipes: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     default_backbone: ClassVar[str] = BERT
-    # Whether it judges spans one by one. Such a method learns from nested entities; others keep the outermost.
+    # Whether it classifies candidate spans one by one. Such a method learns nested entities; others, the outermost.
     judges_spans: ClassVar[bool] = False
     # Whether `loss` can take part of a step, after running out of memory.
     splits_steps: ClassVar[bool] = True
@@ -128,8 +148,10 @@ class Method(nn.Module, ABC, Generic[S]):
         self.settings = context.settings
         self.labels = context.labels
         self.pieces = context.pieces
+        # Read now, so that prediction never goes back to the model's folder for it.
+        self.config = context.config
         self.sentences: Sequence[Sentence] = ()
-        # Events in `score` that users should hear of, such as malformed outputs.
+        # How often `score` met each event that is reported to users, such as a malformed output.
         self.counts: Counter[str] = Counter()
 
     @classmethod
@@ -139,7 +161,34 @@ class Method(nn.Module, ABC, Generic[S]):
         return cls.settings_class.parse(merge(cls.recipes.get(recipe, {}), values), where)
 
     @classmethod
+    def warn_of_unused_settings(
+        cls, values: Mapping[str, Any], where: str, context: MethodContext[S] | None = None
+    ) -> None:
+        """Log a warning for each setting in `values` that has no effect.
+
+        Settings whose effect depends on the backbone or the labels are checked only if `context` is given.
+        """
+        settings: Any = cls.parse_settings(values, where)
+        for key in given_keys(values):
+            if reason := cls.why_unused(key, settings, context):
+                logger.warning("%s: %s has no effect, because %s.", where, key, reason)
+
+    @classmethod
+    def why_unused(cls, key: str, settings: S, context: MethodContext[S] | None) -> str | None:
+        """The reason why the setting `key`, such as "sample.epochs", has no effect. None if it has one."""
+        if context and key == "train.attention_dropout" and not settings.train.attention_dropout:
+            family = context.config.model_type
+            return None if family in BLOCK_FAMILIES else f"a {family} backbone always applies its attention dropout"
+        if context and key == "train.freeze_layers" and (twelfths := settings.train.freeze_layers):
+            if context.config.model_type == "albert":
+                return "the layers of an albert backbone share their weights"
+            if (depth := context.config.num_hidden_layers) * twelfths < 12:
+                return f"{twelfths} twelfths of the backbone's {depth} layers are less than one layer"
+        return None
+
+    @classmethod
     def piece_limit(cls, context: MethodContext[S]) -> int:
+        """The most pieces in a sentence that the method trains on or scores."""
         return min(cls.window, position_count(context.config) - _RESERVED_PIECES)
 
     @classmethod
@@ -148,7 +197,7 @@ class Method(nn.Module, ABC, Generic[S]):
 
     @classmethod
     def workload(cls, settings: S, train: Sequence[tuple[int, int]], test: Sequence[int]) -> Workload:
-        """`train` holds each training sentence's numbers of words and entities, and `test` each test one's words."""
+        """`train` holds (words, entities) for each training sentence, and `test` the words of each test sentence."""
         return Workload(cls.epoch_count(settings) * sum(words for words, _ in train), sum(test))
 
     @classmethod
@@ -165,9 +214,18 @@ class Method(nn.Module, ABC, Generic[S]):
                 [Example(i) for i in range(len(sentences))], context.settings.sample.batch_size, random
             )
 
+    @classmethod
+    def source_task(cls, context: MethodContext[S]) -> SourceTask | None:
+        """What to train before this method, if anything. The result is passed to `transfer_from`."""
+        return None
+
     def start(self, sentences: Sequence[Sentence], prepared: Path) -> None:
         """Called before the first step, and again when a run resumes."""
         self.sentences = sentences
+
+    def transfer_from(self, source: "Method[Any]") -> None:
+        """Take over what was learned from the `source_task`: by default, the backbone's weights."""
+        self.networks()["backbone"].load_state_dict(source.networks()["backbone"].state_dict())
 
     @abstractmethod
     def loss(self, examples: Sequence[Example], step: Step) -> Tensor:
@@ -193,7 +251,15 @@ class Method(nn.Module, ABC, Generic[S]):
         """One sentence for each thing that training used besides the fold's labelled sentences."""
         return []
 
+    def count(self, event: str, times: int = 1) -> None:
+        """Add to `counts`. It is replaced by a new counter, so that another thread can read it without a lock."""
+        with _COUNTS_LOCK:
+            counts = self.counts.copy()
+            counts[event] += times
+            self.counts = counts
+
     def tensor(self, values: Any) -> Tensor:
+        """Integers as a tensor on the method's device."""
         return to_device(values, self.context.device.place)
 
     def head(self, layer: nn.Module, vectors: Tensor) -> Tensor:
@@ -216,8 +282,3 @@ def all_pieces(pieces: Pieces, sentence: Sentence) -> Row:
 
 def shuffled_steps(examples: Sequence[Example], batch_size: int, random: np.random.Generator) -> Epoch:
     return list(chunks((examples[index] for index in random.permutation(len(examples))), batch_size))
-
-
-def chunks(items: Iterator[T], size: int) -> Iterator[list[T]]:
-    while chunk := list(islice(items, size)):
-        yield chunk

@@ -1,7 +1,8 @@
-"""EntLM: the masked-word head predicts a type's own word at entities, and the input itself elsewhere."""
+"""EntLM: the masked-word head predicts a word that stands for the type at entities, and the input itself elsewhere."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -20,10 +21,17 @@ from fffner.storage.files import read_json, write_json
 from fffner.text.sentences import Sentence, training_sentences
 
 _FILE = "label_words.json"
-_WORDS, _GUESSES, _PURITY = 6, 3, 0.6
+_LABEL_WORDS_A_TYPE = 6
+# How many of the masked-word head's best guesses count at each piece.
+_GUESSES = 3
+# A label word must have its type in more than this share of its occurrences.
+_PURITY = 0.6
 _STOP_WORDS = frozenset(["and", "or", "the", "a", "of"])
 # Each word read yields a logit for the whole vocabulary, so only so many are held at once.
 _WORDS_AT_ONCE = 256
+
+_SAMPLE = {"epochs": 20, "batch_size": 4}
+_TRAIN = {"learning_rate": 1e-4, "schedule": "cosine", "warmup": 0.0, "weight_decay": 0.0, "clip_norm": 0.0}
 
 
 class LabelWordSettings(Settings):
@@ -44,22 +52,18 @@ class EntLmSettings(MethodSettings):
 
 def choose_label_words(label: str, tally: Mapping[str, int], counts: Mapping[str, Counter[str | None]]) -> list[str]:
     """Rank words by the model's guesses times their count under the type, and keep those that mostly are that type."""
-    pure = [word for word, own in counts.items() if len(word) > 1 and own[label] > _PURITY * own.total()]
-    return sorted(pure, key=lambda word: -tally.get(word, 1) * counts[word][label])[:_WORDS]
+    pure = [word for word, tags in counts.items() if len(word) > 1 and tags[label] > _PURITY * tags.total()]
+    return sorted(pure, key=lambda word: -tally.get(word, 1) * counts[word][label])[:_LABEL_WORDS_A_TYPE]
 
 
 class EntLm(Method[EntLmSettings]):
     settings_class = EntLmSettings
     recipes: ClassVar = {
-        recipe: {
-            "sample": {"epochs": 20, "batch_size": 4},
-            "train": {"learning_rate": 1e-4, "schedule": "cosine", "warmup": 0.0, "weight_decay": 0.0, "clip_norm": 0.0}
-            | {"freeze_embeddings": recipe == "fast"},
-        }
-        for recipe in ("fast", "paper")
+        "fast": {"sample": _SAMPLE, "train": _TRAIN},
+        "paper": {"sample": _SAMPLE, "train": {**_TRAIN, "freeze_embeddings": False}},
     }
     default_backbone = "google-bert/bert-base-cased"
-    moves: Tensor
+    moves: Tensor  # [3, 3]: see `transitions.count_moves`
 
     def __init__(self, context: MethodContext[EntLmSettings]) -> None:
         super().__init__(context)
@@ -68,11 +72,20 @@ class EntLm(Method[EntLmSettings]):
         self.vocabulary: int = output.out_features
         # The types' words never occur in the input, so they need output embeddings alone.
         self.types = nn.Linear(output.in_features, len(self.labels))
-        output.register_forward_hook(lambda _, args, logits: torch.cat([logits, self.types(args[0])], -1))
+        output.register_forward_hook(partial(_append_type_logits, self.types))
         self.register_buffer("moves", torch.zeros(3, 3))
 
     def networks(self) -> dict[str, Any]:
         return {"backbone": self.encoder.network}
+
+    @classmethod
+    def why_unused(cls, key: str, settings: EntLmSettings, context: MethodContext[EntLmSettings] | None) -> str | None:
+        if key == "model.tau" and not settings.model.viterbi:
+            return "it softens the transitions of Viterbi decoding, and model.viterbi is false"
+        all_given = context and context.labels and all(map(settings.propose.label_words.get, context.labels))
+        if key == "propose.corpus" and all_given and not settings.model.viterbi:
+            return "propose.label_words has words for every type, and model.viterbi is false"
+        return super().why_unused(key, settings, context)
 
     @classmethod
     def prepare(cls, context: MethodContext[EntLmSettings], sentences: Sequence[Sentence], out: Path) -> None:
@@ -120,11 +133,12 @@ class EntLm(Method[EntLmSettings]):
         moves = self.moves.cpu().numpy()
         matrix = transitions.transition_matrix(moves, len(self.labels), settings.tau) if settings.viterbi else None
         spans = []
-        for batch in _few_at_once(sentences):
+        for batch in _small_batches(sentences):
             logits = self.encoder([first_pieces(self.pieces, sentence) for sentence in batch])
             # O is the best of all ordinary words.
             tags = torch.cat([logits[:, : self.vocabulary].amax(1, keepdim=True), logits[:, self.vocabulary :]], 1)
-            spans += [transitions.io_spans(own, self.labels, matrix) for own in by_sentence(tags.softmax(-1), batch)]
+            for emissions in by_sentence(tags.softmax(-1), batch):
+                spans.append(transitions.io_spans(emissions, self.labels, matrix))
         return spans
 
     def extra_inputs(self) -> list[str]:
@@ -141,21 +155,26 @@ class EntLm(Method[EntLmSettings]):
     def _tally(self, sentences: Sequence[Sentence]) -> dict[str, Counter[str]]:
         """How often the pre-trained head guesses each word at a piece of each type, in unmasked text."""
         tallies: dict[str, Counter[str]] = defaultdict(Counter)
-        for batch in _few_at_once(sentences):
+        for batch in _small_batches(sentences):
             rows, tags = zip(*map(self._all_pieces, batch), strict=True)
             with self.context.device.autocast():
                 guesses = self.encoder(rows)[:, : self.vocabulary].topk(_GUESSES).indices.tolist()
             read = [
                 (row.ids[i], tag)
-                for row, own in zip(rows, tags, strict=True)
-                for i, tag in zip(row.reads, own, strict=True)
+                for row, row_tags in zip(rows, tags, strict=True)
+                for i, tag in zip(row.reads, row_tags, strict=True)
             ]
             for (id_, tag), guessed in zip(read, guesses, strict=True):
                 if tag is not None:
-                    piece, *words = (self.pieces.backend.decode([own]).strip() for own in (id_, *guessed))
+                    piece, *words = (self.pieces.backend.decode([i]).strip() for i in (id_, *guessed))
                     tallies[tag].update(w for w in words if w.isalnum() and w not in _STOP_WORDS and w not in piece)
         return tallies
 
 
-def _few_at_once(sentences: Sequence[Sentence]) -> Iterator[list[Sentence]]:
+def _append_type_logits(types: nn.Linear, _: nn.Module, inputs: tuple[Tensor], logits: Tensor) -> Tensor:
+    """A hook on the output layer: [..., vocabulary] logits become [..., vocabulary + types]."""
+    return torch.cat([logits, types(inputs[0])], -1)
+
+
+def _small_batches(sentences: Sequence[Sentence]) -> Iterator[list[Sentence]]:
     return batches(sentences, lambda sentence: len(sentence.words), _WORDS_AT_ONCE)

@@ -9,14 +9,17 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from fffner.config.method import MethodSettings, TrainSettings
-from fffner.methods.base import Epoch, Example, MethodContext, Scored, Step, chunks
+from fffner.methods.base import Epoch, Example, MethodContext, Scored, Step
+from fffner.methods.batching import chunks
 from fffner.methods.tagger import WordMethod
 from fffner.text.sentences import Sentence
 
+# An episode has up to this many types, each with a block of support sentences and then query sentences.
 _TYPES, _SUPPORTS, _QUERIES = 5, 2, 3
 _BLOCK = _SUPPORTS + _QUERIES
+# How often a block is drawn again while its queries have an I tag that its supports lack.
 _REDRAWS = 20
-_NEVER = -1e9
+_UNSUPPORTED_LOGIT = -1e9
 
 
 class PrototypeTrainSettings(TrainSettings):
@@ -28,11 +31,14 @@ class PrototypeSettings(MethodSettings):
 
 
 def prototype_logits(queries: Tensor, sums: Tensor, counts: Tensor) -> Tensor:
-    """[words, tags]: minus the squared distance to each tag's mean. A tag that has no support cannot win."""
+    """[words, tags]: minus the squared distance to each tag's mean. A tag that has no support cannot win.
+
+    queries: [words, width]. sums: [tags, width], over each tag's support words. counts: [tags], their number.
+    """
     means = sums / counts.clamp(min=1)[:, None]
     with torch.autocast(queries.device.type, enabled=False):
         distances = queries.square().sum(1, keepdim=True) - 2 * queries @ means.T + means.square().sum(1)
-    return (-distances).masked_fill(counts == 0, _NEVER)
+    return (-distances).masked_fill(counts == 0, _UNSUPPORTED_LOGIT)
 
 
 class Prototype(WordMethod[PrototypeSettings]):
@@ -41,13 +47,23 @@ class Prototype(WordMethod[PrototypeSettings]):
     settings_class = PrototypeSettings
     default_backbone = "FacebookAI/roberta-base"
     splits_steps = False
-    sums: Tensor
-    words: Tensor
+    sums: Tensor  # [tags, width]: the sum of the vectors of each tag's training words
+    words: Tensor  # [tags]: the number of those words
 
     def __init__(self, context: MethodContext[PrototypeSettings]) -> None:
         super().__init__(context)
         self.register_buffer("sums", torch.zeros(2 * len(self.labels) + 1, self.encoder.width))
         self.register_buffer("words", torch.zeros(2 * len(self.labels) + 1))
+
+    @classmethod
+    def why_unused(
+        cls, key: str, settings: PrototypeSettings, context: MethodContext[PrototypeSettings] | None
+    ) -> str | None:
+        if key == "sample.batch_size":
+            return f"a step is an episode of {_BLOCK} sentences for each of up to {_TYPES} types"
+        if key == "train.attention_dropout":
+            return "prototypes train without dropout"
+        return super().why_unused(key, settings, context)
 
     @classmethod
     def draw(
@@ -58,18 +74,18 @@ class Prototype(WordMethod[PrototypeSettings]):
         random: np.random.Generator,
     ) -> Iterator[Epoch]:
         # For each type, the sentences that hold it, and whether they have its I tag.
-        holders: dict[str, dict[int, bool]] = {}
+        sentences_by_type: dict[str, dict[int, bool]] = {}
         for index, sentence in enumerate(sentences):
             for start, end, label in sentence.entities:
-                own = holders.setdefault(label, {})
-                own[index] = own.get(index, False) or end - start > 1
-        labels, types = sorted(holders), min(_TYPES, len(holders))
+                has_i_tag = sentences_by_type.setdefault(label, {})
+                has_i_tag[index] = has_i_tag.get(index, False) or end - start > 1
+        labels, types = sorted(sentences_by_type), min(_TYPES, len(sentences_by_type))
 
         def block(label: str) -> list[Example]:
-            pool = list(holders[label])
+            pool = list(sentences_by_type[label])
             for _ in range(_REDRAWS):
                 drawn = random.choice(pool, _BLOCK, replace=len(pool) < _BLOCK).tolist()
-                continues = [holders[label][index] for index in drawn]
+                continues = [sentences_by_type[label][index] for index in drawn]
                 if any(continues[:_SUPPORTS]) or not any(continues):
                     break
             return [Example(index, label=label) for index in drawn]
@@ -104,9 +120,10 @@ class Prototype(WordMethod[PrototypeSettings]):
 
     def score(self, sentences: Sequence[Sentence]) -> list[list[Scored]]:
         # Distances are small differences of large numbers, so float32 would round them differently in each batch.
-        vectors, sums, words = (own.cpu().double() for own in (self.word_vectors(sentences), self.sums, self.words))
-        return self.decode(sentences, prototype_logits(vectors, sums, words))
+        inputs = (tensor.cpu().double() for tensor in (self.word_vectors(sentences), self.sums, self.words))
+        return self.decode(sentences, prototype_logits(*inputs))
 
     def _totals(self, vectors: Tensor, tags: Sequence[int]) -> tuple[Tensor, Tensor]:
+        """The sum of each tag's vectors [tags, width], and their number [tags]."""
         sums = torch.zeros_like(self.sums).index_add(0, self.tensor(tags), vectors)
         return sums, self.tensor(np.bincount(tags, minlength=len(self.sums))).float()

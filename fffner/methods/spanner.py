@@ -34,7 +34,10 @@ class SpanNerSettings(MethodSettings):
 
 
 def span_logits(logits: Tensor, pieces: Tensor) -> Tensor:
-    """[spans, 3]: each span's own, start and end logit. logits: [pieces, 3]; pieces: [spans, 2] piece ranges."""
+    """[spans, 3]: the logits of each whole span, of its start, and of its end.
+
+    logits: [pieces, 3], that a piece starts, ends and lies inside an entity. pieces: [spans, 2], ranges of pieces.
+    """
     first, after = pieces.T
     inside = nn.functional.pad(logits[:, 2].cumsum(0), (1, 0))
     start, end = logits[first, 0], logits[after - 1, 1]
@@ -42,7 +45,7 @@ def span_logits(logits: Tensor, pieces: Tensor) -> Tensor:
 
 
 def select_spans(logits: NDArray[np.float32]) -> list[int]:
-    """Of the best spans, those whose three logits pass the floor. If none does, the span's own logit is waived."""
+    """Of the best spans, those whose three logits pass the floor. If none does, those whose start and end do."""
     best = np.argsort(-logits[:, 0], kind="stable")[:_BEST_SPANS]
     edges = best[(logits[best, 1:] > _FLOOR).all(1)]
     return edges[logits[edges, 0] > _FLOOR].tolist() or edges.tolist()
@@ -120,8 +123,8 @@ class SpanNer(Method[SpanNerSettings]):
                 edges[first, 0] = edges[after - 1, 1] = 1
             words, pieces = self._candidates(sentence)
             losses.append(self._binary(logits[:, :2], edges) / piece_count)
-            own = span_logits(logits, self.tensor(pieces))[:, 0]
-            losses.append(self._binary(own, is_entity(sentence, words)) / span_count)
+            candidate_logits = span_logits(logits, self.tensor(pieces))[:, 0]
+            losses.append(self._binary(candidate_logits, is_entity(sentence, words)) / span_count)
             if gold:
                 pairs = [[label == entity.label for label in self.labels] for entity in sentence.entities]
                 losses.append(self._binary(self._type_logits(vectors, gold), pairs) / pair_count)
@@ -139,7 +142,7 @@ class SpanNer(Method[SpanNerSettings]):
         logits = span_logits(self.head(self.edges, vectors), self.tensor(pieces)).cpu()
         if not (kept := select_spans(logits.numpy())):
             return []
-        best, types = (own.tolist() for own in self._type_logits(vectors, pieces[kept].tolist()).max(-1))
+        best, types = (part.tolist() for part in self._type_logits(vectors, pieces[kept].tolist()).max(-1))
         return [
             Scored(int(words[span, 0]), int(words[span, 1]), self.labels[kind], float(logits[span, 0].sigmoid()))
             for span, logit, kind in zip(kept, best, types, strict=True)

@@ -1,11 +1,14 @@
-"""The spans of a sentence, for the methods that judge them one by one."""
+"""The spans of a sentence, for the methods that classify spans."""
+
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fffner.text.sentences import Sentence
 
-Spans = NDArray[np.int64]  # [spans, 2]: the first word, and the word after the last
+Floats = NDArray[np.floating[Any]]
+Spans = NDArray[np.signedinteger[Any]]  # [spans, 2]: the first word, and the word after the last
 
 
 def all_spans(words: int, max_words: int | None = None) -> Spans:
@@ -15,6 +18,7 @@ def all_spans(words: int, max_words: int | None = None) -> Spans:
 
 
 def is_entity(sentence: Sentence, spans: Spans) -> NDArray[np.bool_]:
+    """[spans]: whether each span is exactly one of the sentence's entities."""
     gold = np.zeros((len(sentence.words) + 1,) * 2, dtype=bool)
     for start, end, _ in sentence.entities:
         gold[start, end] = True

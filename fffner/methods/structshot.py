@@ -2,23 +2,24 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from pydantic import Field
-from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from fffner.config.base import Settings
 from fffner.config.method import MethodSettings
 from fffner.formats import read_annotations
 from fffner.methods import transitions
-from fffner.methods.base import MethodContext, Scored, chunks
+from fffner.methods.base import Method, MethodContext, Scored, SourceTask
+from fffner.methods.batching import chunks, run_halving
 from fffner.methods.tagger import Tagger, by_sentence
 from fffner.text.sentences import Sentence
-from fffner.training.fitting import Fitting
 
-_FILE = "source.safetensors"
+_SOURCE_BATCH_SIZE = 32
+# The most distances between a word and a support word that are held at once.
+_DISTANCES_AT_ONCE = 2**26
 
 
 class SourceSettings(Settings):
@@ -42,9 +43,9 @@ class StructShot(Tagger[StructShotSettings]):
         recipe: {"sample": {"epochs": 30, "batch_size": 8}, "train": {"warmup": 0.0}} for recipe in ("fast", "paper")
     }
     default_backbone = "google-bert/bert-base-cased"
-    moves: Tensor
-    support: Tensor
-    support_tags: Tensor
+    moves: Tensor  # [3, 3]: see `transitions.count_moves`
+    support: Tensor  # [training words, width]: unit vectors
+    support_tags: Tensor  # [training words]: IO tags
 
     def __init__(self, context: MethodContext[StructShotSettings]) -> None:
         super().__init__(context)
@@ -53,33 +54,39 @@ class StructShot(Tagger[StructShotSettings]):
         self.register_buffer("support_tags", torch.zeros(0, dtype=torch.long))
 
     @classmethod
+    def why_unused(
+        cls, key: str, settings: StructShotSettings, context: MethodContext[StructShotSettings] | None
+    ) -> str | None:
+        if key == "propose.source_epochs" and not settings.propose.source:
+            return "propose.source names no corpus"
+        if key in ("sample.epochs", "sample.batch_size") and settings.propose.source:
+            return "the encoder trains on propose.source alone, for propose.source_epochs"
+        return super().why_unused(key, settings, context)
+
+    @classmethod
     def epoch_count(cls, settings: StructShotSettings) -> int:
         """An encoder that a source corpus has trained stays frozen."""
         return 0 if settings.propose.source else settings.sample.epochs
 
     @classmethod
-    def prepare(cls, context: MethodContext[StructShotSettings], sentences: Sequence[Sentence], out: Path) -> None:
-        if (source := context.settings.propose.source) is None:
-            return
+    def source_task(cls, context: MethodContext[StructShotSettings]) -> SourceTask | None:
+        """A tagger on the source corpus."""
+        if not (source := context.settings.propose.source):
+            return None
         records = read_annotations(source)
-        sample = {"epochs": context.settings.propose.source_epochs, "batch_size": 32}
+        sample = {"epochs": context.settings.propose.source_epochs, "batch_size": _SOURCE_BATCH_SIZE}
         settings = MethodSettings.parse({"sample": sample, "train": context.settings.train}, "structshot")
         names = {entity.label: entity.label for record in records for entity in record.entities}
-        fitting = Fitting(
-            MethodContext("tagger", context.backbone, settings, names, context.device, context.seed), records
-        )
-        weights = fitting.run().method.networks()["backbone"].state_dict()
-        moves = transitions.count_moves(map(transitions.io_tags, fitting.sentences))
-        save_file({**{name: w.clone() for name, w in weights.items()}, "moves": torch.from_numpy(moves)}, out / _FILE)
+        tagger = MethodContext("tagger", context.backbone, settings, names, context.device, context.seed)
+        return SourceTask(tagger, records)
 
     def start(self, sentences: Sequence[Sentence], prepared: Path) -> None:
         super().start(sentences, prepared)
-        if self.settings.propose.source:
-            weights = load_file(prepared / _FILE)
-            self.moves.copy_(weights.pop("moves"))
-            self.encoder.network.load_state_dict(weights)
-        else:
-            self.moves.copy_(torch.from_numpy(transitions.count_moves(map(transitions.io_tags, sentences))))
+        self._count_moves(sentences)
+
+    def transfer_from(self, source: Method[Any]) -> None:
+        super().transfer_from(source)
+        self._count_moves(source.sentences)
 
     def finish(self) -> None:
         self.support = torch.cat([self._unit_vectors(chunk) for chunk in chunks(iter(self.sentences), 256)])
@@ -87,16 +94,24 @@ class StructShot(Tagger[StructShotSettings]):
 
     def score(self, sentences: Sequence[Sentence]) -> list[list[Scored]]:
         matrix = transitions.transition_matrix(self.moves.cpu().numpy(), len(self.labels), self.settings.model.tau)
-        vectors = self._unit_vectors(sentences)
-        with torch.autocast(self.support.device.type, enabled=False):
-            closeness = 2 * vectors @ self.support.T - 2  # minus the squared distance, for unit vectors
-        nearest = closeness.new_full((len(vectors), len(self.labels) + 1), -torch.inf)
-        nearest.scatter_reduce_(1, self.support_tags.expand_as(closeness), closeness, "amax")
-        return [transitions.io_spans(own, self.labels, matrix) for own in by_sentence(nearest.softmax(-1), sentences)]
+        batches = self._unit_vectors(sentences).split(max(1, _DISTANCES_AT_ONCE // len(self.support)))
+        logits = torch.cat([part for batch in batches for part in run_halving(self._tag_logits, batch)])
+        by_word = by_sentence(logits.softmax(-1), sentences)
+        return [transitions.io_spans(emissions, self.labels, matrix) for emissions in by_word]
 
     def extra_inputs(self) -> list[str]:
         source = self.settings.propose.source
         return [f"The encoder and the transitions come from the labelled source corpus {source}."] if source else []
+
+    def _count_moves(self, sentences: Sequence[Sentence]) -> None:
+        self.moves.copy_(torch.from_numpy(transitions.count_moves(map(transitions.io_tags, sentences))).float())
+
+    def _tag_logits(self, vectors: Tensor) -> Tensor:
+        """[words, width] to [words, IO tags]: minus the squared distance to the nearest support word of each tag."""
+        with torch.autocast(self.support.device.type, enabled=False):
+            closeness = (2 * vectors @ self.support.T).sub_(2)  # minus the squared distance, for unit vectors
+        nearest = closeness.new_full((len(vectors), len(self.labels) + 1), -torch.inf)
+        return nearest.scatter_reduce_(1, self.support_tags.expand_as(closeness), closeness, "amax")
 
     def _unit_vectors(self, sentences: Sequence[Sentence]) -> Tensor:
         return nn.functional.normalize(self.word_vectors(sentences), dim=-1)

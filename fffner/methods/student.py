@@ -16,7 +16,8 @@ from fffner.text.sentences import Sentence
 
 # Lets the few case weights grow large at a learning rate that suits the backbone.
 _CASE_SCALE = 50
-_FAINTEST = 0.02
+# Spans that score less are not returned.
+_LOWEST_SCORE = 0.02
 
 
 class Student(Tagger[MethodSettings]):
@@ -37,11 +38,12 @@ class Student(Tagger[MethodSettings]):
         return super().logits(sentences) + _CASE_SCALE * (case[:, :, None] * self.by_case).sum(1)
 
     def score(self, sentences: Sequence[Sentence]) -> list[list[Scored]]:
-        return [likely_spans(own, self.labels) for own in by_sentence(self.logits(sentences).softmax(-1), sentences)]
+        by_word = by_sentence(self.logits(sentences).softmax(-1), sentences)
+        return [likely_spans(probabilities, self.labels) for probabilities in by_word]
 
 
 def likely_spans(probabilities: NDArray[Any], labels: Sequence[str]) -> list[Scored]:
-    """Spans from [words, tags] BIO probabilities. Boundaries come first, so a doubt about the type splits no entity.
+    """Spans from [words, tags] BIO probabilities. Boundaries are found before types, so no type splits a span.
 
     A span's score is the probability that its first word begins an entity, its others go on, and the next does not.
     """
@@ -50,8 +52,8 @@ def likely_spans(probabilities: NDArray[Any], labels: Sequence[str]) -> list[Sco
     spans = []
     for start, so_far in enumerate(begins):
         end = start + 1
-        while so_far >= _FAINTEST:
-            if (score := so_far * (1 - goes_on[end])) >= _FAINTEST:
+        while so_far >= _LOWEST_SCORE:
+            if (score := so_far * (1 - goes_on[end])) >= _LOWEST_SCORE:
                 spans.append(Scored(start, end, labels[int(types[start:end].sum(0).argmax())], score))
             so_far, end = so_far * goes_on[end], end + 1
     return spans

@@ -13,7 +13,7 @@ from fffner.text.sentences import Sentence
 
 
 class WordMethod(Method[S]):
-    """What the methods that judge words share. Tag 0 is O; type `t` has the B tag `2t + 1` and the I tag `2t + 2`."""
+    """The base of the methods that tag words. Tag 0 is O; type `t` has the B tag `2t + 1` and the I tag `2t + 2`."""
 
     def __init__(self, context: MethodContext[S]) -> None:
         super().__init__(context)
@@ -30,17 +30,18 @@ class WordMethod(Method[S]):
         """The gold tag of every word."""
         tags: list[int] = []
         for sentence in sentences:
-            own = [0] * len(sentence.words)
+            sentence_tags = [0] * len(sentence.words)
             for start, end, label in sentence.entities:
                 begins = 2 * self.labels.index(label) + 1
-                own[start:end] = [begins, *[begins + 1] * (end - start - 1)]
-            tags += own
+                sentence_tags[start:end] = [begins, *[begins + 1] * (end - start - 1)]
+            tags += sentence_tags
         return tags
 
     def decode(self, sentences: Sequence[Sentence], logits: Tensor) -> list[list[Scored]]:
         """Entities from each word's best tag. logits: [all words, tags]."""
         return [
-            tagged_spans(own.argmax(1).tolist(), own, self.labels) for own in by_sentence(logits.softmax(-1), sentences)
+            tagged_spans(probabilities.argmax(1).tolist(), probabilities, self.labels)
+            for probabilities in by_sentence(logits.softmax(-1), sentences)
         ]
 
 
@@ -76,7 +77,7 @@ def by_sentence(values: Tensor, sentences: Sequence[Sentence]) -> list[NDArray[A
 
 
 def tagged_spans(tags: Sequence[int], probabilities: NDArray[Any], labels: Sequence[str]) -> list[Scored]:
-    """Spans from BIO tag numbers; a stray I opens one. The score is the mean probability of the span's tags."""
+    """Spans from BIO tag numbers, scored by their tags' mean probability. An I tag without its B opens a span."""
     spans = []
     start = 0
     for end in range(1, len(tags) + 1):

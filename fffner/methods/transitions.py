@@ -4,13 +4,11 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fffner.methods.base import Scored
+from fffner.methods.spans import Floats
 from fffner.methods.tagger import tagged_spans
 from fffner.text.sentences import Sentence
-
-Floats = NDArray[np.float64]
 
 
 def io_tags(sentence: Sentence) -> list[str | None]:
@@ -21,7 +19,11 @@ def io_tags(sentence: Sentence) -> list[str | None]:
 
 
 def count_moves(sequences: Iterable[Sequence[str | None]]) -> Floats:
-    """[3, 3] counts. From: the start, O, an entity. To: O, an entity (from one, of its own type), another type."""
+    """[3, 3] counts of transitions between neighbouring words.
+
+    The rows are from the sentence's start, from O, and from an entity. The columns are to O, to an entity, and to
+    an entity of another type than the one before.
+    """
     counts = np.zeros((3, 3))
     for tags in sequences:
         counts[0, int(tags[0] is not None)] += 1

@@ -18,7 +18,9 @@ from fffner.storage.files import atomic_file, remove_leftovers
 logger = logging.getLogger(__name__)
 
 
-class State(NamedTuple):
+class TrainingState(NamedTuple):
+    """How far training has come. `losses` holds each epoch's mean."""
+
     steps: int
     seconds: float
     losses: list[float]
@@ -41,7 +43,7 @@ class Checkpoint:
 
     def save(
         self,
-        state: State,
+        state: TrainingState,
         weights: Mapping[str, torch.nn.Parameter],
         optimizer: torch.optim.Optimizer,
         scaler: torch.amp.GradScaler,
@@ -60,7 +62,7 @@ class Checkpoint:
 
     def restore(
         self, weights: Mapping[str, torch.nn.Parameter], optimizer: torch.optim.Optimizer, scaler: torch.amp.GradScaler
-    ) -> State | None:
+    ) -> TrainingState | None:
         if not self.path.exists():
             return None
         try:
@@ -74,12 +76,12 @@ class Checkpoint:
             return None
         moments: dict[int, dict[str, torch.Tensor]] = {}
         for key, tensor in tensors.items():
-            owner, _, name = key.partition("/")
-            if owner == "weight":
+            prefix, _, name = key.partition("/")  # "weight", or a weight's index in the optimizer
+            if prefix == "weight":
                 weights[name].data.copy_(tensor)
             else:
-                moments.setdefault(int(owner), {})[name] = tensor.clone()
+                moments.setdefault(int(prefix), {})[name] = tensor.clone()
         optimizer.load_state_dict({**optimizer.state_dict(), "state": moments})
         if scaler_state := json.loads(metadata["scaler"]):
             scaler.load_state_dict(scaler_state)
-        return State(*json.loads(metadata["state"]))
+        return TrainingState(*json.loads(metadata["state"]))

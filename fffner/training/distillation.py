@@ -34,7 +34,7 @@ def distill(
 ) -> Trained:
     """`settings` change the student's recipe; `sentences` bounds the teacher's work."""
     backbone = backbone or STUDENT
-    # A mistyped setting or backbone must not cost the labelling.
+    # Check the settings and the backbone before the slow labelling.
     load_config(make_context("student", backbone, settings or {}, {}, seed=seed).backbone)
     labelled = label_sentences(teacher, unlabelled, sentences or SENTENCES, seed)
     return teach(teacher, gold, labelled, backbone, settings or {}, seed, checkpoints)
@@ -49,12 +49,14 @@ def teach(
     seed: int = 0,
     checkpoints: Path | None = None,
 ) -> Trained:
+    """Train a student on the gold records and on those that `teacher` has labelled."""
     records = [*gold, *labelled]
     names = {entity.label: entity.label for record in gold for entity in record.entities} | {
         **teacher.context.label_names
     }
     values = merge(student_recipe(load_config(backbone).hidden_size, len(records)), settings)
-    context = make_context("student", backbone, values, names, seed=seed, device=str(teacher.context.device.place))
+    device = str(teacher.context.device.place)
+    context = make_context("student", backbone, values, names, seed=seed, device=device, warn=False)
     student = Fitting(context, records).run(checkpoints)
     labeller = f"{teacher.context.method} on {teacher.context.backbone}"
     used = f"{len(labelled)} unlabelled sentences, model-labelled by {labeller}."
@@ -63,7 +65,7 @@ def teach(
 
 
 def student_recipe(width: int, sentences: int) -> dict[str, Any]:
-    """A narrower backbone takes a higher learning rate and more steps. Less text is read more often."""
+    """A narrower backbone takes a higher learning rate and more steps. Fewer sentences get more epochs."""
     narrower = min(2, max(1, 768 / width))
     epochs = round(narrower * max(1, SENTENCES / sentences))
     return {"sample": {"epochs": epochs}, "train": {"learning_rate": 5e-5 * narrower**2}}
@@ -72,4 +74,4 @@ def student_recipe(width: int, sentences: int) -> dict[str, Any]:
 def label_sentences(teacher: Method[Any], unlabelled: Iterable[Record], most: int, seed: int) -> list[Record]:
     """A random choice of the text's sentences, with the teacher's entities. Any entities in the input are ignored."""
     scored = score_sample(teacher, sentences_of(teacher, unlabelled), most, seed)
-    return [replace(own, entities=tuple(resolve(own.entities, teacher.threshold))) for own in scored]
+    return [replace(record, entities=tuple(resolve(record.entities, teacher.threshold))) for record in scored]

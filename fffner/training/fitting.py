@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
@@ -28,11 +27,12 @@ from fffner.storage.manifest import Training
 from fffner.storage.tables import read_rows, write_rows
 from fffner.text.sentences import Sentence, Span, training_sentences
 from fffner.training.checkpoint import Checkpoint
+from fffner.training.reproducibility import reproducible
 from fffner.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
 
-# How much of the training text the finished model is asked to recognise.
+# A finished model is scored on this many of its training sentences, to see that it has learned.
 _CHECKED_SENTENCES = 16
 
 
@@ -44,17 +44,27 @@ def make_context(
     *,
     seed: int = 0,
     device: str | None = None,
+    warn: bool = True,
 ) -> MethodContext[Any]:
-    """Check a method's settings as the user gave them. No backbone means the method's own."""
-    kind = method_class(method)
-    settings = kind.parse_settings(values, f"The settings of {method}")
+    """Check a method's settings as the user gave them. No backbone means the method's default.
+
+    With `warn`, each setting that has no effect gets a warning.
+    """
+    kind, where = method_class(method), f"The settings of {method}"
+    settings = kind.parse_settings(values, where)
     if not isinstance(seed, int) or not 0 <= seed < 2**32:
         raise ConfigError(f"The seed must be a whole number from 0 to {2**32 - 1}, found {seed!r}.")
-    return MethodContext(method, backbone or kind.default_backbone, settings, label_names, Device.choose(device), seed)
+    backbone = backbone or kind.default_backbone
+    context = MethodContext(method, backbone, settings, label_names, Device.choose(device), seed)
+    if warn:
+        kind.warn_of_unused_settings(values, where, context)
+    return context
 
 
 @dataclass(frozen=True)
 class Fitting:
+    """Trains a method on records, in three steps that pass files to each other: `propose`, `sample` and `train`."""
+
     context: MethodContext[Any]
     records: Sequence[Record]
 
@@ -89,7 +99,8 @@ class Fitting:
             return self.train(prepared, samples, checkpoints)
 
     def propose(self, out: Path) -> None:
-        with self._seeded():
+        """Do the method's work with the frozen backbone, and write the results into `out`."""
+        with reproducible(self.context.device.place, self.context.seed):
             self.kind.prepare(self.context, self.sentences, out)
 
     def sample(self, prepared: Path, out: Path) -> list[Path]:
@@ -101,18 +112,22 @@ class Fitting:
         return paths
 
     def train(self, prepared: Path, samples: Path, checkpoints: Path | None = None) -> Trained:
-        """Train on the files in `samples`."""
+        """Train on the files in `samples`, after the method's source task if it has one."""
         context = self.context
         fingerprint = hash_value([record.to_dict() for record in self.records])
         identity = [context.method, context.backbone, context.settings.model_dump(), context.seed, fingerprint]
         checkpoint = Checkpoint(checkpoints, hash_value([identity, hash_path(samples)])) if checkpoints else None
-        with self._seeded():
+        source_task = self.kind.source_task(context)
+        source = Fitting(*source_task).run(checkpoints).method if source_task else None
+        with reproducible(context.device.place, context.seed):
             method = self.kind(context).to(context.device.place)
             method.start(self.sentences, prepared)
+            if source:
+                method.transfer_from(source)
             state = Trainer(method, [_read_epoch(path) for path in self._epoch_paths(samples)]).run(checkpoint)
-        keep_cast_weights(method)
-        with torch.no_grad(), context.device.autocast():
-            method.finish()
+            keep_cast_weights(method)
+            with torch.no_grad(), context.device.autocast():
+                method.finish()
         f1 = self._check_learned(method)
         training = Training(
             data_fingerprint=fingerprint,
@@ -127,14 +142,6 @@ class Fitting:
         )
         return Trained(method, describe(method, training), self.records)
 
-    @contextmanager
-    def _seeded(self) -> Iterator[None]:
-        """Seed torch, and give the caller's generator back afterwards."""
-        place = self.context.device.place
-        with torch.random.fork_rng([place] if place.type == "cuda" else []):
-            torch.manual_seed(self.context.seed)
-            yield
-
     def _epoch_paths(self, folder: Path) -> list[Path]:
         return [
             folder / f"epoch-{number:03}.parquet"
@@ -142,6 +149,7 @@ class Fitting:
         ]
 
     def _check_learned(self, method: Method[Any]) -> float:
+        """The F1 on a sample of the training sentences. Raises `TrainingError` if it is below `train.min_f1`."""
         annotated = [sentence for sentence in self.sentences if sentence.entities]
         gold = [sentence.to_record() for sentence in annotated[:: -(-len(annotated) // _CHECKED_SENTENCES)]]
         predicted = [resolve(record.entities, method.threshold) for record in score_records(method, gold)]

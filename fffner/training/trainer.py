@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
@@ -13,11 +13,10 @@ from fffner.backbones.encoder import Encoder
 from fffner.backbones.loading import freeze_layers
 from fffner.config.method import TrainSettings
 from fffner.errors import TrainingError
+from fffner.methods.base import Epoch, Method, Step
 from fffner.progress import progress
-from fffner.training.checkpoint import Checkpoint, State
-
-if TYPE_CHECKING:
-    from fffner.methods.base import Epoch, Method, Step
+from fffner.training.checkpoint import Checkpoint, TrainingState
+from fffner.training.reproducibility import allow_nondeterminism_after
 
 logger = logging.getLogger(__name__)
 
@@ -26,9 +25,9 @@ _STEPS_BETWEEN_CHECKS = 25
 
 
 class Trainer:
-    """Each step seeds its own dropout and sets its own learning rate, so a resumed run equals an unbroken one."""
+    """A step's dropout and learning rate follow from its index alone, so a resumed run equals an unbroken one."""
 
-    def __init__(self, method: "Method[Any]", epochs: "Sequence[Epoch]") -> None:
+    def __init__(self, method: Method[Any], epochs: Sequence[Epoch]) -> None:
         self.method = method
         self.settings: TrainSettings = method.settings.train
         self.device = method.context.device
@@ -48,13 +47,13 @@ class Trainer:
         self.optimizer = torch.optim.AdamW(groups, self.settings.learning_rate, fused=True)
         self.scaler = torch.amp.GradScaler(self.device.place.type, enabled=self.device.precision == torch.float16)
 
-    def run(self, checkpoint: Checkpoint | None = None) -> State:
+    def run(self, checkpoint: Checkpoint | None = None) -> TrainingState:
         """Train to the last step, from the checkpoint if it holds this very run."""
         steps = [(number, step) for number, epoch in enumerate(self.epochs) for step in epoch]
         state = checkpoint.restore(self.weights, self.optimizer, self.scaler) if checkpoint else None
         if state:
             logger.info("Resuming from step %d of %d.", state.steps, len(steps))
-        state = state or State(0, 0.0, [0.0] * len(self.epochs))
+        state = state or TrainingState(0, 0.0, [0.0] * len(self.epochs))
         losses = torch.tensor(state.losses, device=self.device.place)
         started = time.monotonic() - state.seconds
         self.method.train()
@@ -64,7 +63,7 @@ class Trainer:
                 losses[number] += self._step(step, index, len(steps)) / len(self.epochs[number])
                 saves = checkpoint is not None and checkpoint.is_due()
                 if saves or (index + 1) % _STEPS_BETWEEN_CHECKS == 0 or index + 1 == len(steps):
-                    state = State(index + 1, time.monotonic() - started, losses.tolist())
+                    state = TrainingState(index + 1, time.monotonic() - started, losses.tolist())
                     self._check(state)
                 if checkpoint and saves:
                     checkpoint.save(state, self.weights, self.optimizer, self.scaler)
@@ -72,11 +71,11 @@ class Trainer:
         self.method.eval()
         return state
 
-    def _step(self, step: "Step", index: int, total: int) -> torch.Tensor:
+    def _step(self, step: Step, index: int, total: int) -> torch.Tensor:
         for group in self.optimizer.param_groups:
             group["lr"] = self.settings.learning_rate * learning_rate_factor(index, total, self.settings)
         while (loss := self._backward(step, index)) is None:
-            self._shrink(step)
+            self._halve_micro_batch(step)
         if self.settings.clip_norm:
             self.scaler.unscale_(self.optimizer)
             torch.nn.utils.clip_grad_norm_(self.weights.values(), self.settings.clip_norm)
@@ -85,7 +84,7 @@ class Trainer:
         self.optimizer.zero_grad()
         return loss
 
-    def _backward(self, step: "Step", index: int) -> torch.Tensor | None:
+    def _backward(self, step: Step, index: int) -> torch.Tensor | None:
         """Accumulate the step's gradients and return its loss, or None if memory ran out."""
         torch.manual_seed(self.method.context.seed * 1_000_003 + index)
         total = torch.zeros((), device=self.device.place)
@@ -96,12 +95,15 @@ class Trainer:
                 self.scaler.scale(loss).backward()
                 total += loss.detach()
         except (RuntimeError, MemoryError) as error:
-            if not is_out_of_memory(error):
+            if is_out_of_memory(error):
+                return None
+            if not allow_nondeterminism_after(error):
                 raise
-            return None
+            self.optimizer.zero_grad()
+            return self._backward(step, index)
         return total
 
-    def _shrink(self, step: "Step") -> None:
+    def _halve_micro_batch(self, step: Step) -> None:
         self.optimizer.zero_grad()
         if self.device.place.type == "cuda":
             torch.cuda.empty_cache()
@@ -113,7 +115,7 @@ class Trainer:
             )
         logger.warning("Out of memory: going on with %d examples at a time. The steps stay the same.", self.micro_batch)
 
-    def _check(self, state: State) -> None:
+    def _check(self, state: TrainingState) -> None:
         if not math.isfinite(sum(state.losses)):
             raise TrainingError(
                 f"Training diverged: the loss was not finite by step {state.steps}. "

@@ -49,7 +49,7 @@ def test_the_papers_example(method, expected, reads, bert_pieces):
     assert tuple(row.reads) == reads
 
 
-def test_the_texts_own_brackets_and_masks_are_no_markers(bert_pieces):
+def test_the_texts_brackets_and_masks_are_no_markers(bert_pieces):
     formulation = Formulation(bert_pieces, method_class("fff").markers)
     row = formulation.separate(formulation.encode(["[", "[MASK]", "]", "Oslo"]), (3, 4))
     pieces = Counter(bert_pieces.tokenizer.convert_ids_to_tokens(row.ids))
@@ -126,7 +126,7 @@ def test_the_paper_recipe_is_table_5_and_scores_every_span(backbone, tmp_path):
 def test_the_fast_recipe_draws_negatives_for_each_entity(backbone, tmp_path):
     fitting, epochs = draw(backbone, tmp_path, {"sample": {"negatives": 2}}, toy_corpus())
     negatives = Counter(example.sentence for example in epochs[0] if example.label is None)
-    assert negatives == {index: 2 * max(1, len(own.entities)) for index, own in enumerate(fitting.sentences)}
+    assert negatives == {index: 2 * max(1, len(s.entities)) for index, s in enumerate(fitting.sentences)}
     assert set(epochs[0]) != set(epochs[1])
 
 
@@ -147,17 +147,17 @@ def test_the_probe_keeps_long_entities_where_the_fold_has_them():
 
     def made():
         start, length = random.integers(0, 8), random.integers(10, 20)
-        own = sentence(30, (start, start + length))
+        plain = sentence(30, (start, start + length))
         vectors = random.normal(size=(30, 40))
         vectors[start : start + length, :10] += 1.5
-        words = (*own.words[:-1], str(random.random()))
-        return Sentence(words, (), own.entities), probe.word_features(words, vectors)
+        words = (*plain.words[:-1], str(random.random()))
+        return Sentence(words, (), plain.entities), probe.word_features(words, vectors)
 
     train, test = ([made() for _ in range(30)] for _ in range(2))
     fitted, _ = probe.fit_probe(*zip(*train, strict=True), ["X"])
     fitted = fitted._replace(cutoff=np.array([0.01]))
-    found = [probe.candidates(own.words, vectors, fitted, None).spans for own, vectors in test]
-    assert sum(is_entity(own, spans).any() for (own, _), spans in zip(test, found, strict=True)) >= 27
+    found = [probe.candidates(s.words, vectors, fitted, None).spans for s, vectors in test]
+    assert sum(is_entity(s, spans).any() for (s, _), spans in zip(test, found, strict=True)) >= 27
     assert sum(map(len, found)) < 30 * 465 / 10  # a tenth of all spans
 
 
@@ -166,7 +166,7 @@ def test_the_probe_finds_entities_by_case_alone_and_types_them_by_their_vectors(
     random = np.random.default_rng(0)
 
     def made(number):
-        place, label = random.integers(1, 10), random.choice([own for own in labels if own != "absent"])
+        place, label = random.integers(1, 10), random.choice([name for name in labels if name != "absent"])
         words = tuple(f"{'W' if index in (0, place) else 'w'}{number}" for index in range(10))
         vectors = random.normal(size=(10, 30))
         vectors[:, 10 * labels.index(label) :][:, :10] += 2
@@ -174,9 +174,9 @@ def test_the_probe_finds_entities_by_case_alone_and_types_them_by_their_vectors(
 
     fitted, _ = probe.fit_probe(*zip(*map(made, range(40)), strict=True), labels)
     right = 0
-    for own, vectors in map(made, range(20)):
-        spans, _, types = probe.candidates(own.words, vectors, fitted, None)
-        right += [Span(*span, labels[row.argmax()]) for span, row in zip(spans, types, strict=True)] == [*own.entities]
+    for gold, vectors in map(made, range(20)):
+        spans, _, types = probe.candidates(gold.words, vectors, fitted, None)
+        right += [Span(*span, labels[row.argmax()]) for span, row in zip(spans, types, strict=True)] == [*gold.entities]
     assert right >= 16
 
 
@@ -185,10 +185,10 @@ def test_from_more_sentences_the_probe_decides_less_and_drops_less():
 
     def fitted_and_dropped(count):
         sentences = [Sentence((*"abcde", str(number)), (), (Span(2, 4, "X"),)) for number in range(count)]
-        vectors = [probe.word_features(own.words, random.normal(size=(6, 8))) for own in sentences]
+        vectors = [probe.word_features(s.words, random.normal(size=(6, 8))) for s in sentences]
         fitted, logits = probe.fit_probe(sentences, vectors, ["X"])
         spans = all_spans(6)
-        odds = np.exp([probe.span_logits(sentences[0].words, own, spans, fitted.span_weights) for own in logits])
+        odds = np.exp([probe.span_logits(sentences[0].words, rows, spans, fitted.span_weights) for rows in logits])
         chances = odds / (1 + odds)
         return fitted.weight.item(), chances[chances < fitted.cutoff].sum() / chances.sum()
 
@@ -207,12 +207,12 @@ def test_case_says_nothing_of_the_first_word_or_in_a_sentence_of_one_case():
     assert not case_features(["WE", "MET", "IDA"]).any() and not case_features(["we", "met", "ida"]).any()
 
 
-def test_a_score_is_the_weighted_mean_of_the_probes_logit_and_the_scorers(backbone):
+def test_a_score_is_the_weighted_mean_of_the_probes_logit_and_the_heads(backbone):
     def logits(weight):
         settings = GLANCE | {"model": {"probe_weight": weight, "cutoff": 1e-6}}
         method = fffner.train(toy_corpus(), backbone=backbone(), settings=settings)._method
         with torch.no_grad():
-            return torch.tensor([own.score for own in method.score([Sentence(WORDS, ())])[0]], dtype=float).logit()
+            return torch.tensor([span.score for span in method.score([Sentence(WORDS, ())])[0]], dtype=float).logit()
 
     assert torch.allclose(logits(0.75), 0.75 * logits(1) + 0.25 * logits(0), atol=1e-4)
 

@@ -13,7 +13,7 @@ from fffner.formats import write
 from fffner.methods import transitions
 from fffner.methods.base import Example
 from fffner.methods.entlm import choose_label_words
-from fffner.methods.generative.base import Output
+from fffner.methods.generative.base import Generated
 from fffner.methods.generative.tanl import align, parse
 from fffner.methods.generative.template import best_at_each_start
 from fffner.methods.prototype import prototype_logits
@@ -175,7 +175,9 @@ def test_genre_copies_even_untrained_and_through_markup_characters(family, beams
         scored = genre.score(sentences)
     assert not genre.counts
     assert all(
-        0 <= s.start < s.end <= len(own.words) for own, spans in zip(sentences, scored, strict=True) for s in spans
+        0 <= s.start < s.end <= len(sentence.words)
+        for sentence, spans in zip(sentences, scored, strict=True)
+        for s in spans
     )
 
 
@@ -191,7 +193,7 @@ def test_tanl_alignment(backbone):
     assert align(TOM.words, words) == ({0: 0, 1: 2, 2: 3, 3: 4}, 2)
     tanl = untrained("tanl", backbone("bart"))
     ids = tanl.pieces.of_phrase(output)
-    assert tanl.read(TOM, Output(ids, [0.0] * len(ids))) == [(0, 1, "PER", 1), (3, 5, "LOC", 1)]
+    assert tanl.read(TOM, Generated(ids, [0.0] * len(ids))) == [(0, 1, "PER", 1), (3, 5, "LOC", 1)]
     assert tanl.counts == {"outputs that changed the text": 1}
 
 
@@ -204,7 +206,7 @@ def test_tanl_markup_may_nest_and_lack_spaces():
 def test_tanl_counts_and_drops_malformed_markup(start, backbone):
     tanl = untrained("tanl", backbone("bart"))
     ids = tanl.pieces.of_phrase(start + " lives in [ Los Angeles | location ]")
-    assert [span.label for span in tanl.read(TOM, Output(ids, [0.0] * len(ids)))] == ["LOC"]
+    assert [span.label for span in tanl.read(TOM, Generated(ids, [0.0] * len(ids)))] == ["LOC"]
     assert tanl.counts["malformed outputs"] == 1
 
 

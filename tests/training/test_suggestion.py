@@ -40,5 +40,5 @@ def test_the_command_writes_tasks_for_new_sentences_as_they_were_spaced(toy_fold
     tasks = json.loads(subprocess.check_output([*command, "--count", "99"], cwd=tmp_path))
     fresh = texts - {record.text for record in toy_corpus()} - set(done) | {"we met Ida, today!"}
     assert sorted(task["data"]["text"] for task in tasks) == sorted(fresh)
-    spans = [(task["data"]["text"], own["value"]) for task in tasks for own in task["predictions"][0]["result"]]
+    spans = [(task["data"]["text"], result["value"]) for task in tasks for result in task["predictions"][0]["result"]]
     assert spans and all(text[span["start"] : span["end"]] == span["text"] for text, span in spans)

@@ -74,7 +74,7 @@ def test_a_resumed_run_equals_an_unbroken_one(with_dropout, tmp_path, monkeypatc
         resumed = train(with_dropout, checkpoints=tmp_path / "checkpoint")
     assert "Resuming from step 7" in caplog.text
     assert torch.equal(weights(resumed), weights(unbroken))
-    assert resumed._manifest.training["losses"] == unbroken._manifest.training["losses"]
+    assert resumed._manifest.training.losses == unbroken._manifest.training.losses
 
 
 def test_another_runs_checkpoint_and_a_damaged_one_are_passed_over(backbone, tmp_path, monkeypatch):
@@ -108,8 +108,8 @@ def test_running_out_of_memory_shrinks_the_micro_batch(room, backbone, monkeypat
     before_each_loss(monkeypatch, allocate)
     if room:
         training = train(backbone())._manifest.training
-        assert training["steps"] == expected["steps"] < len(sizes)
-        assert training["losses"] == pytest.approx(expected["losses"], rel=0.2)  # the heads' dropout differs
+        assert training.steps == expected.steps < len(sizes)
+        assert training.losses == pytest.approx(expected.losses, rel=0.2)  # the heads' dropout differs
     else:
         with pytest.raises(fffner.TrainingError, match=r"out of memory.*smaller backbone"):
             train(backbone())
@@ -128,11 +128,11 @@ def test_a_run_that_learns_nothing_says_what_to_change(backbone):
 
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])
 def test_mixed_precision_follows_float32(precision, backbone, monkeypatch):
-    expected = train(backbone())._manifest.training["losses"]
+    expected = train(backbone())._manifest.training.losses
     monkeypatch.setenv("FFFNER_PRECISION", precision)
     training = train(backbone())._manifest.training
-    assert training["hardware"].endswith(precision)
-    assert training["losses"] == pytest.approx(expected, rel=0.3)
+    assert training.hardware.endswith(precision)
+    assert training.losses == pytest.approx(expected, rel=0.3)
 
 
 def test_the_schedule_warms_up_and_decays():

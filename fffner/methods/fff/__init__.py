@@ -1,1 +1,1 @@
-"""FFF-NER for masked language models: a span is judged from two masks written around it."""
+"""FFF-NER for masked language models: a span is classified from two masks written around it."""

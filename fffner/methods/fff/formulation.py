@@ -10,7 +10,7 @@ from fffner.backbones.pieces import Encoded, Pieces
 from fffner.errors import ModelError
 from fffner.records import Range
 
-# The text's own square brackets would look like the markers, so the backbone reads them as round ones.
+# The text's square brackets would look like the markers, so the backbone reads them as round ones.
 _ROUND = str.maketrans("[]", "()")
 # How many pieces a copy of the context keeps beyond the last one that a span sees.
 _MARGIN = 2
@@ -24,7 +24,10 @@ class Markers(NamedTuple):
 
 
 class Formulation:
-    """Rows read two vectors for each span: "is-entity", then "which-type". With one read marker, both are that one."""
+    """Builds the backbone's rows. A row reads two vectors for each span: for the is-entity head, then the type head.
+
+    If the markers have one place to read, both vectors come from it.
+    """
 
     def __init__(self, pieces: Pieces, markers: Markers) -> None:
         self.pieces = pieces
@@ -35,7 +38,7 @@ class Formulation:
         self._right_read = right_reads[0]
 
     def encode(self, words: Sequence[str]) -> Encoded:
-        """The framed sentence, with bounds that index it."""
+        """The sentence's pieces between the backbone's start and end pieces, and each word's bounds among them."""
         ids, bounds = self.pieces.encode(word.translate(_ROUND) for word in words)
         return Encoded(self.pieces.frame(ids), [bound + len(self.pieces.prefix) for bound in bounds])
 
@@ -70,8 +73,8 @@ class Formulation:
             ids += [*self.left, *sentence.ids[start:end], *self.right]
             positions += range(start, end + self.extra)
             reads += self._reads(first, end - start)
-            own = mask[first : len(ids)]
-            own[:, first : len(ids)] = own[:, :start] = own[:, context - length + end : context] = True
+            sees = mask[first : len(ids)]  # [the span's pieces, the row's pieces]
+            sees[:, first : len(ids)] = sees[:, :start] = sees[:, context - length + end : context] = True
         return Row(ids, reads, positions, mask)
 
     def _reads(self, first: int, span_pieces: int) -> tuple[int, int]:
@@ -79,6 +82,7 @@ class Formulation:
         return which_type if self._left_read is None else first + self._left_read, which_type
 
     def _compile(self, markers: str) -> tuple[list[int], list[int]]:
+        """The markers' pieces, and the indices of those that a head reads."""
         ids: list[int] = []
         reads: list[int] = []
         for word in markers.split():

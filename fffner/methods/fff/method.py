@@ -11,19 +11,22 @@ from torch import Tensor, nn
 
 from fffner.backbones.attention import BLOCK_FAMILIES
 from fffner.backbones.encoder import Encoder, Row, batches
-from fffner.methods.base import Epoch, Example, Method, MethodContext, Scored, Step, Workload, chunks, shuffled_steps
+from fffner.methods.base import Epoch, Example, Method, MethodContext, Scored, Step, Workload, shuffled_steps
+from fffner.methods.batching import limited_chunks
 from fffner.methods.fff import sampling
 from fffner.methods.fff.formulation import Formulation, Markers
-from fffner.methods.fff.probe import Candidates, Floats
+from fffner.methods.fff.probe import Candidates
 from fffner.methods.fff.proposer import Proposer, ranked_negatives
-from fffner.methods.fff.settings import FAST_RECIPE, PAPER_RECIPE, FffSettings
-from fffner.methods.spans import all_spans, negative_spans
+from fffner.methods.fff.settings import FAST_RECIPE, PAPER_RECIPE, PROBE_SETTINGS, FffSettings
+from fffner.methods.spans import Floats, Spans, all_spans, negative_spans
 from fffner.records import Range
 from fffner.text.sentences import Sentence
 
-# The span pieces in one shared row. Attention grows with the square of a row's length.
+# The most pieces of spans and markers in one shared row. Attention grows with the square of a row's length.
 _SHARED_PIECES = 768
+# Prediction builds at most this many rows at a time, with at most this many bytes in their attention masks.
 _ROWS_AT_ONCE = 1024
+_MASK_BYTES_AT_ONCE = 2**27
 # A span with its markers is about as many pieces as this many words.
 _SPAN_WORDS = 7
 
@@ -40,7 +43,7 @@ class Fff(Method[FffSettings]):
         self.encoder = Encoder(context.network())
         self.is_entity = _head(self.encoder.width, 2)
         self.which_type = _head(self.encoder.width, len(self.labels))
-        self.proposer = Proposer(context) if context.settings.recipe == "fast" else None
+        self.proposer = Proposer(context) if context.settings.uses_probe else None
 
     @property
     def threshold(self) -> float:
@@ -51,24 +54,34 @@ class Fff(Method[FffSettings]):
         return {"backbone": self.encoder.network, **proposer}
 
     @classmethod
+    def why_unused(cls, key: str, settings: FffSettings, context: MethodContext[FffSettings] | None) -> str | None:
+        if key == "sample.alpha" and settings.uses_probe:
+            return "propose.candidates is 'probe', so sample.negatives sets the number of negative spans"
+        if key in PROBE_SETTINGS and not settings.uses_probe:
+            return "it applies to the probe, and propose.candidates is 'all'"
+        if context and key == "model.context" and settings.model.context == "shared" and not _shares_context(context):
+            return f"a {context.config.model_type} backbone cannot share one row among several spans"
+        return super().why_unused(key, settings, context)
+
+    @classmethod
     def workload(cls, settings: FffSettings, train: Sequence[tuple[int, int]], test: Sequence[int]) -> Workload:
         def row_words(words: int, spans: float) -> float:
             shared = settings.model.context == "shared"
             return 2 * words + spans * _SPAN_WORDS if shared else spans * (words + _SPAN_WORDS)
 
-        if settings.recipe == "fast":
+        if settings.uses_probe:
             drawn = [settings.sample.negatives * max(1, entities) for _, entities in train]
             scoring = sum(words + row_words(words, words / 3) for words in test)
         else:
             drawn = [min(sampling.paper_count(n, e, settings.sample.alpha), n * (n + 1) // 2) for n, e in train]
             cap = settings.model.max_span_words
             scoring = sum(row_words(words, words * min((words + 1) / 2, cap or words)) for words in test)
-        epoch = sum(row_words(words, entities + own) for (words, entities), own in zip(train, drawn, strict=True))
+        epoch = sum(row_words(words, entities + count) for (words, entities), count in zip(train, drawn, strict=True))
         return Workload(settings.sample.epochs * epoch, scoring)
 
     @classmethod
     def prepare(cls, context: MethodContext[FffSettings], sentences: Sequence[Sentence], out: Path) -> None:
-        if context.settings.recipe == "fast":
+        if context.settings.uses_probe:
             Proposer(context).to(context.device.place).fit(sentences, out)
 
     @classmethod
@@ -80,21 +93,24 @@ class Fff(Method[FffSettings]):
         random: np.random.Generator,
     ) -> Iterator[Epoch]:
         settings, cap = context.settings.sample, context.settings.model.max_span_words
-        if context.settings.recipe == "fast":
-            pools = [spans[spans[:, 1] - spans[:, 0] <= (cap or np.inf)] for spans in ranked_negatives(prepared)]
-            weights = [sampling.rank_weights(len(spans)) for spans in pools]
-            counts = [settings.negatives * max(1, len(sentence.entities)) for sentence in sentences]
-        else:
-            pools = [negative_spans(sentence, cap) for sentence in sentences]
-            weights = list(map(sampling.overlap_weights, sentences, pools))
-            counts = [sampling.paper_count(len(s.words), len(s.entities), settings.alpha) for s in sentences]
+        ranked = ranked_negatives(prepared) if context.settings.uses_probe else None
+
+        def draw_negatives(index: int, sentence: Sentence) -> Spans:
+            # Built anew for each draw: the spans and weights of all sentences together may not fit in memory.
+            if ranked is None:
+                pool = negative_spans(sentence, cap)
+                weights = sampling.overlap_weights(sentence, pool)
+                count = sampling.paper_count(len(sentence.words), len(sentence.entities), settings.alpha)
+            else:
+                pool = ranked[index][ranked[index][:, 1] - ranked[index][:, 0] <= (cap or np.inf)]
+                weights = sampling.rank_weights(len(pool))
+                count = settings.negatives * max(1, len(sentence.entities))
+            return sampling.draw(pool, weights, count, random)
+
         for _ in range(settings.epochs):
             groups = [
                 [Example(index, *entity) for entity in sentence.entities]
-                + [
-                    Example(index, *span)
-                    for span in sampling.draw(pools[index], weights[index], counts[index], random).tolist()
-                ]
+                + [Example(index, *span) for span in draw_negatives(index, sentence).tolist()]
                 for index, sentence in enumerate(sentences)
             ]
             if _shares_context(context):
@@ -111,8 +127,8 @@ class Fff(Method[FffSettings]):
         """Is-entity cross-entropy averaged over the step, plus type cross-entropy averaged over its entities."""
         rows = [
             row
-            for index, own in groupby(examples, lambda example: example.sentence)
-            for row in self._rows(self.sentences[index], [example.range for example in own])
+            for index, group in groupby(examples, lambda example: example.sentence)
+            for row in self._rows(self.sentences[index], [example.range for example in group])
         ]
         is_entity, which_type = self._logits(rows)
         types = self.tensor([-1 if e.label is None else self.labels.index(e.label) for e in examples])
@@ -121,31 +137,31 @@ class Fff(Method[FffSettings]):
         return detection + nn.functional.cross_entropy(which_type, types, reduction="sum", ignore_index=-1) / entities
 
     def score(self, sentences: Sequence[Sentence]) -> list[list[Scored]]:
-        """The probe and the scorer err differently, so in the fast recipe a weighted mean of their logits decides."""
-        found = self.proposer.candidates(sentences) if self.proposer else list(map(self._every_span, sentences))
+        """With a probe, a candidate's logits are a weighted mean of the probe's and the heads'."""
+        proposed = self.proposer.candidates(sentences) if self.proposer else map(self._every_span, sentences)
+        candidates_by_sentence = list(map(_within_core, sentences, proposed))
         weight = self.proposer.weight.item() if self.proposer else 0
-        owned = [
-            {(a, b): index for index, (a, b) in enumerate(own.spans.tolist()) if sentence.owns(a, b)}
-            for sentence, own in zip(sentences, found, strict=True)
-        ]
-        verdicts = self._verdicts(row for s, own in zip(sentences, owned, strict=True) for row in self._rows(s, [*own]))
+        head_logits = self._span_logits(
+            row
+            for sentence, candidates in zip(sentences, candidates_by_sentence, strict=True)
+            for row in self._rows(sentence, [(start, end) for start, end in candidates.spans.tolist()])
+        )
 
-        def scored(span: Range, probe: Candidates, index: int) -> Scored:
-            is_entity, which_type = next(verdicts)
-            label = self.labels[(weight * probe.which_type[index] + (1 - weight) * which_type).argmax()]
-            return Scored(*span, label, float(expit(weight * probe.is_entity[index] + (1 - weight) * is_entity)))
+        def combine(span: Spans, probe_is_entity: float, probe_which_type: Floats) -> Scored:
+            is_entity, which_type = next(head_logits)
+            label = self.labels[(weight * probe_which_type + (1 - weight) * which_type).argmax()]
+            score = float(expit(weight * probe_is_entity + (1 - weight) * is_entity))
+            return Scored(int(span[0]), int(span[1]), label, score)
 
-        return [
-            [scored(span, probe, index) for span, index in own.items()] for own, probe in zip(owned, found, strict=True)
-        ]
+        return [list(map(combine, *candidates)) for candidates in candidates_by_sentence]
 
     def _every_span(self, sentence: Sentence) -> Candidates:
         spans = all_spans(len(sentence.words), self.settings.model.max_span_words)
         return Candidates(spans, np.zeros(len(spans)), np.zeros((len(spans), 1)))
 
-    def _verdicts(self, rows: Iterator[Row]) -> Iterator[tuple[float, Floats]]:
-        """Each span's logit of being an entity, and its logits of the types."""
-        for chunk in chunks(rows, _ROWS_AT_ONCE):
+    def _span_logits(self, rows: Iterator[Row]) -> Iterator[tuple[float, Floats]]:
+        """For each span in the rows, the heads' logit that it is an entity, and their [types] logits."""
+        for chunk in limited_chunks(rows, _ROWS_AT_ONCE, _mask_bytes, _MASK_BYTES_AT_ONCE):
             is_entity, which_type = self._logits(chunk)
             yield from zip((is_entity[:, 1] - is_entity[:, 0]).tolist(), which_type.cpu().numpy(), strict=True)
 
@@ -160,7 +176,7 @@ class Fff(Method[FffSettings]):
         return (self.formulation.shared(encoded, group) for group in batches(spans, size, _SHARED_PIECES))
 
     def _logits(self, rows: Sequence[Row]) -> tuple[Tensor, Tensor]:
-        """[spans, 2] and [spans, types]."""
+        """The is-entity logits [spans, 2], and the type logits [spans, types]."""
         vectors = self.encoder(rows)
         return self.head(self.is_entity, vectors[0::2]), self.head(self.which_type, vectors[1::2])
 
@@ -179,6 +195,16 @@ class Together(Fff):
 
 def _shares_context(context: MethodContext[FffSettings]) -> bool:
     return context.settings.model.context == "shared" and context.config.model_type in BLOCK_FAMILIES
+
+
+def _within_core(sentence: Sentence, candidates: Candidates) -> Candidates:
+    """Leave out the candidates that an overlapping window of the same sentence scores."""
+    kept = np.array([sentence.owns(start, end) for start, end in candidates.spans.tolist()], dtype=bool)
+    return Candidates(*(values[kept] for values in candidates))
+
+
+def _mask_bytes(row: Row) -> int:
+    return 0 if row.mask is None else row.mask.nbytes
 
 
 def _sentence_steps(groups: Sequence[Step], batch_size: int, random: np.random.Generator) -> Epoch:

@@ -1,9 +1,9 @@
-"""The span proposer: linear probes on a frozen backbone say which spans are worth judging.
+"""The span probe: logistic regressions on a frozen backbone pick the spans that the heads score.
 
-Three probes judge each word: it starts an entity, ends one, lies inside one. A second model turns their verdicts on a
-span's words into the probability that the span is an entity. That model is fitted on cross-validated verdicts, so its
+Three word models say whether a word starts an entity, ends one, or lies inside one. A span model turns their logits
+for a span's words into the probability that the span is an entity. It is fitted on cross-validated logits, so its
 probabilities hold for new text, and give a cut-off that suits the data: sparse or dense, short entities or long.
-Both also read the words' letter case, which an uncased backbone cannot see. A last probe gives a span's type.
+All four also read letter case, which an uncased backbone cannot see. A type model gives a span's type.
 """
 
 from collections.abc import Sequence
@@ -13,14 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from fffner.methods.spans import Spans, all_spans, is_entity
+from fffner.methods.spans import Floats, Spans, all_spans, is_entity
 from fffner.text.case import CASE_FEATURES, case_features
 from fffner.text.sentences import Sentence
 
-Floats = NDArray[np.floating[Any]]
-
 SPAN_FEATURES = 18
 _FOLDS = 5
+# The inverse strength of the L2 penalty in the word, span and type models.
 _WORD_C, _SPAN_C, _TYPE_C = 0.003, 0.3, 0.01
 # A case feature is one among many, so it is scaled up to escape some of the regularisation.
 _WORD_CASE_SCALE, _SPAN_CASE_SCALE = 10, 2
@@ -28,20 +27,23 @@ _WORD_CASE_SCALE, _SPAN_CASE_SCALE = 10, 2
 _DROPPED_SHARE = 0.07
 # The probe's share in a candidate's logits.
 _WEIGHT = 0.7
-# Both hold up to so many sentences. From more, the scorer learns more than the probe, which then decides less.
+# Above this many training sentences, the probe's weight and cut-off shrink, as the heads learn more than the probe.
 _FEW_SENTENCES = 50
 # Bounds the cost of a sentence that is unlike the training text.
 _MOST_CANDIDATES_A_WORD = 4
+# A sentence of n words has n(n + 1) / 2 spans. Above this many in all, the span model is fitted on a sample of them.
+# The 500 longest training sentences of CoNLL-2003 have half as many.
+_MOST_SPANS = 1_000_000
 
 
 class Probe(NamedTuple):
-    """Weights have their bias last."""
+    """The fitted models. The last row of each array of weights is the bias."""
 
     word_weights: Floats  # [features + 1, 3]
     span_weights: Floats  # [SPAN_FEATURES + 1]
     type_weights: Floats  # [features + 1, types]
-    cutoff: Floats  # [1]
-    weight: Floats  # [1]
+    cutoff: Floats  # [1]: the lowest probability of a candidate
+    weight: Floats  # [1]: the probe's share in a candidate's logits
 
 
 class Candidates(NamedTuple):
@@ -53,6 +55,7 @@ class Candidates(NamedTuple):
 
 
 def word_features(words: Sequence[str], vectors: Floats) -> Floats:
+    """[words, features]: each word's vector, then its letter case."""
     return np.hstack([vectors, case_features(words)])
 
 
@@ -68,23 +71,20 @@ def fit_probe(
     targets = [_word_targets(sentence) for sentence in sentences]
 
     def fit_without(fold: int | None) -> Floats:
-        kept = [index for index, own in enumerate(folds) if own != fold] or range(len(folds))
+        kept = [index for index in range(len(folds)) if folds[index] != fold] or range(len(folds))
         return _fit_words(np.concatenate([vectors[i] for i in kept]), np.concatenate([targets[i] for i in kept]))
 
     held_out = {fold: fit_without(fold) for fold in set(folds)}
-    logits = [affine(own, held_out[fold]) for own, fold in zip(vectors, folds, strict=True)]
-    spans = [all_spans(len(sentence.words)) for sentence in sentences]
-    features = np.concatenate(list(map(_span_features, (s.words for s in sentences), logits, spans)))
-    span_weights = _fit_logistic(features, np.concatenate(list(map(is_entity, sentences, spans))), C=_SPAN_C)
-    ranked = np.sort(expit(affine(features, span_weights)))
+    logits = [affine(features, held_out[fold]) for features, fold in zip(vectors, folds, strict=True)]
     scarcity = min(1, _FEW_SENTENCES / len(sentences))
-    cutoff = ranked[np.searchsorted(ranked.cumsum(), [_DROPPED_SHARE * scarcity * ranked.sum()])]
+    span_weights, cutoff = _fit_spans(sentences, logits, _DROPPED_SHARE * scarcity)
     weight = np.array([_WEIGHT * scarcity**0.5])
     parts = fit_without(None), span_weights, _fit_types(sentences, vectors, labels), cutoff, weight
-    return Probe(*(own.astype(np.float32) for own in parts)), logits
+    return Probe(*(part.astype(np.float32) for part in parts)), logits
 
 
 def span_logits(words: Sequence[str], word_logits: Floats, spans: Spans, span_weights: Floats) -> Floats:
+    """[spans]: the logit that each span is an entity, from the [words, 3] logits of the word models."""
     return affine(_span_features(words, word_logits, spans), span_weights)
 
 
@@ -100,6 +100,7 @@ def candidates(words: Sequence[str], features: Floats, probe: Probe, max_words: 
 
 
 def affine(values: Floats, weights: Floats) -> Floats:
+    """Apply [features + 1, ...] weights, whose last row is the bias, to [rows, features] values."""
     # einsum stays on this thread; a BLAS call would wake a second thread pool that then competes with torch's.
     return np.einsum("ij,j...->i...", values, weights[:-1]) + weights[-1]
 
@@ -113,19 +114,20 @@ def _span_features(words: Sequence[str], logits: Floats, spans: Spans) -> Floats
     inside_sum, no_start_sum, no_end_sum = (np.concatenate([[0], v.cumsum()]) for v in (inside, no_start, no_end))
     all_inside = inside_sum[after] - inside_sum[first]
     unbroken = no_start_sum[after] - no_start_sum[first + 1] + no_end_sum[after - 1] - no_end_sum[first]
-    # The neighbour on either side is outside every entity, or closes its own.
+    # The neighbour on either side is outside every entity, or at the edge of another entity.
     left = np.concatenate([[0], np.logaddexp(outside, inside + ends)])[first]
     right = np.concatenate([np.logaddexp(outside, inside + starts), [0]])[after]
     edges = [starts[first], ends[after - 1], left, right]
     sums = [all_inside, unbroken, all_inside / length, unbroken / length, np.log(length)]
     capital, small, no_letter, capital_before, capital_after = case_features(words).T
     small_sum = np.concatenate([[0], small.cumsum()])
-    case = [own[edge] for own in (capital, small, no_letter) for edge in (first, after - 1)]
+    case = [feature[edge] for feature in (capital, small, no_letter) for edge in (first, after - 1)]
     case += [small_sum[after] > small_sum[first], capital_before[first], capital_after[after - 1]]
-    return np.stack([*edges, *sums, *(_SPAN_CASE_SCALE * own for own in case)], 1)
+    return np.stack([*edges, *sums, *(_SPAN_CASE_SCALE * feature for feature in case)], 1)
 
 
 def _word_targets(sentence: Sentence) -> NDArray[np.bool_]:
+    """[words, 3]: whether each word starts an entity, ends one, or lies inside one."""
     targets = np.zeros((len(sentence.words), 3), dtype=bool)
     for start, end, _ in sentence.entities:
         targets[start, 0] = targets[end - 1, 1] = targets[start:end, 2] = True
@@ -136,23 +138,46 @@ def _fit_words(vectors: Floats, targets: NDArray[np.bool_]) -> Floats:
     mean, deviation = vectors.mean(0), vectors.std(0) + 1e-6
     deviation[-CASE_FEATURES:] = 1 / _WORD_CASE_SCALE
     standard = (vectors - mean) / deviation
-    weights = np.stack([_fit_logistic(standard, own, C=_WORD_C, class_weight="balanced") for own in targets.T], 1)
+    weights = np.stack([_fit_logistic(standard, column, _WORD_C, balanced=True) for column in targets.T], 1)
     return _for_raw_vectors(weights, mean, deviation)
 
 
+def _fit_spans(sentences: Sequence[Sentence], logits: Sequence[Floats], dropped_share: float) -> tuple[Floats, Floats]:
+    """The span model's weights, and the cut-off below which lies `dropped_share` of all spans' probability.
+
+    Above `_MOST_SPANS`, it sees every entity and a random share of the other spans, each weighted by 1 / share.
+    """
+    share = min(1, _MOST_SPANS / sum(len(s.words) * (len(s.words) + 1) // 2 for s in sentences))
+    random = np.random.default_rng(0)
+    spans_by_sentence = []
+    for sentence in sentences:
+        spans = all_spans(len(sentence.words))
+        spans_by_sentence.append(spans[is_entity(sentence, spans) | (random.random(len(spans)) < share)])
+    features = np.concatenate(list(map(_span_features, (s.words for s in sentences), logits, spans_by_sentence)))
+    targets = np.concatenate(list(map(is_entity, sentences, spans_by_sentence)))
+    sample_weights = np.where(targets, 1, 1 / share)
+    weights = _fit_logistic(features, targets, _SPAN_C, sample_weights=sample_weights if share < 1 else None)
+    probabilities = expit(affine(features, weights))
+    order = probabilities.argsort()
+    mass = (probabilities * sample_weights)[order]
+    return weights, probabilities[order[np.searchsorted(mass.cumsum(), [dropped_share * mass.sum()])]]
+
+
 def _fit_types(sentences: Sequence[Sentence], vectors: Sequence[Floats], labels: Sequence[str]) -> Floats:
-    """On the mean of an entity's words. A type that the sentences lack gets the neutral logit, zero."""
+    """[features + 1, types], fitted on the mean of each entity's words. A type with no entity gets the logit zero."""
     words = np.concatenate(vectors)
     mean, deviation = words.mean(0), words.std(0) + 1e-6
     deviation[-CASE_FEATURES:] = 1
     entities = [
-        (own[a:b].mean(0), label) for s, own in zip(sentences, vectors, strict=True) for a, b, label in s.entities
+        (features[start:end].mean(0), label)
+        for sentence, features in zip(sentences, vectors, strict=True)
+        for start, end, label in sentence.entities
     ]
     types = np.array([labels.index(label) for _, label in entities])
     weights = np.zeros((words.shape[1] + 1, len(labels)))
     if len(present := np.unique(types)) > 1:
         standard = (np.array([vector for vector, _ in entities]) - mean) / deviation
-        fitted = _fit_logistic(standard, types, C=_TYPE_C, class_weight="balanced")
+        fitted = _fit_logistic(standard, types, _TYPE_C, balanced=True)
         weights[:, present] = fitted if len(present) > 2 else np.outer(fitted, [-0.5, 0.5])
     return _for_raw_vectors(weights, mean, deviation)
 
@@ -163,13 +188,23 @@ def _for_raw_vectors(weights: Floats, mean: Floats, deviation: Floats) -> Floats
     return np.vstack([scaled, weights[-1] - mean @ scaled])
 
 
-def _fit_logistic(features: Floats, targets: NDArray[Any], **options: Any) -> Floats:
-    """[features + 1], or [features + 1, classes] for more than two. With one class alone, every answer is "maybe"."""
+def _fit_logistic(
+    features: Floats,
+    targets: NDArray[Any],
+    inverse_penalty: float,
+    *,
+    balanced: bool = False,
+    sample_weights: Floats | None = None,
+) -> Floats:
+    """Weights [features + 1], or [features + 1, classes] for more than two classes. With one class they are zero."""
     from sklearn.linear_model import LogisticRegression
     from threadpoolctl import threadpool_limits
 
     if len(np.unique(targets)) < 2:
         return np.zeros(features.shape[1] + 1)
+    model = LogisticRegression(max_iter=1000, class_weight="balanced" if balanced else None)
+    # scikit-learn 1.10 replaces C with its inverse, alpha.
+    model.set_params(**{"alpha": 1 / inverse_penalty} if "alpha" in model.get_params() else {"C": inverse_penalty})
     with threadpool_limits(1):  # faster at this size, and the same on every machine
-        model = LogisticRegression(max_iter=1000, **options).fit(features, targets)
+        model.fit(features, targets, sample_weights)
     return np.vstack([model.coef_.T, model.intercept_]).squeeze()

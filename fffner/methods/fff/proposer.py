@@ -1,26 +1,29 @@
-"""The probe on its frozen copy of the backbone's lower layers."""
+"""Proposes candidate spans: runs the probe on a frozen copy of the backbone's lower layers."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
+from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 from torch import Tensor, nn
 
 from fffner.backbones.device import keep_cast_weights
 from fffner.backbones.encoder import Encoder
 from fffner.backbones.loading import keep_layers
-from fffner.methods.base import MethodContext, all_pieces, chunks
+from fffner.errors import OutputError
+from fffner.methods.base import MethodContext, all_pieces
+from fffner.methods.batching import limited_chunks
 from fffner.methods.fff import probe
 from fffner.methods.fff.settings import FffSettings
-from fffner.methods.spans import Spans, negative_spans
+from fffner.methods.spans import Floats, Spans, negative_spans
 from fffner.text.case import CASE_FEATURES
 from fffner.text.sentences import Sentence
 
 _FILE = "probe.safetensors"
-# A linear probe gains nothing from more sentences, and their vectors must fit in memory.
-_MOST_SENTENCES = 500
+# The probe learns from at most this many sentences and words. More add nothing, and their vectors must fit in memory.
+_MOST_SENTENCES, _MOST_WORDS = 500, 50_000
 
 
 class Proposer(nn.Module):
@@ -48,21 +51,25 @@ class Proposer(nn.Module):
     def fit(self, sentences: Sequence[Sentence], out: Path) -> None:
         """Write the probe, and each sentence's non-entity spans as ranked by a probe that did not see it."""
         order = np.random.default_rng(self.context.seed).permutation(len(sentences)).tolist()
-        order.sort(key=lambda index: not sentences[index].entities)  # a rare entity must not miss the cut
-        seen = sorted(order[:_MOST_SENTENCES])
+        order.sort(key=lambda index: not sentences[index].entities)  # those with an entity are chosen first
+        first, *rest = limited_chunks(order, _MOST_SENTENCES, lambda index: len(sentences[index].words), _MOST_WORDS)
+        seen = sorted(first)
         chosen = [sentences[index] for index in seen]
         fitted, held_out = probe.fit_probe(chosen, self._vectors(chosen), self.context.labels)
-        logits = dict(zip(seen, held_out, strict=True))
-        for unseen in chunks(iter(order[_MOST_SENTENCES:]), _MOST_SENTENCES):
-            vectors = self._vectors([sentences[index] for index in unseen])
-            logits.update(zip(unseen, (probe.affine(own, fitted.word_weights) for own in vectors), strict=True))
+        word_logits = dict(zip(seen, held_out, strict=True))
+        for unseen in rest:
+            for index, features in zip(unseen, self._vectors([sentences[index] for index in unseen]), strict=True):
+                word_logits[index] = probe.affine(features, fitted.word_weights)
         ranked = []
         for index, sentence in enumerate(sentences):
             spans = negative_spans(sentence)
-            own = probe.span_logits(sentence.words, logits[index], spans, fitted.span_weights)
-            ranked.append(spans[np.argsort(-own, kind="stable")])
-        arrays = {"negatives": np.concatenate(ranked).astype(np.int16), "ends": np.cumsum(list(map(len, ranked)))}
-        save_file({name: np.ascontiguousarray(own) for name, own in (fitted._asdict() | arrays).items()}, out / _FILE)
+            logits = probe.span_logits(sentence.words, word_logits[index], spans, fitted.span_weights)
+            ranked.append(spans[np.argsort(-logits, kind="stable")].astype(np.int16))
+        arrays = fitted._asdict() | {"negatives": np.concatenate(ranked), "ends": np.cumsum(list(map(len, ranked)))}
+        try:
+            save_file({name: np.ascontiguousarray(array) for name, array in arrays.items()}, out / _FILE)
+        except SafetensorError as error:
+            raise OutputError(f"Cannot write {out / _FILE}: {error}") from error
 
     def load(self, prepared: Path) -> None:
         arrays = load_file(prepared / _FILE)
@@ -76,12 +83,12 @@ class Proposer(nn.Module):
     def candidates(self, sentences: Sequence[Sentence]) -> list[probe.Candidates]:
         fitted = probe.Probe(*(self.get_buffer(name).cpu().numpy() for name in probe.Probe._fields))
         return [
-            probe.candidates(sentence.words, own, fitted, self.context.settings.model.max_span_words)
-            for sentence, own in zip(sentences, self._vectors(sentences), strict=True)
+            probe.candidates(sentence.words, features, fitted, self.context.settings.model.max_span_words)
+            for sentence, features in zip(sentences, self._vectors(sentences), strict=True)
         ]
 
     @torch.inference_mode()
-    def _vectors(self, sentences: Sequence[Sentence]) -> list[probe.Floats]:
+    def _vectors(self, sentences: Sequence[Sentence]) -> list[Floats]:
         """For each sentence, [words, features]: the mean over each word's pieces, and its case."""
         pieces = self.context.pieces
         encoded = [pieces.encode(sentence.words) for sentence in sentences]
@@ -89,12 +96,13 @@ class Proposer(nn.Module):
         with self.context.device.autocast():
             vectors = self.encoder(rows).cpu().split([len(ids) for ids, _ in encoded])
         means = (
-            np.add.reduceat(own.numpy(), bounds[:-1]) / np.diff(bounds).astype(np.float32)[:, None]
-            for own, (_, bounds) in zip(vectors, encoded, strict=True)
+            np.add.reduceat(by_piece.numpy(), bounds[:-1]) / np.diff(bounds).astype(np.float32)[:, None]
+            for by_piece, (_, bounds) in zip(vectors, encoded, strict=True)
         )
         return list(map(probe.word_features, (sentence.words for sentence in sentences), means))
 
 
 def ranked_negatives(prepared: Path) -> list[Spans]:
+    """For each training sentence, the spans that are no entity, the most entity-like first."""
     arrays = load_file(prepared / _FILE)
-    return np.split(arrays["negatives"].astype(np.int64), arrays["ends"][:-1])
+    return np.split(arrays["negatives"], arrays["ends"][:-1])

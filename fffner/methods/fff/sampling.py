@@ -1,4 +1,4 @@
-"""Which spans that are no entity a sentence trains on, drawn afresh for each epoch."""
+"""Draws the negative spans, those that are no entity, that a sentence trains on in one epoch."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ _WORDS_FOR_AN_ENTITY = 10
 
 
 def paper_count(words: int, entities: int, alpha: float) -> int:
+    """How many negative spans the paper draws from a sentence."""
     return int(alpha * (words + _WORDS_FOR_AN_ENTITY * entities))
 
 
@@ -24,7 +25,7 @@ def overlap_weights(sentence: Sentence, spans: Spans) -> NDArray[np.float64]:
 
 
 def rank_weights(count: int) -> NDArray[np.float64]:
-    """The fast recipe's weight for spans that the probe has ranked, most entity-like first."""
+    """The weights of spans that the probe has ranked, most entity-like first."""
     return (np.arange(count) + 2.0) ** -1.5
 
 

@@ -10,22 +10,26 @@ from fffner.methods.base import TABLE_5
 
 
 class ProposeSettings(Settings):
+    # Which spans the heads train on and score: those that the probe ranks highest, or all, as in the paper.
+    candidates: Literal["probe", "all"] = "probe"
     # The frozen layers that the probe reads, counted out of 12 and scaled to the backbone's depth.
     layers: tuple[PositiveInt, ...] = Field(default=(3, 6), min_length=1)
 
 
 class SpanSampleSettings(SampleSettings):
     batch_size: int = Field(default=24, ge=1)
-    negatives: int = Field(default=4, ge=1)  # fast recipe: for each entity
-    alpha: float = Field(default=3, gt=0)  # paper recipe: alpha * (words + 10 * entities) negatives for each sentence
+    # With the probe: the negative spans drawn for each entity.
+    negatives: int = Field(default=4, ge=1)
+    # Without the probe: alpha * (words + 10 * entities) negative spans are drawn for each sentence.
+    alpha: float = Field(default=3, gt=0)
 
 
 class SpanModelSettings(Settings):
     context: Literal["separate", "shared"] = "shared"
     max_span_words: PositiveInt | None = None
-    # Fast recipe: the probe's probability that makes a span a candidate. None derives it from the training data.
+    # The probe's probability that makes a span a candidate. None derives it from the training data.
     cutoff: float | None = Field(default=None, gt=0, lt=1)
-    # Fast recipe: the probe's share in a candidate's logits. The scorer has the rest. None derives it likewise.
+    # The probe's share in a candidate's logits; the heads have the rest. None derives it from the training data.
     probe_weight: float | None = Field(default=None, ge=0, le=1)
     threshold: float = Field(default=0.25, ge=0, le=1)
 
@@ -35,9 +39,17 @@ class FffSettings(MethodSettings):
     sample: SpanSampleSettings = SpanSampleSettings()
     model: SpanModelSettings = SpanModelSettings()
 
+    @property
+    def uses_probe(self) -> bool:
+        return self.propose.candidates == "probe"
+
+
+PROBE_SETTINGS = frozenset(["propose.layers", "sample.negatives", "model.cutoff", "model.probe_weight"])
+
 
 FAST_RECIPE = {"train": {"freeze_layers": 6, "attention_dropout": False}}
 PAPER_RECIPE = {
+    "propose": {"candidates": "all"},
     "sample": {"epochs": 30, "batch_size": 32},
     "train": TABLE_5,
     "model": {"context": "separate", "threshold": 0.5},

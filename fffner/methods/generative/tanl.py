@@ -8,10 +8,10 @@ from itertools import accumulate
 from typing import ClassVar, NamedTuple
 
 from fffner.methods.base import Example, MethodContext, Scored
-from fffner.methods.generative.base import BeamSettings, Generative, GenerativeSettings, Output
+from fffner.methods.generative.base import BeamSettings, Generated, Generative, GenerativeSettings
 from fffner.text.sentences import Sentence
 
-# The text's own brackets and bars would look like markup, so the backbone reads these in their place.
+# The text's brackets and bars would look like markup, so the backbone reads these in their place.
 _PLAIN = str.maketrans("[]|", "()/")
 # How byte-level and SentencePiece vocabularies write a space.
 _SPACES = str.maketrans("Ġ▁", "  ")
@@ -35,7 +35,7 @@ def parse(output: str) -> tuple[list[str], list[Mention], bool]:
     words: list[str] = []
     mentions = []
     opened: list[tuple[int, tuple[int, int]]] = []
-    sound = True
+    well_formed = True
     for match in re.finditer(r"\|(?P<name>[^][|]*)]|[][|]|[^][| ]+", output):
         if match[0] == "[":
             opened.append((len(words), match.span()))
@@ -45,10 +45,10 @@ def parse(output: str) -> tuple[list[str], list[Mention], bool]:
             start, bracket = opened.pop()
             mentions.append(Mention(start, len(words), " ".join(match["name"].split()), (bracket, match.span())))
         else:
-            sound = False
+            well_formed = False
             if opened and match[0] == "]":
                 opened.pop()
-    return words, mentions, sound and not opened
+    return words, mentions, well_formed and not opened
 
 
 def align(inputs: Sequence[str], outputs: Sequence[str]) -> tuple[dict[int, int], int]:
@@ -103,15 +103,15 @@ class Tanl(Generative[TanlSettings]):
         sources = [[id_ for word in self._words(sentence) for id_ in word] for sentence in sentences]
         markup = len(self.left + self.bar + self.right) + max(map(len, self.names.values()))
         # Room for an entity at every other word. More than that is a model that repeats itself.
-        limits = [len(own) + markup * (len(s.words) // 2 + 2) for own, s in zip(sources, sentences, strict=True)]
-        self.counts["malformed outputs"] += 0
+        limits = [len(ids) + markup * (len(s.words) // 2 + 2) for ids, s in zip(sources, sentences, strict=True)]
+        self.count("malformed outputs", 0)  # reports show this count even when it is zero
         return list(map(self.read, sentences, self.generate(sources, limits, self.settings.model.beams)))
 
-    def read(self, sentence: Sentence, output: Output) -> list[Scored]:
+    def read(self, sentence: Sentence, output: Generated) -> list[Scored]:
         """An entity covers its first to last aligned word. Its score is the probability of its markup."""
         spelled = [self.spell([id_]) for id_ in output.ids]
         ends = list(accumulate(map(len, spelled)))
-        words, mentions, sound = parse("".join(spelled))
+        words, mentions, well_formed = parse("".join(spelled))
         # A token such as "12 500" comes back as two words.
         parts = [
             (i, part) for i, ids in enumerate(self._words(sentence)) for part in self.spell(ids).split(" ") if part
@@ -121,12 +121,15 @@ class Tanl(Generative[TanlSettings]):
         for mention in mentions:
             covered = [parts[aligned[word]][0] for word in range(mention.start, mention.end) if word in aligned]
             if not covered or mention.name not in self.labels_by_name:
-                sound = False
+                well_formed = False
                 continue
             places = {p for a, b in mention.markup for p in range(bisect_right(ends, a), bisect_right(ends, b - 1) + 1)}
             score = math.exp(sum(output.log_probabilities[place] for place in places))
             entities.setdefault((covered[0], covered[-1] + 1, self.labels_by_name[mention.name]), score)
-        self.counts.update(["malformed outputs"] * (not sound) + ["outputs that changed the text"] * (distance > 0))
+        if not well_formed:
+            self.count("malformed outputs")
+        if distance:
+            self.count("outputs that changed the text")
         return [Scored(*entity, score) for entity, score in entities.items()]
 
     def spell(self, ids: Sequence[int]) -> str:
