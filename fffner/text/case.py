@@ -9,9 +9,11 @@ CASE_FEATURES = 5
 
 
 def case_features(words: Sequence[str]) -> NDArray[np.float32]:
-    """[words, CASE_FEATURES]: a word starts with a capital, a small letter, no letter; a capital comes before, after.
+    """Features of shape [words, CASE_FEATURES], each 0 or 1.
 
-    Case says nothing of the first word's capital, nor in a sentence that is all in one case. Those features are zero.
+    They say whether the word starts with a capital, with a small letter or with no letter, and whether the previous
+    and the next word start with a capital. The first word's capital does not count, and no letter's case counts in a
+    sentence that is all in one case.
     """
     text = "".join(words)
     mixed = not (text.islower() or text.isupper())

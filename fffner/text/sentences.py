@@ -32,14 +32,15 @@ class Sentence:
     ranges: tuple[Range, ...]
     entities: tuple[Span, ...] = ()
     where: str = ""
-    # Where windows overlap, a span belongs to the window whose core holds its middle.
+    # A long sentence becomes overlapping windows. `core` is the range of words that this window answers for.
     core: tuple[float, float] = (0, float("inf"))
 
     def owns(self, start: int, end: int) -> bool:
+        """Whether this window predicts the span. Of the windows that overlap, only one has its middle in its core."""
         return self.core[0] <= (start + end) / 2 < self.core[1]
 
     def to_record(self) -> Record:
-        """A record of its own: the words joined by spaces."""
+        """The sentence as a record, whose text is its words joined by spaces."""
         text = " ".join(self.words)
         starts = accumulate((len(word) + 1 for word in self.words), initial=0)
         words = tuple((start, start + len(word)) for start, word in zip(starts, self.words, strict=False))
@@ -48,7 +49,7 @@ class Sentence:
 
 
 def training_sentences(record: Record, size: Callable[[str], int], limit: int) -> Iterator[Sentence]:
-    """Sentences of at most `limit` pieces that part no entity. `size` counts a word's pieces."""
+    """Sentences of at most `limit` pieces, with no entity split between two. `size` counts a word's pieces."""
     ranges = words_of(record)
     words = [record.text[start:end] for start, end in ranges]
     starts = [start for start, _ in ranges]
@@ -56,12 +57,12 @@ def training_sentences(record: Record, size: Callable[[str], int], limit: int) -
     if empty := [entity for entity, span in zip(record.entities, spans, strict=True) if span.start == span.end]:
         raise InputError(f"{record.where}: the {empty[0].label} entity {empty[0].text!r} holds no word.")
     spans = sorted(set(spans))
-    inside = {word for span in spans for word in range(span.start + 1, span.end)}
-    totals = [0, *accumulate(map(size, words))]
+    inside = _inner_words(spans)
+    pieces_before = [0, *accumulate(map(size, words))]
     breaks = [word for word in _breaks(record, words, ranges) if word not in inside]
     for start, last in pairwise(breaks):
         while start < last:
-            end = min(last, bisect_right(totals, totals[start] + limit) - 1)
+            end = min(last, bisect_right(pieces_before, pieces_before[start] + limit) - 1)
             while end in inside and end > start:
                 end -= 1
             if end <= start:
@@ -69,8 +70,8 @@ def training_sentences(record: Record, size: Callable[[str], int], limit: int) -
                     f"{record.where}: the entity that starts with {words[start]!r} is longer than the {limit} "
                     "pieces that the model reads at once. Shorten or split it."
                 )
-            held = spans[bisect_left(spans, (start,)) : bisect_left(spans, (end,))]
-            entities = tuple(Span(span.start - start, span.end - start, span.label) for span in held)
+            contained = spans[bisect_left(spans, (start,)) : bisect_left(spans, (end,))]
+            entities = tuple(Span(span.start - start, span.end - start, span.label) for span in contained)
             yield Sentence(tuple(words[start:end]), tuple(ranges[start:end]), entities, record.where)
             start = end
 
@@ -82,12 +83,12 @@ def prediction_sentences(record: Record, size: Callable[[str], int], limit: int)
     """
     ranges = words_of(replace(record, entities=()))
     words = [record.text[start:end] for start, end in ranges]
-    totals = [0, *accumulate(map(size, words))]
+    pieces_before = [0, *accumulate(map(size, words))]
     for start, last in pairwise(_breaks(record, words, ranges)):
         low: float = start
         while True:
-            end = min(last, max(start + 1, bisect_right(totals, totals[start] + limit) - 1))
-            following = max(start + 1, bisect_left(totals, totals[end] - limit // 3))
+            end = min(last, max(start + 1, bisect_right(pieces_before, pieces_before[start] + limit) - 1))
+            following = max(start + 1, bisect_left(pieces_before, pieces_before[end] - limit // 3))
             high = (following + end) / 2 if end < last else last
             core = (low - start, high - start)
             yield Sentence(tuple(words[start:end]), tuple(ranges[start:end]), (), record.where, core)
@@ -96,8 +97,18 @@ def prediction_sentences(record: Record, size: Callable[[str], int], limit: int)
             start, low = following, high
 
 
+def _inner_words(spans: Sequence[Span]) -> set[int]:
+    """The words that lie in one of the sorted spans, after its first word. No sentence may start at one."""
+    inner: set[int] = set()
+    covered_to = 0
+    for span in spans:
+        inner.update(range(max(span.start + 1, covered_to), span.end))
+        covered_to = max(covered_to, span.end)
+    return inner
+
+
 def _breaks(record: Record, words: Sequence[str], ranges: Sequence[Range]) -> list[int]:
-    """The words that start a sentence, and the word count. Token input has come as sentences already."""
+    """The index of each sentence's first word, and then the word count. A record of tokens is one sentence."""
     if not words:
         return []
     breaks = [0]
@@ -115,7 +126,7 @@ def _breaks(record: Record, words: Sequence[str], ranges: Sequence[Range]) -> li
 
 
 def _ends_sentence(words: Sequence[str], stop: int, following: int, gap: str) -> bool:
-    """In doubt the answer is no: a missed break costs nothing, and a false one can part "St. Louis"."""
+    """Whether the stop ends a sentence. In doubt it does not, as a false break can split an entity: "St. Louis"."""
     word = words[following]
     if words[stop] in _WIDE_STOPS:
         return word not in _CLOSERS and word not in _WIDE_STOPS

@@ -10,16 +10,24 @@ from fffner.records import Range, Record
 # Scripts written without spaces. Each of their characters is a word, so an entity can start at any of them.
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}ー"
 _LETTER = rf"[[\p{{L}}\p{{N}}]--[{UNSPACED}]]"
+_INSIDE_WORD = rf"[{_LETTER}\p{{M}}\u00ad\u200c\u200d]"
 _HAS_UNSPACED = regex.compile(f"[{UNSPACED}]")
-_WORD = regex.compile(
-    rf"""
-    (?:\p{{Lu}}\.){{2,}}(?!{_LETTER})                    # U.S.A.
-    | (?<={_LETTER})['’](?i:s|d|m|ll|re|ve)(?!{_LETTER})  # the 's of Tom's
-    | {_LETTER}(?:{_LETTER}|[\p{{M}}\u00ad\u200c\u200d]|(?<=\d)[.,:](?=\d))*
-    | (?![\s\x1c-\x1f])\X                                 # any other character with its marks: punctuation, emoji, 字
-    """,
-    regex.VERBOSE | regex.V1,
-)
+
+# These patterns repeat character classes and never groups: the engine keeps state for each repeat of a group.
+# "U.S.A.". The look-behind skips the rest of a run of initials that has already failed, as in "A.B.C.D.x".
+_INITIALS = rf"""
+    (?=\p{{Lu}}\.\p{{Lu}}\.) (?<!\p{{Lu}}\.\p{{Lu}}\.)
+    (?>[\p{{Lu}}.]+? (?<=\.) (?!\p{{Lu}}\.)) (?!{_LETTER})
+"""
+# The "'s" of "Tom's".
+_CLITIC = rf"(?<={_LETTER}) ['’] (?i:s|d|m|ll|re|ve) (?!{_LETTER})"
+# Letters and digits with their marks, and with a separator between two digits, as in "3,50".
+_PLAIN_WORD = rf"{_LETTER} {_INSIDE_WORD}*+ [{_INSIDE_WORD}.,:]*? (?!{_INSIDE_WORD} | (?<=\d)[.,:]\d)"
+# A flag before another. \X would count back to the start of the run for each one.
+_FLAG = r"\p{Regional_Indicator}{2} (?=\p{Regional_Indicator})"
+# Any other character with its marks: punctuation, an emoji, 字.
+_SYMBOL = r"(?![\s\x1c-\x1f]) \X"
+_WORD = regex.compile("|".join([_INITIALS, _CLITIC, _PLAIN_WORD, _FLAG, _SYMBOL]), regex.VERBOSE | regex.V1)
 
 
 def split_words(text: str) -> list[Range]:
@@ -33,7 +41,7 @@ def is_unspaced(text: str) -> bool:
 
 
 def words_of(record: Record) -> list[Range]:
-    """A record's words: its tokens if it came with some, and a word is split where an entity starts or ends in it.
+    """A record's tokens, or else the words of its text. A word is split where an entity starts or ends inside it.
 
     Tokens of an unspaced script are split as raw text is, since prediction will not have their segmenter.
     """

@@ -58,7 +58,7 @@ def test_sentence_breaks():
 @pytest.mark.parametrize(("length", "limit"), [(1, 6), (7, 6), (100, 12), (101, 30)])
 def test_every_short_span_belongs_to_exactly_one_window(length, limit):
     windows = list(prediction_sentences(Record("a " * length), one_piece, limit))
-    owned = [
+    spans = [
         (window.ranges[start][0] // 2, end - start)
         for window in windows
         for start in range(len(window.words))
@@ -66,7 +66,7 @@ def test_every_short_span_belongs_to_exactly_one_window(length, limit):
         if window.owns(start, end)
     ]
     assert max(len(window.words) for window in windows) <= limit
-    assert sorted(owned) == [(a, n) for a in range(length) for n in range(1, limit // 3 + 1) if a + n <= length]
+    assert sorted(spans) == [(a, n) for a in range(length) for n in range(1, limit // 3 + 1) if a + n <= length]
 
 
 def test_training_windows_lose_no_word_and_part_no_entity():
@@ -81,3 +81,16 @@ def test_an_entity_longer_than_a_window_is_refused_with_its_place():
     record = Record("a b c d", (Entity(0, 7, "X", "a b c d"),), source="f.jsonl", place="line 3")
     with pytest.raises(InputError, match=r"f\.jsonl, line 3: the entity that starts with 'a' is longer"):
         list(training_sentences(record, one_piece, 3))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("U.S.A. A.B.C.x", ["U.S.A.", "A", ".", "B", ".", "C", ".", "x"]),
+        ("xA.B.C. U.S..", ["xA", ".", "B.C.", "U.S.", "."]),
+        ("1.2.3. 4,,5 a:1 10:30pm", ["1.2.3", ".", "4", ",", ",", "5", "a", ":", "1", "10:30pm"]),
+        ("🇳🇴🇸🇪\ufe0f🇩🇰🇫", ["🇳🇴", "🇸🇪\ufe0f", "🇩🇰", "🇫"]),
+    ],
+)
+def test_runs_of_initials_digits_and_flags(text, expected):
+    assert words(text) == expected
