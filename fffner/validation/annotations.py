@@ -1,14 +1,15 @@
-"""Finds what will hurt in annotated records, before training."""
+"""The counts and warnings of `fffner check`: problems in annotations that would harm training."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
-from itertools import groupby
 from typing import Any
 
-from fffner.records import Record
+from fffner.records import Range, Record
 from fffner.text.words import split_words, words_of
 from fffner.validation.phrases import Node, Phrase, automaton
+from fffner.validation.repeats import find_repeats
 from fffner.validation.vocabulary import coverage_warnings
 
 _FEWEST_ENTITIES = 5
@@ -37,12 +38,12 @@ class Findings:
 def check(records: Sequence[Record], *, tokenizer: Any | None = None) -> Findings:
     """Count the types and look for problems. With a `tokenizers.Tokenizer`, also check that it covers the text."""
     entities = Counter(entity.label for record in records for entity in record.entities)
-    holders: dict[str, list[Record]] = {label: [] for label in entities}
+    records_by_type: dict[str, list[Record]] = {label: [] for label in entities}
     for record in records:
         for label in {entity.label for entity in record.entities}:
-            holders[label].append(record)
-    counts = {label: TypeCount(count, len(holders[label])) for label, count in entities.most_common()}
-    first = {label: own[0].where for label, own in holders.items()}
+            records_by_type[label].append(record)
+    counts = {label: TypeCount(count, len(records_by_type[label])) for label, count in entities.most_common()}
+    first = {label: found[0].where for label, found in records_by_type.items()}
 
     warnings = []
     if not entities:
@@ -109,55 +110,59 @@ def _overlaps(records: Sequence[Record]) -> Iterator[str]:
 
 
 def _duplicates(records: Sequence[Record]) -> Iterator[str]:
-    originals: dict[str, Record] = {}
-    for record in records:
-        if (original := originals.get(record.text)) is not None:
-            advice = ". Remove one." if original.entities == record.entities else ", with other entities. Keep one."
-            yield f"The text in {record.where} repeats that in {original.where}{advice}"
-        elif record.text.strip():
-            originals[record.text] = record
+    for index, first in find_repeats(record.text for record in records).items():
+        record, original = records[index], records[first]
+        advice = ". Remove one." if original.entities == record.entities else ", with other entities. Keep one."
+        yield f"The text in {record.where} repeats that in {original.where}{advice}"
 
 
 def _cut_words(records: Sequence[Record]) -> Iterator[str]:
     for record in (record for record in records if record.entities):
         words = split_words(record.text) if record.words is None else record.words
-        inside = {offset: (start, end) for start, end in words for offset in range(start + 1, end)}
         for entity in record.entities:
-            if word := inside.get(entity.start) or inside.get(entity.end):
+            if word := _word_around(words, entity.start) or _word_around(words, entity.end):
+                start, end = word
+                shown = record.text[start : min(end, start + _LONGEST_QUOTE + 1)]
                 yield (
-                    f"The entity {_quote(entity.text)} cuts the word {_quote(record.text[slice(*word)])} in "
+                    f"The entity {_quote(entity.text)} cuts the word {_quote(shown)} in "
                     f"{record.where}. Predictions start and end at the edges of words, so check its offsets."
                 )
+
+
+def _word_around(words: Sequence[Range], offset: int) -> Range | None:
+    """The word that starts before the character offset and ends after it."""
+    index = bisect_left(words, (offset,)) - 1
+    return words[index] if index >= 0 and offset < words[index][1] else None
 
 
 def _inconsistencies(records: Sequence[Record]) -> tuple[list[str], list[str]]:
     """Warnings for phrases with two types, and for phrases that also occur outside every entity. Case counts."""
     types: dict[str, dict[str, str]] = {}
     labelled: dict[Phrase, tuple[str, str, str]] = {}
-    stretches: list[tuple[Phrase, Record]] = []
+    between_entities: list[tuple[Phrase, Record]] = []
     for record in records:
-        words = words_of(record)
-        texts = [record.text[start:end] for start, end in words]
-        word_at = {offset: index for index, word in enumerate(words) for offset in range(*word)}
-        taken: set[int] = set()
+        ranges = words_of(record)
+        words = [record.text[start:end] for start, end in ranges]
+        labelled_to = 0
         for entity in record.entities:
-            own = sorted({word_at[offset] for offset in range(entity.start, entity.end) if offset in word_at})
-            taken.update(own)
+            # `words_of` has split the words at the entities' edges, so each lies wholly inside or outside.
+            first, last = bisect_left(ranges, (entity.start,)), bisect_left(ranges, (entity.end,))
             types.setdefault(entity.text, {}).setdefault(entity.label, record.where)
-            if own and len(entity.text) > 1:  # a single character recurs by chance
-                labelled.setdefault(tuple(texts[index] for index in own), (entity.text, entity.label, record.where))
-        for is_taken, indexes in groupby(range(len(words)), taken.__contains__):
-            if not is_taken:
-                stretches.append((tuple(texts[index] for index in indexes), record))
+            if first < last:
+                between_entities.append((tuple(words[labelled_to:first]), record))
+                labelled_to = max(labelled_to, last)
+                if len(entity.text) > 1:  # a single character recurs by chance
+                    labelled.setdefault(tuple(words[first:last]), (entity.text, entity.label, record.where))
+        between_entities.append((tuple(words[labelled_to:]), record))
 
     root = automaton(labelled)
-    bare: dict[Node, str] = {}
-    for stretch, record in stretches:
+    first_unlabelled: dict[Node, str] = {}
+    for phrase, record in between_entities:
         node = root
-        for word in stretch:
+        for word in phrase:
             node = node.step(word) or root
             if node.match:
-                bare.setdefault(node.match, record.where)
+                first_unlabelled.setdefault(node.match, record.where)
 
     two_types = [
         f"{_quote(text)} is labelled "
@@ -169,7 +174,7 @@ def _inconsistencies(records: Sequence[Record]) -> tuple[list[str], list[str]]:
     unlabelled = [
         f"{_quote(text)} is labelled {_quote(label)} in {where} and unlabelled in {elsewhere}. "
         "An entity left unlabelled teaches the model to miss it."
-        for node, elsewhere in bare.items()
+        for node, elsewhere in first_unlabelled.items()
         for text, label, where in [labelled[node.phrase]]
     ]
     return two_types, unlabelled

@@ -4,15 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 
 from fffner.records import Record
+from fffner.validation.repeats import find_repeats
 
 
 def duplicates(fold: Sequence[Record]) -> list[str]:
-    seen: set[str] = set()
-    repeats = []
-    for record in fold:
-        if record.text in seen:
-            repeats.append(record)
-        seen.add(record.text)
+    repeats = [fold[index] for index in find_repeats(record.text for record in fold)]
     return _report("Training sentences that repeat an earlier one", repeats, fold)
 
 

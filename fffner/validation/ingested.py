@@ -7,6 +7,7 @@ import polars as pl
 
 from fffner.datasets.info import DATASET_FILE, DatasetInfo
 from fffner.validation.frames import read_frame
+from fffner.validation.repeats import find_repeats
 from fffner.validation.runner import run_suites
 from fffner.validation.suites import Suite, at_least, at_most, equal, not_blank, ordered, present
 
@@ -36,13 +37,16 @@ def _read(data: Path, table: str) -> pl.DataFrame:
     path = data / f"{table}.parquet"
     source, place = pl.col("source").replace("", None), pl.col("place").replace("", None)
     fallback = pl.format("{}, row {}", pl.lit(str(path)), pl.int_range(1, pl.len() + 1))
-    return read_frame(path, "records").select(
+    frame = read_frame(path, "records")
+    repeats = list(find_repeats(frame["text"]))
+    return frame.select(
         "text",
         "entities",
         "words",
         source=source,
         table=pl.lit(table),
         length=pl.col("text").str.len_chars(),
+        is_repeat=pl.row_index().is_in(repeats).cast(pl.Int8),
         where=pl.when(source.is_null())
         .then(fallback)
         .otherwise(pl.concat_str(source, place, separator=", ", ignore_nulls=True)),
@@ -149,7 +153,7 @@ def _repeat_suites(sentences: pl.DataFrame) -> list[Suite]:
     rows = sentences.select(
         "table",
         "where",
-        earlier_copies=pl.int_range(pl.len()).over("table", "text"),
+        "is_repeat",
         in_train=occurs_in("train"),
         in_test=occurs_in("test"),
     )
@@ -165,7 +169,7 @@ def _repeat_suites(sentences: pl.DataFrame) -> list[Suite]:
             group,
             [
                 *(at_most(f"{what} that are also in the {other} split", f"in_{other}", 0) for other in others),
-                at_most(f"{what} that repeat an earlier one", "earlier_copies", 0),
+                at_most(f"{what} that repeat an earlier one", "is_repeat", 0),
             ],
             fatal=False,
         )

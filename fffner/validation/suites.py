@@ -9,7 +9,7 @@ import polars as pl
 
 @dataclass(frozen=True, slots=True)
 class Check:
-    """A row-wise expectation, by its name in Great Expectations. `problem` names the rows that miss it."""
+    """A row-wise expectation, by its name in Great Expectations. `problem` describes the rows that fail it."""
 
     problem: str
     expectation: str
@@ -27,7 +27,7 @@ class Suite:
 
 
 def present(problem: str, column: str) -> Check:
-    """The other checks pass a null."""
+    """No value is null. Every other check skips nulls."""
     return Check(problem, "ExpectColumnValuesToNotBeNull", {"column": column})
 
 

@@ -25,16 +25,16 @@ _MULTILINGUAL = (
 
 
 def coverage_warnings(records: Sequence[Record], tokenizer: Any) -> Iterator[str]:
-    """Judge an even sample by its letters, since digits and punctuation split finely in any backbone."""
+    """Check an evenly spaced sample of records. Only letters count: any backbone splits digits and signs finely."""
     letters: Counter[str] = Counter()
     pieces: Counter[str] = Counter()
     first: dict[str, str] = {}
     for record in records[:: len(records) // _SAMPLED_RECORDS + 1]:
-        own_letters, own_pieces = _count_pieces(record.text[:_SAMPLED_CHARACTERS], tokenizer)
-        letters += own_letters
-        pieces += own_pieces
-        for script, count in own_letters.items():
-            if script == "unknown" or own_pieces[script] > _MOST_PIECES[script] * count:
+        record_letters, record_pieces = _count_pieces(record.text[:_SAMPLED_CHARACTERS], tokenizer)
+        letters += record_letters
+        pieces += record_pieces
+        for script, count in record_letters.items():
+            if script == "unknown" or record_pieces[script] > _MOST_PIECES[script] * count:
                 first.setdefault(script, record.where)
 
     if letters["unknown"] > _MOST_UNKNOWN * letters.total():

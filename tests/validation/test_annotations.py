@@ -1,7 +1,10 @@
 import json
 import random
 import string
+import subprocess
+import sys
 import time
+import tracemalloc
 from dataclasses import replace
 
 import pytest
@@ -140,3 +143,19 @@ def test_vocabulary_coverage_depends_on_the_script(text, tokenizer, expected):
     found = warnings(record("42"), record(text), about="vocabulary", tokenizer=tokenizer)
     assert len(found) == (expected is not None)
     assert all(f"{expected} (first in notes.jsonl, line 2). Use a multilingual" in warning for warning in found)
+
+
+def test_a_long_word_is_checked_in_little_memory():
+    word = record("ab" + "c" * 1_000_000, ("ab", "X"))
+    tracemalloc.start()
+    try:
+        assert len(warnings(word, about="cuts the word 'abccc")) == 1
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 10 * len(word.text)
+
+
+def test_checking_annotations_imports_no_data_frames():
+    code = "import sys, fffner.validation.annotations; print(sorted({'polars', 'pandas'} & set(sys.modules)))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

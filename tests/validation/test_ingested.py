@@ -89,7 +89,7 @@ def test_empty_splits_fail(tmp_path):
 def test_leakage_duplicates_and_rare_types_are_warnings(tmp_path):
     splits = Splits(
         train=[sentence(1), sentence(2), sentence(1), sentence(3, TOM, Entity(2, 9, "PER", "Tom has"))],
-        dev=[sentence(4), sentence(3)],
+        dev=[sentence(4), sentence(3), Record(" "), Record(" ")],
         test=[sentence(2), sentence(5, Entity(10, 13, "THING", "box"))],
         folds={(5, 0): [sentence(1), sentence(2)], (5, 1): [sentence(1), sentence(1)]},
     )
