@@ -1,6 +1,6 @@
 """Data sets: the benchmark's ten and the user's own, with their splits and folds."""
 
-from fffner.datasets.catalogue import BENCHMARKS, Benchmark
+from fffner.datasets.catalogue import BENCHMARKS
 from fffner.datasets.names import readable_name
 
-__all__ = ["BENCHMARKS", "Benchmark", "readable_name"]
+__all__ = ["BENCHMARKS", "readable_name"]

@@ -7,7 +7,7 @@ from pathlib import Path
 from fffner.datasets.atis import read_atis
 from fffner.datasets.catalogue import BENCHMARKS
 from fffner.datasets.download import cache_folder, download, pinned_files, verify
-from fffner.datasets.layout import Layout, find_layout
+from fffner.datasets.layout import FolderLayout, find_layout
 from fffner.datasets.local import read_layout
 from fffner.datasets.snips import read_snips
 from fffner.datasets.splits import Splits
@@ -23,10 +23,10 @@ def read_benchmark(name: str, path: Path | None, benchmark_folder: Path | None) 
             raise ConfigError(f"data.benchmark_folder is {benchmark_folder}, which is not a folder.")
         if (benchmark_folder / name).exists():
             path = benchmark_folder / name
-    return _read_licensed(name, path) if BENCHMARKS[name].obtain else _read_public(name, path)
+    return _read_supplied(name, path) if BENCHMARKS[name].obtain else _read_pinned(name, path)
 
 
-def _read_licensed(name: str, folder: Path | None) -> Splits:
+def _read_supplied(name: str, folder: Path | None) -> Splits:
     layout = find_layout(folder.iterdir() if folder and folder.is_dir() else [])
     if missing := [split for split in ("train", "test") if split not in layout.splits]:
         benchmark = BENCHMARKS[name]
@@ -40,7 +40,7 @@ def _read_licensed(name: str, folder: Path | None) -> Splits:
     return read_layout(layout)
 
 
-def _read_public(name: str, folder: Path | None) -> Splits:
+def _read_pinned(name: str, folder: Path | None) -> Splits:
     files = pinned_files(name)
     if folder is None:
         folder = cache_folder() / name
@@ -71,13 +71,15 @@ def _parse(name: str, folder: Path, paths: list[Path]) -> Splits:
                 (splits.train if path.name.startswith("train") else splits.test).extend(read_snips(path))
             return splits
         case "wikigold":
-            splits = read_layout(Layout({"train": paths}))
+            splits = read_layout(FolderLayout({"train": paths}))
             cut = -_WIKIGOLD_TEST_SENTENCES
             return replace(splits, train=splits.train[:cut], test=splits.train[cut:])
         case "mit_movie":
-            return read_layout(Layout({split: [folder / f"trivia10k13{split}.bio"] for split in ("train", "test")}))
+            return read_layout(
+                FolderLayout({split: [folder / f"trivia10k13{split}.bio"] for split in ("train", "test")})
+            )
         case "mit_restaurant":
             layout = find_layout(paths)
-            return read_layout(Layout({**layout.splits, "train": [folder / "restauranttrain.bio"]}, layout.folds))
+            return read_layout(FolderLayout({**layout.splits, "train": [folder / "restauranttrain.bio"]}, layout.folds))
         case _:
             return read_layout(find_layout(paths))

@@ -32,12 +32,14 @@ class FoldInfo(Document):
 
 def draw_fold(train: Sequence[Record], *, shots: int, fold: int, seed: int) -> list[Record]:
     """The benchmark's protocol: `shots` sentences for each type, with replacement, each with all of its labels."""
-    holders: dict[str, list[Record]] = defaultdict(list)
+    records_by_type: dict[str, list[Record]] = defaultdict(list)
     for record in train:
         for label in labels_of([record]):
-            holders[label].append(record)
+            records_by_type[label].append(record)
     generator = random.Random(f"{seed} {shots} {fold}")
-    return [record for label in sorted(holders) for record in generator.choices(holders[label], k=shots)]
+    return [
+        record for label in sorted(records_by_type) for record in generator.choices(records_by_type[label], k=shots)
+    ]
 
 
 def rotating_sample(count: int, fold: int) -> range:

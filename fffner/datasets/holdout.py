@@ -11,16 +11,16 @@ TEST_SHARE = 0.2
 DEV_SHARE = 0.1
 MOST_DEV_TEXTS = 1000
 FEWEST_TEXTS_FOR_DEV = 200
-# So many different sentences of each type stay in training, where it has them.
-_KEPT_FROM_TEST = 1
-_KEPT_FROM_DEV = 5
+# Holding out never leaves a type with fewer different training sentences than this.
+_FEWEST_LEFT_BY_TEST = 1
+_FEWEST_LEFT_BY_DEV = 5
 
 
 def hold_out(splits: Splits, seed: int) -> None:
     """Move training sentences into the test and dev splits, where those are empty."""
     if not splits.test:
         wanted = max(1, round(TEST_SHARE * _count_texts(splits.train)))
-        splits.test = _take(splits, wanted, _KEPT_FROM_TEST, seed)
+        splits.test = _take(splits, wanted, _FEWEST_LEFT_BY_TEST, seed)
         if not splits.test:
             raise InputError(
                 f"{splits.train[0].source} has too few different sentences to spare one for testing. "
@@ -29,7 +29,7 @@ def hold_out(splits: Splits, seed: int) -> None:
         splits.notes.append(f"No test split was given: held out {len(splits.test)} sentences with seed {seed}.")
     if not splits.dev:
         if (texts := _count_texts(splits.train)) >= FEWEST_TEXTS_FOR_DEV:
-            splits.dev = _take(splits, min(MOST_DEV_TEXTS, round(DEV_SHARE * texts)), _KEPT_FROM_DEV, seed)
+            splits.dev = _take(splits, min(MOST_DEV_TEXTS, round(DEV_SHARE * texts)), _FEWEST_LEFT_BY_DEV, seed)
         splits.notes.append(
             f"No dev split was given: held out {len(splits.dev)} training sentences with seed {seed}."
             if splits.dev
@@ -37,7 +37,7 @@ def hold_out(splits: Splits, seed: int) -> None:
         )
 
 
-def _take(splits: Splits, wanted: int, kept: int, seed: int) -> list[Record]:
+def _take(splits: Splits, wanted: int, fewest_left: int, seed: int) -> list[Record]:
     """Remove up to `wanted` texts from training, each with all its copies, and none that another table holds."""
     copies: dict[str, list[Record]] = defaultdict(list)
     for record in splits.train:
@@ -50,7 +50,7 @@ def _take(splits: Splits, wanted: int, kept: int, seed: int) -> list[Record]:
     for text in sorted(copies.keys() - elsewhere, key=lambda text: hash_value([seed, text])):
         if len(taken) == min(wanted, len(copies) - 1):
             break
-        if all(left[label] > kept for label in labels[text]):
+        if all(left[label] > fewest_left for label in labels[text]):
             taken.add(text)
             left.subtract(labels[text])
     held = [record for record in splits.train if record.text in taken]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from fffner.datasets.layout import Layout, find_layout
+from fffner.datasets.layout import FolderLayout, find_layout
 from fffner.datasets.splits import Splits
 from fffner.errors import InputError
 from fffner.formats import Notes, ReadOptions, read
@@ -14,7 +14,7 @@ def read_local(path: Path, tag_names: Sequence[str] | None = None) -> Splits:
     """Read a folder of splits. One file, or a folder of exports, becomes the training split."""
     if not path.exists():
         raise InputError(f"The data set {path} does not exist.")
-    layout = Layout(others=[path])
+    layout = FolderLayout(others=[path])
     if path.is_dir():
         try:
             layout = find_layout(path.iterdir())
@@ -26,10 +26,10 @@ def read_local(path: Path, tag_names: Sequence[str] | None = None) -> Splits:
         raise InputError(f"{path} has splits or folds but no training split. Expected a file or folder named train.")
     if not layout.others:
         raise InputError(f"{path} holds no training data. Expected annotation files, or a file or folder named train.")
-    return read_layout(Layout({"train": [path]}), tag_names)
+    return read_layout(FolderLayout({"train": [path]}), tag_names)
 
 
-def read_layout(layout: Layout, tag_names: Sequence[str] | None = None) -> Splits:
+def read_layout(layout: FolderLayout, tag_names: Sequence[str] | None = None) -> Splits:
     options = ReadOptions(tag_names=None if tag_names is None else tuple(tag_names))
     notes = Notes()
 

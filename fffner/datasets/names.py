@@ -18,7 +18,8 @@ _ABBREVIATIONS = {
     "idnum": "id number",
     "medicalrecord": "medical record",
 }
-_ALONE = {"per"}  # An ordinary word inside a longer name, as in "price_per_unit".
+# These are abbreviations only as a whole label, and ordinary words in a longer one: "price_per_unit".
+_ALONE = {"per"}
 
 
 def readable_name(label: str) -> str:

@@ -10,18 +10,18 @@ from fffner.errors import ConfigError, InputError
 from fffner.records import Entity, Range, Record
 
 _Labels = dict[Range, set[str]]
-_Event = tuple[str | None, str | None]
+_LabelPair = tuple[str | None, str | None]  # Gold and predicted.
 
 
 @dataclass(frozen=True)
-class Scores:
+class MatchScores:
     precision: float
     recall: float
     f1: float
 
 
 @dataclass(frozen=True)
-class TypeScores(Scores):
+class TypeScores(MatchScores):
     gold: int
     predicted: int
     correct: int
@@ -41,7 +41,7 @@ class Metrics(TypeScores):
     """Scores from 0 to 100, and the counts behind them. `untyped` ignores labels."""
 
     f1_interval: tuple[float, float]
-    untyped: Scores
+    untyped: MatchScores
     per_type: Mapping[str, TypeScores]
     candidate_recall: float | None
     records: int
@@ -56,7 +56,7 @@ class Metrics(TypeScores):
     def from_dict(cls, fields: Mapping[str, Any]) -> "Metrics":
         nested = {
             "f1_interval": tuple(fields["f1_interval"]),
-            "untyped": Scores(**fields["untyped"]),
+            "untyped": MatchScores(**fields["untyped"]),
             "per_type": {label: TypeScores(**scores) for label, scores in fields["per_type"].items()},
             "confusions": tuple(Confusion(**confusion) for confusion in fields["confusions"]),
         }
@@ -81,34 +81,34 @@ def measure(
     if resamples < 1 or seed < 0:
         raise ConfigError(f"The bootstrap needs 1 resample or more and a seed from 0, not {resamples} and {seed}.")
 
-    events: Counter[_Event] = Counter()
+    pair_counts: Counter[_LabelPair] = Counter()
     outcomes: Counter[tuple[int, int]] = Counter()
-    gold_ranges = predicted_ranges = shared_ranges = reachable = 0
+    gold_ranges = predicted_ranges = shared_ranges = among_candidates = 0
     for index, (record, entities) in enumerate(zip(gold, predicted, strict=True)):
-        wanted, found = _labels_by_range(record.entities), _labels_by_range(entities)
-        own = list(_events(wanted, found))
-        events.update(own)
-        total = sum(label is not None for event in own for label in event)
-        outcomes[sum(actual == guess for actual, guess in own), total] += 1
-        gold_ranges += len(wanted)
-        predicted_ranges += len(found)
-        shared_ranges += len(wanted.keys() & found.keys())
+        gold_labels, predicted_labels = _labels_by_range(record.entities), _labels_by_range(entities)
+        record_pairs = list(_label_pairs(gold_labels, predicted_labels))
+        pair_counts.update(record_pairs)
+        total = sum(label is not None for pair in record_pairs for label in pair)
+        outcomes[sum(actual == guess for actual, guess in record_pairs), total] += 1
+        gold_ranges += len(gold_labels)
+        predicted_ranges += len(predicted_labels)
+        shared_ranges += len(gold_labels.keys() & predicted_labels.keys())
         if candidates is not None:
-            reachable += len(wanted.keys() & {(span.start, span.end) for span in candidates[index]})
+            among_candidates += len(gold_labels.keys() & {(span.start, span.end) for span in candidates[index]})
 
-    per_type = _per_type(events)
+    per_type = _per_type(pair_counts)
     types = per_type.values()
     overall = _scores(sum(t.gold for t in types), sum(t.predicted for t in types), sum(t.correct for t in types))
     untyped = _scores(gold_ranges, predicted_ranges, shared_ranges)
-    order = sorted(events, key=lambda event: [(label is None, label or "") for label in event])
+    order = sorted(pair_counts, key=lambda pair: [(label is None, label or "") for label in pair])
     return Metrics(
         **asdict(overall),
         f1_interval=_interval(outcomes, resamples, seed),
-        untyped=Scores(untyped.precision, untyped.recall, untyped.f1),
+        untyped=MatchScores(untyped.precision, untyped.recall, untyped.f1),
         per_type=per_type,
-        candidate_recall=None if candidates is None else _percent(reachable, gold_ranges),
+        candidate_recall=None if candidates is None else _percent(among_candidates, gold_ranges),
         records=len(gold),
-        confusions=tuple(Confusion(*event, events[event]) for event in order),
+        confusions=tuple(Confusion(*pair, pair_counts[pair]) for pair in order),
     )
 
 
@@ -119,22 +119,22 @@ def _labels_by_range(entities: Sequence[Entity]) -> _Labels:
     return labels
 
 
-def _events(wanted: _Labels, found: _Labels) -> Iterator[_Event]:
+def _label_pairs(gold_labels: _Labels, predicted_labels: _Labels) -> Iterator[_LabelPair]:
     """Pair the gold and predicted labels of each range, so that every entity is in exactly one pair."""
-    for where in wanted.keys() | found.keys():
-        actual, guessed = wanted.get(where, set()), found.get(where, set())
+    for where in gold_labels.keys() | predicted_labels.keys():
+        actual, guessed = gold_labels.get(where, set()), predicted_labels.get(where, set())
         yield from ((label, label) for label in actual & guessed)
         yield from zip_longest(sorted(actual - guessed), sorted(guessed - actual))
 
 
-def _per_type(events: Counter[_Event]) -> dict[str, TypeScores]:
+def _per_type(pair_counts: Counter[_LabelPair]) -> dict[str, TypeScores]:
     gold: Counter[str | None] = Counter()
     predicted: Counter[str | None] = Counter()
-    for (actual, guess), count in events.items():
+    for (actual, guess), count in pair_counts.items():
         gold[actual] += count
         predicted[guess] += count
     labels = sorted(label for label in gold.keys() | predicted.keys() if label is not None)
-    return {label: _scores(gold[label], predicted[label], events[label, label]) for label in labels}
+    return {label: _scores(gold[label], predicted[label], pair_counts[label, label]) for label in labels}
 
 
 def _scores(gold: int, predicted: int, correct: int) -> TypeScores:

@@ -34,12 +34,12 @@ def find_mistakes(gold: Sequence[Entity], predicted: Sequence[Entity]) -> list[M
 
     mistakes, unpaired = [], []
     for entity in missing:
-        if rivals := extra.get((entity.start, entity.end)):
-            mistakes.append(Mistake("wrong type", entity, rivals.pop()))
+        if same_range := extra.get((entity.start, entity.end)):
+            mistakes.append(Mistake("wrong type", entity, same_range.pop()))
         else:
             unpaired.append(entity)
 
-    left = sorted((entity for rivals in extra.values() for entity in rivals), key=lambda entity: entity.end)
+    left = sorted((entity for same_range in extra.values() for entity in same_range), key=lambda entity: entity.end)
     for entity in unpaired:
         first = bisect_right(left, entity.start, key=lambda other: other.end)
         if first < len(left) and left[first].start < entity.end:

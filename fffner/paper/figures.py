@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from fffner.paper.presets import Shots
+from fffner.paper.presets import ShotCount
 
 
 class Published(NamedTuple):
@@ -65,8 +65,8 @@ tanl             t5-base             62.33±2.76  69.27±1.40  33.80±2.91  56.4
 TABLE_1_AVERAGES = {"tagger": Published("50.2"), "prototype": Published("48.8"), "fff": Published("61.15")}
 
 
-def _parse(*tables: str) -> dict[tuple[str, str, str, Shots], Published]:
-    figures: dict[tuple[str, str, str, Shots], Published] = {}
+def _parse(*tables: str) -> dict[tuple[str, str, str, ShotCount], Published]:
+    figures: dict[tuple[str, str, str, ShotCount], Published] = {}
     for table in tables:
         datasets, *rows = (line.split() for line in table.strip().splitlines())
         for method, backbone, *cells in rows:
@@ -80,7 +80,7 @@ _FIGURES = _parse(_TABLE_1, _TABLE_2, _TABLE_3, _TABLE_4, _TABLE_8)
 _FIGURES["conll2003", "fff", "bert-base-uncased", "full"] = Published("92.06")
 
 
-def published(dataset: str, method: str, backbone: str, shots: Shots, variant: str) -> Published | None:
+def published(dataset: str, method: str, backbone: str, shots: ShotCount, variant: str) -> Published | None:
     """The paper's figure for a system, if it has one. Of the α sweep it has only α = 3."""
     if variant.startswith("alpha-") and variant != "alpha-3":
         return None

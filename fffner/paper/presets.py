@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-Shots = int | Literal["full"]
+ShotCount = int | Literal["full"]
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Cell:
     dataset: str
     method: str
     backbone: str
-    shots: Shots = 5
+    shots: ShotCount = 5
     variant: str = ""
     settings: dict[str, Any] = field(default_factory=dict, hash=False)
     row: str = field(default="", compare=False)
@@ -73,8 +73,8 @@ _BART_LARGE = "facebook/bart-large"
 _T5 = "google-t5/t5-base"
 
 
-def _cell(dataset: str, method: str, backbone: str, shots: Shots = 5, *, row: str, column: str) -> Cell:
-    """A cell with the exceptions of the paper's Appendix C. Every preset takes them from here, so runs are shared."""
+def _cell(dataset: str, method: str, backbone: str, shots: ShotCount = 5, *, row: str, column: str) -> Cell:
+    """A cell, with any special settings from the paper's Appendix C. Equal cells of two presets share their runs."""
     cell = Cell(dataset, method, backbone, shots, row=row, column=column)
     large = backbone in (_BERT_LARGE, _BERT_LARGE_CASED)
     if method == "tagger" and large:
@@ -115,7 +115,7 @@ _TABLE8 = [
     *(("genre", backbone) for backbone in (_BART, _BART_LARGE)),
     *(("tanl", backbone) for backbone in (_BART, _BART_LARGE, _T5)),
 ]
-_FIGURE3_SHOTS: tuple[Shots, ...] = (5, 10, 20, 50, 100, "full")
+_FIGURE3_SHOTS: tuple[ShotCount, ...] = (5, 10, 20, 50, 100, "full")
 _BORROWED = "The paper takes its RoBERTa figures from Huang et al. (2021), who give no deviation."
 
 PRESETS: Mapping[str, Preset] = {

@@ -2,14 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from statistics import fmean
+from dataclasses import asdict, dataclass, field
 
-from fffner.evaluation import Metrics, Mistake, TypeScores, find_mistakes
+import polars as pl
+
+from fffner.evaluation.metrics import Metrics, TypeScores
+from fffner.evaluation.mistakes import Mistake, find_mistakes
 from fffner.records import Entity, Record
 
-_CONTEXT = 70
-_LONGEST_STRETCH = 240
+_CONTEXT_CHARACTERS = 70
+_LONGEST_EXCERPT = 240
 _LARGEST_MATRIX = 8
 _LISTED_CONFUSIONS = 15
 _KINDS = {
@@ -21,8 +23,8 @@ _KINDS = {
 
 
 @dataclass(frozen=True)
-class Line:
-    """An excerpt, cut in three at the edges of one entity."""
+class Excerpt:
+    """The text before, inside and after one entity."""
 
     before: str
     inside: str
@@ -31,10 +33,10 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Example:
+class MistakeExample:
     where: str
-    gold: Line | None
-    predicted: Line | None
+    gold: Excerpt | None
+    predicted: Excerpt | None
 
 
 @dataclass
@@ -43,7 +45,7 @@ class Mistakes:
 
     meaning: str
     count: int = 0
-    examples: list[Example] = field(default_factory=list)
+    examples: list[MistakeExample] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -63,49 +65,52 @@ def collect_mistakes(gold: Iterable[Record], predicted: Iterable[Sequence[Entity
             kind = kinds[mistake.kind]
             kind.count += 1
             if kind.count <= cap:
-                lines = _line(record, mistake, mistake.gold), _line(record, mistake, mistake.predicted)
-                kind.examples.append(Example(record.where if record.source or record.place else "", *lines))
+                excerpts = _excerpt(record, mistake, mistake.gold), _excerpt(record, mistake, mistake.predicted)
+                kind.examples.append(MistakeExample(record.where if record.source or record.place else "", *excerpts))
     return {name: kind for name, kind in kinds.items() if kind.count}
 
 
 def pool_confusions(folds: Iterable[Metrics]) -> Confusions:
-    counts: Counter[tuple[str | None, str | None]] = Counter()
-    for metrics in folds:
-        counts.update({(confusion.actual, confusion.predicted): confusion.count for confusion in metrics.confusions})
-    labels = sorted({label for pair in counts for label in pair if label is not None})
-    wrong = [(actual, guess, count) for (actual, guess), count in counts.most_common() if actual != guess]
-    return Confusions(counts, [*labels, None] if len(labels) <= _LARGEST_MATRIX else [], wrong[:_LISTED_CONFUSIONS])
+    """The folds' confusions, summed for each pair of types."""
+    rows = [asdict(confusion) for metrics in folds for confusion in metrics.confusions]
+    pooled = (
+        pl.DataFrame(rows, schema={"actual": pl.String, "predicted": pl.String, "count": pl.Int64})
+        .group_by("actual", "predicted", maintain_order=True)
+        .sum()
+        .sort("count", descending=True, maintain_order=True)
+    )
+    labels = sorted({*pooled["actual"], *pooled["predicted"]} - {None})
+    return Confusions(
+        counts=Counter({(actual, predicted): count for actual, predicted, count in pooled.rows()}),
+        labels=[*labels, None] if len(labels) <= _LARGEST_MATRIX else [],
+        commonest=pooled.filter(pl.col("actual").ne_missing(pl.col("predicted"))).head(_LISTED_CONFUSIONS).rows(),
+    )
 
 
 def pool_types(folds: Iterable[Metrics]) -> dict[str, TypeScores]:
     """Each type's mean scores over the folds in which it occurs or is predicted, and its summed counts."""
-    by_label: dict[str, list[TypeScores]] = {}
-    for metrics in folds:
-        for label, scores in metrics.per_type.items():
-            by_label.setdefault(label, []).append(scores)
-    return {
-        label: TypeScores(
-            precision=fmean(scores.precision for scores in own),
-            recall=fmean(scores.recall for scores in own),
-            f1=fmean(scores.f1 for scores in own),
-            gold=sum(scores.gold for scores in own),
-            predicted=sum(scores.predicted for scores in own),
-            correct=sum(scores.correct for scores in own),
-        )
-        for label, own in sorted(by_label.items())
-    }
+    rows = [{"label": label, **asdict(scores)} for metrics in folds for label, scores in metrics.per_type.items()]
+    shares = dict.fromkeys(("precision", "recall", "f1"), pl.Float64)
+    counts = dict.fromkeys(("gold", "predicted", "correct"), pl.Int64)
+    pooled = (
+        pl.DataFrame(rows, schema={"label": pl.String, **shares, **counts})
+        .group_by("label")
+        .agg(pl.mean(*shares), pl.sum(*counts))
+        .sort("label")
+    )
+    return {label: TypeScores(*scores) for label, *scores in pooled.rows()}
 
 
-def _line(record: Record, mistake: Mistake, entity: Entity | None) -> Line | None:
+def _excerpt(record: Record, mistake: Mistake, entity: Entity | None) -> Excerpt | None:
     if entity is None:
         return None
     text, (start, end) = record.text, mistake.extent
-    start, end = max(0, start - _CONTEXT), end + _CONTEXT
+    start, end = max(0, start - _CONTEXT_CHARACTERS), end + _CONTEXT_CHARACTERS
     before = ("…" if start else "") + text[start : entity.start]
     after = text[entity.end : end] + ("…" if end < len(text) else "")
-    return Line(_shorten(before), _shorten(text[entity.start : entity.end]), _shorten(after), entity)
+    return Excerpt(_shorten(before), _shorten(text[entity.start : entity.end]), _shorten(after), entity)
 
 
 def _shorten(text: str) -> str:
-    half = _LONGEST_STRETCH // 2
-    return text if len(text) <= _LONGEST_STRETCH else f"{text[:half]} … {text[-half:]}"
+    half = _LONGEST_EXCERPT // 2
+    return text if len(text) <= _LONGEST_EXCERPT else f"{text[:half]} … {text[-half:]}"

@@ -41,11 +41,11 @@ def write_plots(folder: Path, systems: Sequence[System]) -> None:
     scores = ((key, run.files.fold, round(run.metrics.f1, 2)) for key, run in runs)
     _write_csv(folder / "loss.csv", ("run", "epoch", "loss"), losses)
     _write_csv(folder / "f1.csv", ("system", "fold", "f1"), scores)
-    _write_csv(folder / "confusions.csv", ("actual", "predicted"), _events(systems))
+    _write_csv(folder / "confusions.csv", ("actual", "predicted"), _confusion_rows(systems))
 
 
-def _events(systems: Sequence[System]) -> Iterator[_Row]:
-    """The events of the first system that finished. A matrix pooled over systems or data sets would describe none."""
+def _confusion_rows(systems: Sequence[System]) -> Iterator[_Row]:
+    """A row for each pair of gold and predicted type, from the first system that finished: DVC draws one matrix."""
     for run in next((system.runs for system in systems if system.runs), ()):
         for confusion in run.metrics.confusions:
             yield from repeat((confusion.actual or _NO_ENTITY, confusion.predicted or _NO_ENTITY), confusion.count)

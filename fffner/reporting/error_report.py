@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from fffner.evaluation import Metrics
+from fffner.evaluation.metrics import Metrics
 from fffner.records import Entity, Record
 from fffner.reporting.analysis import collect_mistakes, pool_confusions
 from fffner.reporting.rendering import write_page

@@ -13,12 +13,16 @@ from fffner.reporting.significance import LEVEL, compare
 
 @dataclass(frozen=True)
 class Entry:
-    """One cell. `p` tests it against the best of its rivals; that one `wins` if it beats each of them significantly."""
+    """One cell of the table, beside the paper's figure.
+
+    `p` tests it against the best cell of its row or column. The best `wins` if it beats each other one significantly.
+    `other_backbone` is the backbone that ran, where that is not the paper's.
+    """
 
     score: str
     paper: Published | None
     system: System | None = None
-    stand_in: str | None = None
+    other_backbone: str | None = None
     p: float | None = None
     wins: bool = False
 
@@ -52,14 +56,14 @@ def _entry(cell: Cell, system: System | None, peers: Sequence[System]) -> Entry:
     paper = published(*Identity.of(cell))
     if system is None or not system.runs:
         return Entry(system.status if system else "not run", paper)
-    stand_in = None if system.backbone == cell.backbone else system.backbone
+    other_backbone = None if system.backbone == cell.backbone else system.backbone
     best = max(peers, key=System.mean)
     if system is not best:
         test = compare(best, system)
-        return Entry(system.score, paper, system, stand_in, p=test.p if test else None)
+        return Entry(system.score, paper, system, other_backbone, p=test.p if test else None)
     tests = [compare(best, peer) for peer in peers if peer is not best]
     wins = bool(tests) and all(test and test.p is not None and test.p < LEVEL and test.difference > 0 for test in tests)
-    return Entry(system.score, paper, system, stand_in, wins=wins)
+    return Entry(system.score, paper, system, other_backbone, wins=wins)
 
 
 def _average(method: str, entries: Sequence[Entry]) -> Entry:

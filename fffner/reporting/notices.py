@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 
-from fffner.reporting.runs import Benchmark
+from fffner.reporting.runs import DatasetResults
 
 
-def notices(benchmarks: Sequence[Benchmark]) -> list[str]:
-    systems = [system for benchmark in benchmarks for system in benchmark.systems]
+def notices(datasets: Sequence[DatasetResults]) -> list[str]:
+    systems = [system for dataset in datasets for system in dataset.systems]
     runs = [run for system in systems for run in system.runs]
     beside_paper = [run for system in systems if system.paper for run in system.runs]
     lines = [
-        f"{benchmark.title} is model-labelled. Scores on it show that the pipeline works; "
+        f"{dataset.title} is model-labelled. Scores on it show that the pipeline works; "
         "they are no evidence of accuracy."
-        for benchmark in benchmarks
-        if benchmark.info and benchmark.info.model_labelled
+        for dataset in datasets
+        if dataset.info and dataset.info.model_labelled
     ]
     if any(run.scoring.sample == "rotating" for run in runs):
         lines.append(

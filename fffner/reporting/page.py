@@ -7,13 +7,13 @@ from pathlib import Path
 from markupsafe import Markup
 
 from fffner.errors import InputError
-from fffner.evaluation import TypeScores
+from fffner.evaluation.metrics import TypeScores
 from fffner.reporting.analysis import Confusions, Mistakes, collect_mistakes, pool_confusions, pool_types
 from fffner.reporting.charts import folds_chart, loss_chart, preset_chart
 from fffner.reporting.grid import Grid
 from fffner.reporting.notices import notices
 from fffner.reporting.rendering import write_page
-from fffner.reporting.runs import Benchmark, Run, System
+from fffner.reporting.runs import DatasetResults, FinishedRun, System
 from fffner.reporting.significance import LEVEL, compare_all
 from fffner.storage.tables import read_records
 
@@ -32,28 +32,28 @@ class _Analysis:
     mistakes: dict[str, Mistakes] | None
 
 
-def write_report_page(path: Path, benchmarks: Sequence[Benchmark], grid: Grid | None) -> None:
-    systems = [system for benchmark in benchmarks for system in benchmark.systems]
+def write_report_page(path: Path, datasets: Sequence[DatasetResults], grid: Grid | None) -> None:
+    systems = [system for dataset in datasets for system in dataset.systems]
     finished = [system for system in systems if system.runs]
     write_page(
         path,
         "report.html",
         title=grid.preset.title if grid else "Few-shot NER results",
-        benchmarks=benchmarks,
+        datasets=datasets,
         systems=systems,
-        notices=notices(benchmarks),
+        notices=notices(datasets),
         grid=grid,
         grid_chart=preset_chart(grid) if grid and grid.preset.x_label else None,
-        charts={benchmark.name: _overview(benchmark) for benchmark in benchmarks},
-        comparisons={benchmark.name: compare_all(benchmark.systems) for benchmark in benchmarks},
+        charts={dataset.name: _overview(dataset) for dataset in datasets},
+        comparisons={dataset.name: compare_all(dataset.systems) for dataset in datasets},
         analyses={system.key: _analyse(system) for system in finished[:_ANALYSED_SYSTEMS]},
         level=LEVEL,
         cap=_EXAMPLES_OF_A_KIND,
     )
 
 
-def _overview(benchmark: Benchmark) -> Markup | None:
-    finished = [system for system in benchmark.systems if system.runs]
+def _overview(dataset: DatasetResults) -> Markup | None:
+    finished = [system for system in dataset.systems if system.runs]
     return folds_chart(finished) if 0 < len(finished) <= _CHARTED_SYSTEMS else None
 
 
@@ -62,7 +62,7 @@ def _analyse(system: System) -> _Analysis:
     return _Analysis(pool_types(folds), pool_confusions(folds), loss_chart(system), _mistakes(system.runs[0]))
 
 
-def _mistakes(run: Run) -> dict[str, Mistakes] | None:
+def _mistakes(run: FinishedRun) -> dict[str, Mistakes] | None:
     gold = read_records(run.files.scores / "gold.parquet")
     predicted = (record.entities for record in read_records(run.files.evaluation / "predictions.parquet"))
     try:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from fffner.paper.presets import Shots
+from fffner.paper.presets import ShotCount
 
 
 @dataclass(frozen=True)
@@ -13,7 +13,7 @@ class RunFiles:
     dataset: str
     method: str
     backbone: str
-    shots: Shots
+    shots: ShotCount
     fold: int
     variant: str
     data: Path

@@ -13,7 +13,7 @@ from fffner.errors import InputError
 from fffner.evaluation.metrics import Metrics
 from fffner.evaluation.scoring_info import SCORES_FILE, ScoringInfo
 from fffner.paper.figures import Published, published
-from fffner.paper.presets import Cell, Shots
+from fffner.paper.presets import Cell, ShotCount
 from fffner.reporting.run_files import RunFiles
 from fffner.storage.documents import Document, unreadable
 from fffner.storage.files import read_json
@@ -23,8 +23,8 @@ _Parsed = TypeVar("_Parsed")
 
 
 @dataclass(frozen=True)
-class Run:
-    """A run that finished."""
+class FinishedRun:
+    """What the stages wrote for one system on one fold."""
 
     files: RunFiles
     fold: FoldInfo
@@ -39,7 +39,7 @@ class Identity(NamedTuple):
     dataset: str
     method: str
     backbone: str
-    shots: Shots
+    shots: ShotCount
     variant: str
 
     @classmethod
@@ -56,13 +56,13 @@ class System:
 
     identity: Identity
     key: str
-    runs: tuple[Run, ...]
+    runs: tuple[FinishedRun, ...]
     failed: dict[int, str]
     not_run: tuple[int, ...]
 
     @property
     def backbone(self) -> str:
-        """The backbone that really ran, where the list of runs may say "default" or name the one it stood in for."""
+        """The backbone in the model's manifest. The list of runs may say "default", or a name that params remap."""
         return self.runs[0].manifest.backbone if self.runs else self.identity.backbone
 
     @property
@@ -87,7 +87,7 @@ class System:
 
     @property
     def score(self) -> str:
-        """The mean F1 and its deviation in print, or why there is none."""
+        """The mean F1 and its deviation as text, or else the status."""
         if not self.runs:
             return self.status
         return f"{self.mean():.2f}" + ("" if self.deviation is None else f" ± {self.deviation:.2f}")
@@ -117,7 +117,7 @@ class System:
 
 
 @dataclass(frozen=True)
-class Benchmark:
+class DatasetResults:
     """A data set, and the systems that were run on it."""
 
     name: str
@@ -130,18 +130,18 @@ class Benchmark:
         return self.info.title if self.info else self.name
 
 
-def load(runs: Sequence[RunFiles]) -> list[Benchmark]:
+def load(runs: Sequence[RunFiles]) -> list[DatasetResults]:
     """Group runs by data set and system, in the order given. A run whose files are damaged counts as failed."""
     grouped: dict[str, dict[Identity, dict[int, RunFiles]]] = {}
     for run in runs:
         grouped.setdefault(run.dataset, {}).setdefault(Identity.of(run), {})[run.fold] = run
     keys: set[str] = set()
-    benchmarks = []
+    datasets = []
     for name, identities in grouped.items():
         systems = [_system(identity, _key(identity, keys), folds) for identity, folds in identities.items()]
-        own = [run for folds in identities.values() for run in folds.values()]
-        benchmarks.append(_benchmark(name, own, systems))
-    return benchmarks
+        dataset_runs = [run for folds in identities.values() for run in folds.values()]
+        datasets.append(_dataset_results(name, dataset_runs, systems))
+    return datasets
 
 
 def _distinct(lines: Iterable[str]) -> list[str]:
@@ -149,7 +149,7 @@ def _distinct(lines: Iterable[str]) -> list[str]:
     return [line for line in dict.fromkeys(lines) if line]
 
 
-def _benchmark(name: str, runs: Sequence[RunFiles], systems: list[System]) -> Benchmark:
+def _dataset_results(name: str, runs: Sequence[RunFiles], systems: list[System]) -> DatasetResults:
     info, warnings = None, []
     try:
         for path in dict.fromkeys(run.data / DATASET_FILE for run in runs):
@@ -162,7 +162,7 @@ def _benchmark(name: str, runs: Sequence[RunFiles], systems: list[System]) -> Be
         warnings.append(str(error))
     for run in (run for system in systems for run in system.runs):
         warnings += [f"Fold {run.files.fold} ({_shots(run.files.shots)}): {line}" for line in run.fold.warnings]
-    return Benchmark(name, info, _distinct(warnings), systems)
+    return DatasetResults(name, info, _distinct(warnings), systems)
 
 
 def _system(identity: Identity, key: str, folds: dict[int, RunFiles]) -> System:
@@ -180,11 +180,11 @@ def _system(identity: Identity, key: str, folds: dict[int, RunFiles]) -> System:
     return System(identity, key, tuple(runs), failed, tuple(not_run))
 
 
-def _run(files: RunFiles) -> Run:
+def _run(files: RunFiles) -> FinishedRun:
     metrics = _read(files.evaluation / "metrics.json", Metrics.from_dict)
     fold = FoldInfo.read(files.fold_folder / FOLD_FILE)
     manifest = _read(files.model / MANIFEST, Manifest.model_validate)
-    return Run(files, fold, manifest, ScoringInfo.read(files.scores / SCORES_FILE), metrics)
+    return FinishedRun(files, fold, manifest, ScoringInfo.read(files.scores / SCORES_FILE), metrics)
 
 
 def _read(path: Path, parse: Callable[[Any], _Parsed]) -> _Parsed:
@@ -211,5 +211,5 @@ def _short(backbone: str) -> str:
     return Path(backbone).name or backbone
 
 
-def _shots(shots: Shots) -> str:
+def _shots(shots: ShotCount) -> str:
     return "full" if shots == "full" else f"{shots}-shot"

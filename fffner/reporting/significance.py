@@ -1,10 +1,12 @@
 """Two-sided t-tests of F1, paired by fold."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
-from statistics import fmean, stdev
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
 
 from fffner.reporting.runs import System
 
@@ -12,7 +14,7 @@ LEVEL = 0.05
 
 
 @dataclass(frozen=True)
-class Comparison:
+class PairedTest:
     """`difference` is the first system's mean lead over the folds that both finished. One fold gives no `p`."""
 
     first: System
@@ -23,16 +25,18 @@ class Comparison:
     adjusted: float | None = None
 
 
-def compare(first: System, second: System) -> Comparison | None:
+def compare(first: System, second: System) -> PairedTest | None:
     """None if the two were never trained on the same fold and scored on the same sentences."""
-    ours, theirs = _f1_by_fold(first), _f1_by_fold(second)
-    differences = [f1 - theirs[fold] for fold, f1 in ours.items() if fold in theirs]
-    if not differences:
+    if (first.identity.dataset, first.identity.shots) != (second.identity.dataset, second.identity.shots):
         return None
-    return Comparison(first, second, len(differences), fmean(differences), _p_value(differences))
+    paired = _f1_by_fold(first).join(_f1_by_fold(second), on=["fold", "part"], suffix="_second", maintain_order="left")
+    if paired.is_empty():
+        return None
+    first_f1, second_f1 = paired["f1"].to_numpy(), paired["f1_second"].to_numpy()
+    return PairedTest(first, second, paired.height, float((first_f1 - second_f1).mean()), _p_value(first_f1, second_f1))
 
 
-def compare_all(systems: Sequence[System]) -> list[Comparison]:
+def compare_all(systems: Sequence[System]) -> list[PairedTest]:
     """Every pair that can be tested, the better system first, with Holm's adjustment over all of them."""
     ranked = sorted((system for system in systems if len(system.runs) > 1), key=lambda system: -system.mean())
     tests = [test for pair in combinations(ranked, 2) if (test := compare(*pair)) and test.p is not None]
@@ -43,17 +47,17 @@ def compare_all(systems: Sequence[System]) -> list[Comparison]:
     return tests
 
 
-def _f1_by_fold(system: System) -> dict[tuple[object, ...], float]:
-    setting = system.identity.dataset, system.identity.shots
-    return {(*setting, run.files.fold, run.scoring.part): run.metrics.f1 for run in system.runs}
+def _f1_by_fold(system: System) -> pl.DataFrame:
+    rows = [(run.files.fold, run.scoring.part, run.metrics.f1) for run in system.runs]
+    return pl.DataFrame(rows, schema={"fold": pl.Int64, "part": pl.String, "f1": pl.Float64}, orient="row")
 
 
-def _p_value(differences: Sequence[float]) -> float | None:
-    if len(differences) < 2:
+def _p_value(first: NDArray[np.float64], second: NDArray[np.float64]) -> float | None:
+    if len(first) < 2:
         return None
-    from scipy.special import stdtr
+    differences = first - second
+    if np.allclose(differences, differences[0], rtol=0):  # With no variance, the t statistic is undefined.
+        return 1.0 if np.isclose(differences[0], 0) else 0.0
+    from scipy.stats import ttest_rel
 
-    mean, error = fmean(differences), stdev(differences) / math.sqrt(len(differences))
-    if error == 0:
-        return 1.0 if mean == 0 else 0.0
-    return float(2 * stdtr(len(differences) - 1, -abs(mean) / error))
+    return float(ttest_rel(first, second).pvalue)

@@ -4,23 +4,24 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from fffner.errors import printable
 from fffner.reporting.grid import Entry, Grid
 from fffner.reporting.notices import notices
-from fffner.reporting.runs import Benchmark, System
+from fffner.reporting.runs import DatasetResults, System
 from fffner.storage.files import write_text
 
 _HEADER = ("Data set", "System", "F1", "Paper", "Folds", "Official folds", "Scored on")
 _LONGEST_MESSAGE = 300
 
 
-def write_summary(path: Path, benchmarks: Sequence[Benchmark], grid: Grid | None) -> None:
+def write_summary(path: Path, datasets: Sequence[DatasetResults], grid: Grid | None) -> None:
     blocks = []
     if grid:
         rows = ([row, *map(_entry, entries)] for row, entries in grid.rows.items())
         blocks += [f"## {grid.preset.title}", _table([grid.preset.x_label or "", *grid.columns], rows), "## Systems"]
-    systems = [(benchmark.title, system) for benchmark in benchmarks for system in benchmark.systems]
+    systems = [(dataset.title, system) for dataset in datasets for system in dataset.systems]
     blocks.append(_table(_HEADER, (_row(title, system) for title, system in systems)))
-    blocks += map(_escape, notices(benchmarks))
+    blocks += map(_escape, notices(datasets))
     failures = [
         "- " + _escape(f"Fold {fold} of {system.name} on {title} failed: {message[:_LONGEST_MESSAGE]}")
         for title, system in systems
@@ -32,7 +33,7 @@ def write_summary(path: Path, benchmarks: Sequence[Benchmark], grid: Grid | None
 
 
 def _entry(entry: Entry) -> str:
-    score = f"{entry.score} on {entry.stand_in}" if entry.stand_in else entry.score
+    score = f"{entry.score} on {entry.other_backbone}" if entry.other_backbone else entry.score
     return f"{score} (paper {entry.paper})" if entry.paper else score
 
 
@@ -48,6 +49,6 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def _escape(text: str) -> str:
-    """One line in which nothing is markup."""
-    line = " ".join(text.split()).encode("utf-8", "replace").decode("utf-8")
+    """The text on one line, with its control characters and Markdown's signs escaped."""
+    line = printable(" ".join(text.split()))
     return re.sub(r"[\\`*_\[\]<>|&~#$@]|:(?=//)", r"\\\g<0>", line)

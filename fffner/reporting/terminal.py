@@ -4,7 +4,8 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from fffner.evaluation import Metrics, TypeScores
+from fffner.errors import printable
+from fffner.evaluation.metrics import Metrics, TypeScores
 
 
 def metrics_table(metrics: Metrics) -> Table:
@@ -18,8 +19,8 @@ def metrics_table(metrics: Metrics) -> Table:
     for heading in ("Precision", "Recall", "F1", "Gold", "Predicted", "Correct"):
         table.add_column(heading, justify="right", no_wrap=True)
     for label, scores in metrics.per_type.items():
-        # Text() keeps brackets from being read as markup, and repr() keeps escape codes from the terminal.
-        table.add_row(Text(label if label.isprintable() else repr(label)), *_cells(scores))
+        # Text() keeps brackets from being read as markup.
+        table.add_row(Text(printable(label).replace("\n", r"\n")), *_cells(scores))
     table.add_row("All types", *_cells(metrics), style="bold")
     return table
 

@@ -36,6 +36,7 @@ def test_pins_are_the_recorded_sources():
 
 
 @needs_files
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "train", "dev", "held_out", "test", "types", "folds"),
     [
@@ -79,7 +80,7 @@ def test_the_benchmark_folder_must_exist(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["ontonotes", "multiwoz", "i2b2"])
-def test_a_licensed_set_says_how_to_get_it(tmp_path, name):
+def test_a_set_with_no_download_says_how_to_get_it(tmp_path, name):
     with pytest.raises(InputError, match=r"train\.words") as error:
         ingest(name, tmp_path / "out", benchmark_folder=tmp_path)
     assert BENCHMARKS[name].obtain in str(error.value)

@@ -4,7 +4,8 @@ import random
 import pytest
 
 from fffner.errors import ConfigError, InputError
-from fffner.evaluation import Confusion, Metrics, find_mistakes, measure
+from fffner.evaluation.metrics import Confusion, Metrics, measure
+from fffner.evaluation.mistakes import find_mistakes
 from fffner.records import Entity, Record
 
 TEXT = "Mira Holt left Port Ellery for Brightwell in May"

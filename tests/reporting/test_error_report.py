@@ -42,5 +42,5 @@ def test_the_terminal_table_shows_labels_as_they_are():
     console.print(metrics_table(measure([Record("Mira Holt", entities)], [entities[:1]])))
     lines = [" ".join(line.split()) for line in console.file.getvalue().splitlines()]
     assert "[/bold] 100.0 100.0 100.0 1 1 1" in lines
-    assert r"'\x1b[2J' 0.0 0.0 0.0 1 0 0" in lines
+    assert r"\x1b[2J 0.0 0.0 0.0 1 0 0" in lines
     assert "All types 100.0 50.0 66.7 2 1 1" in lines

@@ -45,7 +45,7 @@ def test_appendix_c_learning_rates():
 
 def test_every_table_cell_has_a_figure_and_the_plots_have_only_the_printed_ones():
     figures = {name: [published(*Identity.of(cell)) for cell in preset.cells] for name, preset in PRESETS.items()}
-    assert all(all(own) for name, own in figures.items() if name.startswith("table"))
+    assert all(all(cells) for name, cells in figures.items() if name.startswith("table"))
     assert [figure.f1 for figure in figures["figure2"] if figure] == ["67.90", "51.99"]
     assert [figure.f1 for figure in figures["figure3"] if figure] == ["67.90", "92.06", "52.92"]
 
@@ -59,21 +59,21 @@ def test_table_1s_figures_agree_with_its_printed_averages():
 def test_table_1_averages_only_complete_columns(make_run):
     cells = [cell for cell in PRESETS["table1"].cells if cell.method == "fff" or cell.dataset == "atis"]
     runs = [run_of(make_run, cell, f1=70 if cell.dataset == "atis" else 60) for cell in cells]
-    grid = lay_out("table1", [system for benchmark in load(runs) for system in benchmark.systems])
+    grid = lay_out("table1", [system for dataset in load(runs) for system in dataset.systems])
     assert [entry.score for entry in grid.rows["Average"]] == ["not run", "not run", "61.00"]
 
 
 def test_only_a_significant_lead_wins(make_run):
     scores = [(50, 53, 51), (60, 58, 61), (66, 68, 68), (59, 62, 60)]
     cells = zip(PRESETS["table4"].cells, scores, strict=True)
-    runs = [run_of(make_run, cell, fold, f1=f1) for cell, own in cells for fold, f1 in enumerate(own)]
+    runs = [run_of(make_run, cell, fold, f1=f1) for cell, f1s in cells for fold, f1 in enumerate(f1s)]
     rows = lay_out("table4", load(runs)[0].systems).rows
     assert [[entry.wins for entry in row] for row in rows.values()] == [[False, False], [True, False]]
     assert rows["Tagger"][0].p < 0.05 < rows["Tagger"][1].p
 
 
 @pytest.mark.parametrize("name", PRESETS)
-def test_a_partial_preset_on_a_stand_in_backbone_is_drawn(make_run, tmp_path, name):
+def test_a_partial_preset_on_another_backbone_is_drawn(make_run, tmp_path, name):
     first, second = PRESETS[name].cells[:2]
     runs = [run_of(make_run, first, f1=12.5, real_backbone="tiny"), replace(run_of(make_run, second), error="No.")]
     report(runs, tmp_path / "out", preset=name)

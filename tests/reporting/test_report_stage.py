@@ -149,3 +149,12 @@ def test_importing_the_stages_loads_nothing_heavy():
         "print(sorted({'torch', 'prefect', 'dvc', 'matplotlib', 'scipy'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+def test_control_characters_do_not_reach_the_summary(make_run, out):
+    text = "\x1b[2J\x07\x9b"
+    run = make_run(backbone=f"tiny{text}", text=text, model_labelled=True)
+    report([run, replace(run, fold=1, error=text)], out)
+    summary = (out / "summary.md").read_text("utf-8")
+    assert all(line.isprintable() for line in summary.split("\n"))
+    assert "x1b" in summary

@@ -29,3 +29,11 @@ def test_only_shared_folds_are_paired(make_run):
 def test_other_sentences_are_not_paired(make_run, other):
     runs = [make_run("fff", fold) for fold in (0, 1)] + [make_run("tagger", fold, **other) for fold in (0, 1)]
     assert compare_all(load(runs)[0].systems) == []
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_the_same_lead_on_every_fold_is_significant(make_run):
+    scores = {"fff": [60.3, 70.4, 9.1], "tagger": [60.2, 70.3, 9.0]}
+    runs = [make_run(method, fold, f1=f1) for method, f1s in scores.items() for fold, f1 in enumerate(f1s)]
+    test = compare(*load(runs)[0].systems)
+    assert (test.difference, test.p) == pytest.approx((0.1, 0))

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from fffner.reporting import RunFiles
 from fffner.reporting.dvc_files import write_metrics, write_plots
 from fffner.reporting.grid import lay_out
 from fffner.reporting.page import write_report_page
+from fffner.reporting.run_files import RunFiles
 from fffner.reporting.runs import load
 from fffner.reporting.summary import write_summary
 
@@ -16,10 +16,10 @@ def report(runs: Sequence[RunFiles], out: Path, *, preset: str | None = None) ->
 
     A run that failed or has no evaluation is shown as such. With `preset`, the paper's table or figure comes first.
     """
-    benchmarks = load(runs)
-    systems = [system for benchmark in benchmarks for system in benchmark.systems]
+    datasets = load(runs)
+    systems = [system for dataset in datasets for system in dataset.systems]
     grid = None if preset is None else lay_out(preset, systems)
     write_metrics(out / "metrics.json", systems)
     write_plots(out / "plots", systems)
-    write_summary(out / "summary.md", benchmarks, grid)
-    write_report_page(out / "report.html", benchmarks, grid)
+    write_summary(out / "summary.md", datasets, grid)
+    write_report_page(out / "report.html", datasets, grid)
