@@ -1,5 +1,6 @@
 """Few-shot named-entity recognition. The names in `__all__` are the public API; every submodule is internal."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +9,12 @@ from fffner.records import Entity, Record
 
 if TYPE_CHECKING:
     from fffner.api import Model, load, train
+
+# Both are read once, when their library loads. Threads that spin while they wait slow a shared machine down.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+__version__ = "0.1.0"
 
 __all__ = [
     "ConfigError",

@@ -5,6 +5,7 @@ import platform
 import re
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,6 +16,16 @@ from fffner.config.base import unknown
 from fffner.errors import ConfigError
 
 _PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+# Only CUDA's own allocator raises a typed error. The other sources are known by their messages.
+_OUT_OF_MEMORY = (
+    "out of memory",  # CUDA and MPS
+    "can't allocate memory",  # a CPU
+    "not enough memory",  # a CPU under Windows
+    "invalid buffer size",  # MPS, for one tensor above its limit
+    "_status_alloc_failed",  # cuBLAS and cuDNN
+    "failed to allocate memory",  # ONNX Runtime
+    "bad_alloc",  # C++
+)
 
 
 @dataclass(frozen=True)
@@ -49,28 +60,57 @@ class Device:
 
 def is_out_of_memory(error: BaseException) -> bool:
     message = str(error).lower()
-    typed = isinstance(error, torch.OutOfMemoryError | MemoryError)
-    return typed or "out of memory" in message or "can't allocate memory" in message
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(text in message for text in _OUT_OF_MEMORY)
+
+
+def empty_cache(place: torch.device) -> None:
+    """Hand a GPU the memory that torch keeps for reuse."""
+    if place.type == "cuda":
+        torch.cuda.empty_cache()
+    elif place.type == "mps":
+        torch.mps.empty_cache()
+
+
+@cache
+def use_one_thread_after_fork() -> None:
+    """A forked child has none of its parent's OpenMP threads, and would wait for them for ever."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
 
 
 def keep_cast_weights(module: nn.Module) -> None:
-    """Let finished or frozen linear layers cast their weights once, where autocast would cast them in every call."""
-    for layer in module.modules():
-        if type(layer) is nn.Linear:
-            layer.__class__ = _CastOnceLinear
+    """Replace the linear layers below `module` by ones that cast their weights once, not in every call under autocast.
+
+    Call it once the weights are finished or frozen. Their names stay the same.
+    """
+    for parent in list(module.modules()):
+        for name, child in list(parent.named_children()):
+            if type(child) is nn.Linear:
+                parent.add_module(name, _CastOnceLinear(child))
 
 
 class _CastOnceLinear(nn.Linear):
-    _cast: tuple[Tensor, Tensor | None] | None = None
+    """Takes over a linear layer's parameters and hooks."""
+
+    def __init__(self, layer: nn.Linear) -> None:
+        self.__setstate__(layer.__getstate__())
+        self._casts: dict[tuple[torch.device, torch.dtype], tuple[Tensor, Tensor | None]] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_casts": {}}
 
     def forward(self, input: Tensor) -> Tensor:
+        """input: [..., in_features]. Returns [..., out_features]."""
         kind = input.device.type
         if (torch.is_grad_enabled() and self.weight.requires_grad) or not torch.is_autocast_enabled(kind):
             return super().forward(input)
         precision = torch.get_autocast_dtype(kind)
-        if self._cast is None or (self._cast[0].dtype, self._cast[0].device) != (precision, input.device):
-            self._cast = self.weight.to(precision), None if self.bias is None else self.bias.to(precision)
-        return nn.functional.linear(input, *self._cast)
+        key = input.device, precision
+        # Entries are only ever added, and threads that cast at the same moment all go on with the first result.
+        cast = self._casts.get(key) or self._casts.setdefault(
+            key, (self.weight.to(precision), None if self.bias is None else self.bias.to(precision))
+        )
+        return nn.functional.linear(input, *cast)
 
 
 def _place(name: str) -> torch.device:

@@ -1,6 +1,7 @@
 """Loading from Hugging Face: hub names and local folders, with safetensors and no remote code."""
 
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,13 +13,18 @@ import torch
 import transformers
 from torch import nn
 
-from fffner.backbones.device import keep_cast_weights
+from fffner.backbones.device import keep_cast_weights, use_one_thread_after_fork
+from fffner.backbones.hub import cached_commit, explain_failure, locate
 from fffner.errors import ModelError
 
-# These count positions from the padding id plus one.
+# These families count positions from the padding id plus one.
 _SHIFTED_POSITIONS = ("roberta", "xlm-roberta", "camembert", "mpnet")
-# These store a table of 512 positions or more, or none at all.
+# The length assumed for a backbone whose configuration gives none, such as T5.
 _DEFAULT_POSITIONS = 512
+# While transformers builds a network it patches torch and its own classes, so threads take turns. So does a fork.
+_LOADING = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_LOADING.acquire, after_in_parent=_LOADING.release, after_in_child=_LOADING.release)
 
 
 def load_config(source: str) -> Any:
@@ -35,18 +41,32 @@ def load_tokenizer(source: str) -> Any:
 
 def load_network(source: str, kind: str = "AutoModel") -> Any:
     """A float32 network. `kind` names the transformers auto class."""
-    network, report = _load(getattr(transformers, kind), source, dtype=torch.float32, output_loading_info=True)
+    # With kernels, transformers fetches code from the hub and runs it when training starts on CUDA.
+    options = {"dtype": torch.float32, "use_kernels": False, "output_loading_info": True}
+    network, report = _load(getattr(transformers, kind), source, **options)
     missing = sorted(key for key in report["missing_keys"] if not key.startswith("pooler."))
     if missing:
         raise ModelError(f"The backbone '{source}' lacks weights that this method needs, such as {missing[0]}.")
     if getattr(network, "pooler", None) is not None:
         network.pooler = None
+    network.hub_commit = cached_commit(source)
     return network
 
 
+def revision_of(network: Any) -> str | None:
+    """The hub's commit that `load_network` read. A network from a folder has none."""
+    return getattr(network, "hub_commit", None)
+
+
 def save_network(network: Any, folder: Path) -> None:
-    with _quiet():
+    with _LOADING, _quiet():
         network.save_pretrained(folder)
+
+
+def empty_network(kind: Any, config: Any) -> Any:
+    """A network of that class whose tensors have shapes and no data."""
+    with _LOADING, _quiet(), torch.device("meta"):
+        return kind(config)
 
 
 def first_position(config: Any) -> int:
@@ -65,9 +85,10 @@ def layers_of(network: Any) -> nn.ModuleList:
 
 
 def freeze_layers(network: Any, twelfths: int) -> None:
-    """Freeze so many twelfths of the layers, from the bottom, and with them the embeddings but for the pieces' own.
+    """Freeze the lowest `twelfths` / 12 of the layers, and the position and type embeddings below them.
 
-    With those frozen too, no gradient passes through these layers. A backbone that shares its layers' weights stays.
+    If the piece embeddings are frozen too, the backward pass skips these layers. A backbone whose layers share their
+    weights is left as it is.
     """
     layers = layers_of(network)
     if len(layers) == network.config.num_hidden_layers and (count := len(layers) * twelfths // 12):
@@ -89,21 +110,18 @@ def keep_layers(network: Any, count: int) -> None:
 
 
 def _load(auto_class: Any, source: str, **options: Any) -> Any:
-    if not Path(source).is_dir() and (source.startswith((".", "/", "~")) or source.count("/") > 1):
-        raise ModelError(f"The backbone folder '{source}' does not exist.")
-    with _quiet():
+    name, revision = locate(source)
+    use_one_thread_after_fork()
+    with _LOADING, _quiet():
         try:
-            return auto_class.from_pretrained(source, trust_remote_code=False, **options)
+            return auto_class.from_pretrained(name, revision=revision or "main", trust_remote_code=False, **options)
         except Exception as error:  # the hub client, the tokenizers and safetensors each raise their own kinds
-            reason = (str(error).strip() or type(error).__name__).splitlines()[0]
-            raise ModelError(
-                f"Cannot load the backbone '{source}': {reason}\nExpected a Hugging Face model name or a folder."
-            ) from error
+            raise ModelError(f"Cannot load the backbone '{source}': {explain_failure(error)}") from error
 
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """Hide transformers' report of the pre-training heads that we leave out, and its bars, but for downloads."""
+    """Hide transformers' progress bars and its report of unused pre-training heads. Downloads still show theirs."""
     logs = transformers.utils.logging
     level = logs.get_verbosity()
     logs.set_verbosity_error()

@@ -39,6 +39,10 @@ class Pieces:
         self.suffix: list[int] = framed.ids[last:]
         self.of_word = lru_cache(maxsize=20_000)(self._split)
 
+    def __reduce__(self) -> tuple[type["Pieces"], tuple[Any]]:
+        """The cache of words cannot be pickled, and all else follows from the tokenizer."""
+        return Pieces, (self.tokenizer,)
+
     def size(self, word: str) -> int:
         return len(self.of_word(word))
 

@@ -1,9 +1,13 @@
 """A trained method with what is known about it: all that a model folder stores."""
 
 from collections.abc import Sequence
-from importlib.metadata import version
 from typing import Any, NamedTuple
 
+import torch
+import transformers
+
+from fffner import __version__
+from fffner.backbones.loading import revision_of
 from fffner.methods.base import Method
 from fffner.records import Record
 from fffner.storage.manifest import Manifest, Training
@@ -22,10 +26,11 @@ def describe(method: Method[Any], training: Training) -> Manifest:
     return Manifest(
         method=context.method,
         backbone=context.backbone,
+        backbone_revision=revision_of(method.networks()["backbone"]),
         labels=context.labels,
         label_names=dict(context.label_names),
         settings=context.settings.model_dump(mode="json"),
         extra_inputs=method.extra_inputs(),
         training=training,
-        versions={package: version(package) for package in ("fffner", "torch", "transformers")},
+        versions={"fffner": __version__, "torch": str(torch.__version__), "transformers": transformers.__version__},
     )

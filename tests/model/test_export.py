@@ -11,13 +11,14 @@ import torch
 from tiny import GLANCE, LEARN, ROOT, toy_corpus
 
 import fffner
-from fffner import Entity, Record, distillation
+from fffner import Entity, Record
 from fffner.backbones.device import Device
 from fffner.backbones.encoder import Encoder, Row
 from fffner.backbones.loading import load_network
 from fffner.evaluation import measure
 from fffner.methods.student import likely_spans
 from fffner.model.folder import export_model, load_model, save_model
+from fffner.training import distillation
 
 TEXTS = [record.text for record in toy_corpus(10, seed=2)] + ["Oslo", "we met Ida today " * 30]
 
@@ -82,7 +83,7 @@ def test_other_methods_export_faithfully(method, backbone, tmp_path):
     model = fffner.train(toy_corpus(5), method=method, backbone=backbone(), settings=LEARN)
     model.save(tmp_path / "model")
     export_model(tmp_path / "model", "float32")
-    ours, theirs = (own.predict(toy_corpus()[0].text).entities for own in (fffner.load(tmp_path / "model"), model))
+    ours, theirs = (each.predict(toy_corpus()[0].text).entities for each in (fffner.load(tmp_path / "model"), model))
     assert [e.text for e in ours] == [e.text for e in theirs] != []
     assert [e.score for e in ours] == pytest.approx([e.score for e in theirs], abs=2e-4)
 
@@ -119,10 +120,10 @@ def test_a_doubt_about_the_type_does_not_split_a_students_entity():
     ]
 
 
-def test_taming_outliers_keeps_float32_and_rescues_int8(backbone, tmp_path):
+def test_rescaling_outliers_keeps_float32_and_rescues_int8(backbone, tmp_path):
     pytest.importorskip("onnxruntime", reason="needs the onnx extra")
     from fffner.model.onnx.export import export_encoder
-    from fffner.model.onnx.outliers import tamed
+    from fffner.model.onnx.outliers import rescaled_for_int8
     from fffner.model.onnx.runtime import Session
 
     encoder, rows = Encoder(load_network(backbone())).eval(), [Row(range(10, 40), range(30))]
@@ -137,7 +138,7 @@ def test_taming_outliers_keeps_float32_and_rescues_int8(backbone, tmp_path):
             layer.intermediate.dense.weight[:, 3] /= 100
             layer.output.dense.weight *= 100
         exact = encoder(rows)
-        with tamed(encoder, Row(range(50, 70), [0])):
+        with rescaled_for_int8(encoder, Row(range(50, 70), [0])):
             assert torch.allclose(encoder(rows), exact, atol=1e-3)
             small = error()
     assert small < error() / 2

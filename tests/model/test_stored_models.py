@@ -7,7 +7,7 @@ import pytest
 
 import fffner
 
-STORED = Path(__file__).parent / "fixtures" / "methods-format-1"
+STORED = Path(__file__).parents[1] / "fixtures" / "methods-format-1"
 PREDICTIONS = json.loads((STORED / "predictions.json").read_text("utf-8"))
 
 

@@ -26,13 +26,13 @@ def write_graphs(method: Method[Any], folder: Path, precision: str) -> None:
     if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
         raise ConfigError(f"Export needs ONNX. {_INSTALL}")
     from fffner.model.onnx.export import export_encoder
-    from fffner.model.onnx.outliers import tamed
+    from fffner.model.onnx.outliers import rescaled_for_int8
 
     folder.mkdir()
     example = all_pieces(method.pieces, Sentence(tuple(_EXAMPLE.split()), ()))
     for name, encoder in encoders.items():
         logger.info("Exporting the %s.", name)
-        with tamed(encoder, example) if precision == "int8" else nullcontext():
+        with rescaled_for_int8(encoder, example) if precision == "int8" else nullcontext():
             export_encoder(encoder, folder / f"{name}.onnx", int8=precision == "int8")
 
 
@@ -47,5 +47,6 @@ def use_graphs(method: Method[Any], folder: Path) -> None:
 
 
 def _encoders(method: Method[Any]) -> dict[str, Encoder]:
-    encoders = [module for module in method.modules() if isinstance(module, Encoder)]
-    return {name: own for name, network in method.networks().items() for own in encoders if own.network is network}
+    """The method's encoders, by the names of their networks."""
+    names = {network: name for name, network in method.networks().items()}
+    return {names[module.network]: module for module in method.modules() if isinstance(module, Encoder)}

@@ -21,12 +21,14 @@ class _ByChannel(nn.Module):
     """Shares each channel's size evenly between the input and the weights (SmoothQuant; Xiao et al., 2023)."""
 
     def __init__(self, linear: nn.Linear, sizes: Tensor) -> None:
+        """sizes: [in_features], each channel's largest input."""
         super().__init__()
         scale = (sizes / sizes.median()).clamp_min(1).sqrt()
         self.weight, self.bias = nn.Parameter(linear.weight * scale), linear.bias
         self.shrink = nn.Parameter(1 / scale)
 
     def forward(self, values: Tensor) -> Tensor:
+        """values: [..., in_features]. Returns [..., out_features]."""
         return nn.functional.linear(values * self.shrink, self.weight, self.bias)
 
 
@@ -38,14 +40,18 @@ class _ByPiece(nn.Module):
         self.weight, self.bias = linear.weight, linear.bias
 
     def forward(self, values: Tensor) -> Tensor:
+        """values: [..., in_features]. Returns [..., out_features]."""
         size = torch.maximum(values.amax(-1, keepdim=True), -values.amin(-1, keepdim=True)) + 1e-6
         product = nn.functional.linear(values / size, self.weight) * size
         return product if self.bias is None else product + self.bias
 
 
 @contextmanager
-def tamed(encoder: Encoder, example: Row) -> Iterator[None]:
-    """Within the block, the encoder's linear layers are fit for int8. The same channels stand out for any `example`."""
+def rescaled_for_int8(encoder: Encoder, example: Row) -> Iterator[None]:
+    """Within the block, the encoder's linear layers rescale their inputs.
+
+    One `example` is enough to find the large channels, because they are the same for every input.
+    """
     linears = {name: module for name, module in encoder.named_modules() if isinstance(module, nn.Linear)}
     sizes: dict[str, Tensor] = {}
 
@@ -57,11 +63,11 @@ def tamed(encoder: Encoder, example: Row) -> Iterator[None]:
             hooks.enter_context(linear.register_forward_pre_hook(measure(name)))
         encoder([example])
     try:
-        for name, own in sizes.items():
+        for name, channel_sizes in sizes.items():
             if linears[name].in_features > linears[name].out_features:
                 encoder.set_submodule(name, _ByPiece(linears[name]))
-            elif own.max() > _OUTLIER_RATIO * own.median():
-                encoder.set_submodule(name, _ByChannel(linears[name], own))
+            elif channel_sizes.max() > _OUTLIER_RATIO * channel_sizes.median():
+                encoder.set_submodule(name, _ByChannel(linears[name], channel_sizes))
         yield
     finally:
         for name, linear in linears.items():
