@@ -14,7 +14,7 @@ from fffner.datasets.catalogue import BENCHMARKS
 from fffner.errors import InputError
 from fffner.methods.base import BERT
 from fffner.paper.figures import Published, published
-from fffner.reporting.charts import BLUE, GREY, ORANGE, styled_axes
+from fffner.reporting.charts import BLUE, GREY, styled_axes
 from fffner.storage.files import read_json, write_text
 
 HERE = Path(__file__).parent
@@ -55,14 +55,9 @@ class Result:
     def folds(self) -> str:
         official = sum(run["fold"]["official"] for run in self.runs)
         counts = {"official": official, "of ours": len(self.runs) - official}
-        return " and ".join(f"{count} {kind}" for kind, count in counts.items() if count)
-
-    @property
-    def verdict(self) -> str:
-        if len(self.runs) < self.row.folds:
-            return f"**Incomplete**: {len(self.runs)} of {self.row.folds} folds"
-        margin = self.mean() - self.row.target
-        return f"**{'Met' if margin >= 0 else 'Missed'}**, by {abs(margin):.{1 if abs(margin) >= 0.05 else 2}f}"
+        kinds = " and ".join(f"{count} {kind}" for kind, count in counts.items() if count)
+        incomplete = f". **Incomplete**: {len(self.runs)} of {self.row.folds} folds"
+        return kinds if len(self.runs) == self.row.folds else kinds + incomplete
 
     def mean(self, score: str = "f1") -> float:
         return fmean(run["scores"][score] for run in self.runs)
@@ -96,7 +91,7 @@ def page(results: list[Result]) -> str:
 
 def plot(results: list[Result], path: Path) -> None:
     """Each fold and each mean as its distance from the paper's figure, so that all data sets share one axis."""
-    shown = [result for result in results if result.runs and result.row.target]
+    shown = [result for result in results if result.runs and result.row.setting != "paper"]
     with styled_axes(8, 1.2 + 0.4 * len(shown)) as axes:
         legend: dict[str, Any] = {"Paper": axes.axvline(0, color=GREY, lw=1)}
         for y, result in enumerate(shown):
@@ -106,13 +101,12 @@ def plot(results: list[Result], path: Path) -> None:
             legend["Mean and 95% interval"] = axes.errorbar(
                 mean - paper, y, xerr=[[mean - low], [high - mean]], fmt="o", color=BLUE, capsize=3
             )
-            [legend["Target"]] = axes.plot(result.row.target - paper, y, "|", color=ORANGE, ms=16, mew=2.5)
-        names = [own.title + (", with unlabelled text" if own.row.student else "") for own in shown]
+        names = [result.title + (", with unlabelled text" if result.row.student else "") for result in shown]
         axes.set_yticks(range(len(shown)), names)
         axes.set(ylim=(len(shown) - 0.4, -0.6), xlabel="F1 above the paper's FFF-NER on BERT-base")
         axes.grid(axis="y", visible=False)
         figure = axes.get_figure(root=True)
-        figure.legend(legend.values(), legend, ncols=4, loc="outside upper right")
+        figure.legend(legend.values(), legend, ncols=3, loc="outside upper right")
         figure.savefig(path, metadata=dict.fromkeys(("Creator", "Date")))
 
 

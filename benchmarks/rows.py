@@ -1,4 +1,4 @@
-"""The rows of docs/results.md: what each one runs, what it aims for, and where its runs are stored."""
+"""The rows of docs/results.md: what each one runs, and where its runs are stored."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -26,7 +26,6 @@ class Row:
     setting: str
     dataset: str
     folds: int
-    target: float | None = None
     backbone: str = "default"
     student: str = ""
     changes: dict[str, Any] = field(default_factory=dict)
@@ -40,16 +39,16 @@ class Row:
 
 
 ROWS = (
-    Row("default", "conll2003", 10, 71),
-    Row("default", "wnut17", 10, 35),
-    Row("default", "mit_restaurant", 3, 56),
-    Row("default", "mit_movie", 3, 61),
-    Row("default", "wikigold", 3, 65),
-    Row("default", "snips", 1, 84),
-    Row("default", "atis", 1, 93),
-    Row("unlabelled", "conll2003", 3, 76, student=_ROBERTA, changes=_SELF_TRAINING),
-    Row("unlabelled", "wnut17", 3, 42, student=_ROBERTA, changes=_SELF_TRAINING),
-    # Naming the default backbone gives this run a folder of its own, beside the fast recipe's.
+    Row("default", "conll2003", 10),
+    Row("default", "wnut17", 10),
+    Row("default", "mit_restaurant", 3),
+    Row("default", "mit_movie", 3),
+    Row("default", "wikigold", 3),
+    Row("default", "snips", 1),
+    Row("default", "atis", 1),
+    Row("unlabelled", "conll2003", 3, student=_ROBERTA, changes=_SELF_TRAINING),
+    Row("unlabelled", "wnut17", 3, student=_ROBERTA, changes=_SELF_TRAINING),
+    # Naming the default backbone gives this run a different folder from the fast recipe's.
     Row("paper", "mit_restaurant", 1, backbone=BERT, changes={"methods": {"fff": {"recipe": "paper"}}}),
 )
 NOT_RUN = ("ontonotes", "i2b2", "multiwoz")

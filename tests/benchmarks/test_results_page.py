@@ -18,7 +18,7 @@ def test_the_published_page_is_what_the_stored_runs_give(tmp_path):
     assert build(tmp_path) == (ROOT / "docs" / "results.md").read_text("utf-8"), "run benchmarks/results_page.py"
 
 
-def test_wins_misses_and_gaps_are_all_shown(tmp_path):
+def test_means_intervals_and_gaps_are_all_shown(tmp_path):
     run = json.loads((ROOT / "benchmarks/results/accuracy/default/conll2003-0.json").read_text("utf-8"))
     (tmp_path / "default").mkdir()
     for dataset, f1s in {"mit_restaurant": [50, 52, 54], "snips": [90], "wnut17": [60, 60]}.items():
@@ -33,7 +33,6 @@ def test_wins_misses_and_gaps_are_all_shown(tmp_path):
 
     # The standard error is 2 / sqrt(3), and Student's factor for three folds is 4.303.
     assert "| 1 official and 2 of ours | **52.0** | 1.6 | 47.0 to 57.0 |" in row("MIT Restaurant")
-    assert "**Missed**, by 4.0" in row("MIT Restaurant")
-    assert "| 1 of ours | **90.0** |  | 89.0 to 92.0 |" in row("SNIPS") and "**Met**, by 6.0" in row("SNIPS")
+    assert "| 1 of ours | **90.0** |  | 89.0 to 92.0 |" in row("SNIPS")
     assert "**Incomplete**: 2 of 10 folds" in row("WNUT17")
     assert "**Not run**" in row("ATIS") and "Linguistic Data Consortium" in row("OntoNotes 5.0")
