@@ -12,8 +12,8 @@ from scipy import stats
 
 from fffner.datasets.catalogue import BENCHMARKS
 from fffner.errors import InputError
-from fffner.methods.base import BERT
 from fffner.paper.figures import Published, published
+from fffner.paper.presets import BERT
 from fffner.reporting.charts import BLUE, GREY, styled_axes
 from fffner.storage.files import read_json, write_text
 

@@ -63,7 +63,7 @@ _METHODS = {
     "fff-no-brackets": "No brackets",
     "fff-together": "Span and type together",
 }
-_BERT = "google-bert/bert-base-uncased"
+BERT = "google-bert/bert-base-uncased"
 _BERT_CASED = "google-bert/bert-base-cased"
 _BERT_LARGE = "google-bert/bert-large-uncased"
 _BERT_LARGE_CASED = "google-bert/bert-large-cased"
@@ -98,16 +98,16 @@ def _systems_by_datasets(systems: Sequence[tuple[str, str]], datasets: Sequence[
     )
 
 
-_TABLE1 = [("tagger", _ROBERTA), ("prototype", _ROBERTA), ("fff", _BERT)]
+_TABLE1 = [("tagger", _ROBERTA), ("prototype", _ROBERTA), ("fff", BERT)]
 _TABLE2 = [
-    *(("tagger", backbone) for backbone in (_ROBERTA, _BERT, _BERT_CASED, _BERT_LARGE, _BERT_LARGE_CASED)),
+    *(("tagger", backbone) for backbone in (_ROBERTA, BERT, _BERT_CASED, _BERT_LARGE, _BERT_LARGE_CASED)),
     ("prototype", _ROBERTA),
     ("template", _BART_LARGE),
     ("structshot", _BERT_LARGE_CASED),
     *(("entlm", backbone) for backbone in (_BERT_CASED, _BERT_LARGE_CASED)),
-    *((method, backbone) for method in ("spanner", "fff") for backbone in (_BERT, _BERT_LARGE)),
+    *((method, backbone) for method in ("spanner", "fff") for backbone in (BERT, _BERT_LARGE)),
 ]
-_TABLE3 = [(method, _BERT) for method in ("tagger", "fff", "fff-not-mask", "fff-no-brackets", "fff-together")]
+_TABLE3 = [(method, BERT) for method in ("tagger", "fff", "fff-not-mask", "fff-no-brackets", "fff-together")]
 _TABLE8 = [
     *_TABLE1,
     ("fff", _BERT_LARGE),
@@ -136,7 +136,7 @@ PRESETS: Mapping[str, Preset] = {
         tuple(
             _cell("conll2003", method, backbone, row=_METHODS[method], column=column)
             for method in ("tagger", "fff")
-            for backbone, column in ((_BERT, "BERT"), (_BART, "BART"))
+            for backbone, column in ((BERT, "BERT"), (_BART, "BART"))
         ),
         note="The paper names neither the data set nor BART's size. Its BERT column is CoNLL's; we use bart-base.",
     ),
@@ -145,7 +145,7 @@ PRESETS: Mapping[str, Preset] = {
         "Figure 2: the number of negative spans",
         tuple(
             replace(
-                _cell(dataset, "fff", _BERT, row=_DATASETS[dataset], column=str(alpha)),
+                _cell(dataset, "fff", BERT, row=_DATASETS[dataset], column=str(alpha)),
                 variant=f"alpha-{alpha}",
                 settings={"recipe": "paper", "sample": {"alpha": alpha}},
             )
@@ -159,7 +159,7 @@ PRESETS: Mapping[str, Preset] = {
     "figure3": Preset(
         "Figure 3: from five shots to full supervision, on CoNLL",
         tuple(
-            _cell("conll2003", method, _BERT, shots, row=_METHODS[method], column=str(shots))
+            _cell("conll2003", method, BERT, shots, row=_METHODS[method], column=str(shots))
             for method in ("fff", "tagger")
             for shots in _FIGURE3_SHOTS
         ),
