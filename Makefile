@@ -7,7 +7,9 @@ export PREFECT_SERVER_ANALYTICS_ENABLED := false
 # Compiling every dependency takes half of an install, so Python compiles and keeps only what it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup run serve test
+PYTEST := .venv/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+.PHONY: setup run serve lint test test-all gpu-check dvc.yaml
 
 setup: .venv/installed
 
@@ -23,10 +25,23 @@ run: setup
 serve: setup
 	.venv/bin/fffner serve
 
-# flows/ and tasks/ are installed inside the package, so mypy checks the tree as a build lays it out.
-test: setup
+# flows/ and tasks/ are installed inside the package, so mypy and import-linter check the tree as a build lays it out.
+lint: setup
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	rm -rf build/typed && mkdir -p build/typed && cp -R fffner build/typed/ && cp -R flows tasks build/typed/fffner/
+	cd build/typed && ../../.venv/bin/lint-imports --config ../../pyproject.toml --no-cache
 	cd build/typed && ../../.venv/bin/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache fffner
-	.venv/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+test: lint
+	$(PYTEST) -m "not slow"
+
+test-all: lint
+	$(PYTEST)
+
+# It installs nothing, so that it runs on a GPU image's own torch.
+gpu-check:
+	$(PYTHON) benchmarks/gpu_check.py
+
+dvc.yaml: setup
+	.venv/bin/python -m fffner.pipeline.dvc_file

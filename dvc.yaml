@@ -1,40 +1,62 @@
-# Every stage is `fffner stage NAME`; params.yaml chooses the runs.
+# `make dvc.yaml` writes this file from fffner/pipeline/graph.py.
+# params.yaml chooses the runs. docs/pipeline.md describes the stages.
 stages:
-  # A matrix cannot look up a path by name, so custom data sets reach `ingest` through their hashes.
   watch:
     foreach: ${data.custom}
     do:
-      cmd: fffner stage watch --dataset '${key}'
+      cmd: fffner stage watch
       deps:
         - ${item}
       outs:
         - work/pipeline/sources/${key}.sha256
-
   ingest:
     matrix:
       dataset: ${run.datasets}
     cmd: fffner stage ingest ${item}
     deps:
       - work/pipeline/sources
-      - fffner/stages/ingest.py
+      - fffner/__init__.py
+      - fffner/config
       - fffner/datasets
+      - fffner/errors.py
       - fffner/formats
+      - fffner/pipeline/__init__.py
+      - fffner/pipeline/graph.py
+      - fffner/pipeline/params.py
+      - fffner/pipeline/plan.py
+      - fffner/pipeline/runs.py
+      - fffner/pipeline/stage.py
+      - fffner/pipeline/stages/__init__.py
+      - fffner/pipeline/stages/ingest.py
+      - fffner/records.py
+      - fffner/storage
+      - fffner/text
     params:
       - data
     outs:
       - work/pipeline/data/${item.dataset}
-
   validate:
     matrix:
       dataset: ${run.datasets}
     cmd: fffner stage validate ${item}
     deps:
       - work/pipeline/data/${item.dataset}
-      - fffner/stages/validate.py
+      - fffner/__init__.py
+      - fffner/datasets
+      - fffner/errors.py
+      - fffner/pipeline/__init__.py
+      - fffner/pipeline/graph.py
+      - fffner/pipeline/params.py
+      - fffner/pipeline/plan.py
+      - fffner/pipeline/runs.py
+      - fffner/pipeline/stage.py
+      - fffner/pipeline/stages/__init__.py
+      - fffner/pipeline/stages/validate.py
+      - fffner/records.py
+      - fffner/storage
       - fffner/validation
     outs:
       - work/pipeline/validation/${item.dataset}.json
-
   split:
     matrix:
       dataset: ${run.datasets}
@@ -44,15 +66,26 @@ stages:
     deps:
       - work/pipeline/data/${item.dataset}
       - work/pipeline/validation/${item.dataset}.json
-      - fffner/stages/split.py
-      - fffner/datasets/folds.py
+      - fffner/__init__.py
+      - fffner/datasets
+      - fffner/errors.py
+      - fffner/pipeline/__init__.py
+      - fffner/pipeline/graph.py
+      - fffner/pipeline/params.py
+      - fffner/pipeline/plan.py
+      - fffner/pipeline/runs.py
+      - fffner/pipeline/stage.py
+      - fffner/pipeline/stages/__init__.py
+      - fffner/pipeline/stages/split.py
+      - fffner/records.py
+      - fffner/storage
+      - fffner/validation
     params:
       - data.seed
     outs:
       - work/pipeline/folds/${item.dataset}/${item.shots}-${item.fold}
-
   propose:
-    matrix: &runs
+    matrix:
       dataset: ${run.datasets}
       method: ${run.methods}
       backbone: ${run.backbones}
@@ -61,12 +94,29 @@ stages:
     cmd: fffner stage propose ${item}
     deps:
       - work/pipeline/folds/${item.dataset}/${item.shots}-${item.fold}
-      - fffner/stages/fit.py
-      - fffner/fitting.py
-      - fffner/config/method.py
+      - fffner/__init__.py
+      - fffner/backbones
+      - fffner/config
+      - fffner/datasets
+      - fffner/errors.py
+      - fffner/evaluation
+      - fffner/formats
       - fffner/methods
-      - fffner/modeling
+      - fffner/model
+      - fffner/pipeline/__init__.py
+      - fffner/pipeline/graph.py
+      - fffner/pipeline/params.py
+      - fffner/pipeline/plan.py
+      - fffner/pipeline/runs.py
+      - fffner/pipeline/stage.py
+      - fffner/pipeline/stages/__init__.py
+      - fffner/pipeline/stages/fitting.py
+      - fffner/pipeline/stages/propose.py
+      - fffner/progress.py
+      - fffner/records.py
+      - fffner/storage
       - fffner/text
+      - fffner/training
     params:
       - seed
       - backbones
@@ -74,42 +124,85 @@ stages:
       - methods.${item.method}.propose
     outs:
       - work/pipeline/runs/${item.dataset}/${item.method}/${item.backbone}/${item.shots}-${item.fold}/proposal
-
   sample:
-    matrix: *runs
+    matrix:
+      dataset: ${run.datasets}
+      method: ${run.methods}
+      backbone: ${run.backbones}
+      shots: ${run.shots}
+      fold: ${run.folds}
     cmd: fffner stage sample ${item}
     deps:
       - work/pipeline/folds/${item.dataset}/${item.shots}-${item.fold}
       - work/pipeline/runs/${item.dataset}/${item.method}/${item.backbone}/${item.shots}-${item.fold}/proposal
-      - fffner/stages/fit.py
-      - fffner/fitting.py
-      - fffner/config/method.py
+      - fffner/__init__.py
+      - fffner/backbones
+      - fffner/config
+      - fffner/datasets
+      - fffner/errors.py
+      - fffner/evaluation
+      - fffner/formats
       - fffner/methods
-      - fffner/modeling
+      - fffner/model
+      - fffner/pipeline/__init__.py
+      - fffner/pipeline/graph.py
+      - fffner/pipeline/params.py
+      - fffner/pipeline/plan.py
+      - fffner/pipeline/runs.py
+      - fffner/pipeline/stage.py
+      - fffner/pipeline/stages/__init__.py
+      - fffner/pipeline/stages/fitting.py
+      - fffner/pipeline/stages/sample.py
+      - fffner/progress.py
+      - fffner/records.py
+      - fffner/storage
       - fffner/text
+      - fffner/training
+      - fffner/validation
     params:
       - seed
       - backbones
       - methods.${item.method}.recipe
+      - methods.${item.method}.propose
       - methods.${item.method}.sample
       - methods.${item.method}.model
     outs:
       - work/pipeline/runs/${item.dataset}/${item.method}/${item.backbone}/${item.shots}-${item.fold}/samples
-
   train:
-    matrix: *runs
+    matrix:
+      dataset: ${run.datasets}
+      method: ${run.methods}
+      backbone: ${run.backbones}
+      shots: ${run.shots}
+      fold: ${run.folds}
     cmd: fffner stage train ${item}
     deps:
       - work/pipeline/folds/${item.dataset}/${item.shots}-${item.fold}
       - work/pipeline/runs/${item.dataset}/${item.method}/${item.backbone}/${item.shots}-${item.fold}/proposal
       - work/pipeline/runs/${item.dataset}/${item.method}/${item.backbone}/${item.shots}-${item.fold}/samples
-      - fffner/stages/fit.py
-      - fffner/fitting.py
-      - fffner/config/method.py
+      - fffner/__init__.py
+      - fffner/backbones
+      - fffner/config
+      - fffner/datasets
+      - fffner/errors.py
+      - fffner/evaluation
+      - fffner/formats
       - fffner/methods
-      - fffner/modeling
+      - fffner/model
+      - fffner/pipeline/__init__.py
+      - fffner/pipeline/graph.py
+      - fffner/pipeline/params.py
+      - fffner/pipeline/plan.py
+      - fffner/pipeline/runs.py
+      - fffner/pipeline/stage.py
+      - fffner/pipeline/stages/__init__.py
+      - fffner/pipeline/stages/fitting.py
+      - fffner/pipeline/stages/train.py
+      - fffner/progress.py
+      - fffner/records.py
+      - fffner/storage
       - fffner/text
-      - fffner/model_folder.py
+      - fffner/training
     params:
       - seed
       - backbones
@@ -120,38 +213,72 @@ stages:
       - methods.${item.method}.model
     outs:
       - work/pipeline/runs/${item.dataset}/${item.method}/${item.backbone}/${item.shots}-${item.fold}/model
-
   score:
-    matrix: *runs
+    matrix:
+      dataset: ${run.datasets}
+      method: ${run.methods}
+      backbone: ${run.backbones}
+      shots: ${run.shots}
+      fold: ${run.folds}
     cmd: fffner stage score ${item}
     deps:
       - work/pipeline/runs/${item.dataset}/${item.method}/${item.backbone}/${item.shots}-${item.fold}/model
       - work/pipeline/data/${item.dataset}
-      - fffner/stages/score.py
-      - fffner/prediction.py
+      - fffner/__init__.py
+      - fffner/backbones
+      - fffner/config
+      - fffner/datasets
+      - fffner/errors.py
+      - fffner/evaluation
+      - fffner/formats
       - fffner/methods
-      - fffner/modeling
+      - fffner/model
+      - fffner/pipeline/__init__.py
+      - fffner/pipeline/graph.py
+      - fffner/pipeline/params.py
+      - fffner/pipeline/plan.py
+      - fffner/pipeline/runs.py
+      - fffner/pipeline/stage.py
+      - fffner/pipeline/stages/__init__.py
+      - fffner/pipeline/stages/score.py
+      - fffner/progress.py
+      - fffner/records.py
+      - fffner/storage
       - fffner/text
     params:
       - score
     outs:
       - work/pipeline/runs/${item.dataset}/${item.method}/${item.backbone}/${item.shots}-${item.fold}/scores
-
   evaluate:
-    matrix: *runs
+    matrix:
+      dataset: ${run.datasets}
+      method: ${run.methods}
+      backbone: ${run.backbones}
+      shots: ${run.shots}
+      fold: ${run.folds}
     cmd: fffner stage evaluate ${item}
     deps:
       - work/pipeline/runs/${item.dataset}/${item.method}/${item.backbone}/${item.shots}-${item.fold}/scores
-      - fffner/stages/evaluate.py
-      - fffner/decoding.py
+      - fffner/__init__.py
+      - fffner/errors.py
       - fffner/evaluation
+      - fffner/model
+      - fffner/pipeline/__init__.py
+      - fffner/pipeline/graph.py
+      - fffner/pipeline/params.py
+      - fffner/pipeline/plan.py
+      - fffner/pipeline/runs.py
+      - fffner/pipeline/stage.py
+      - fffner/pipeline/stages/__init__.py
+      - fffner/pipeline/stages/evaluate.py
+      - fffner/records.py
+      - fffner/storage
     params:
       - evaluate
     outs:
       - work/pipeline/runs/${item.dataset}/${item.method}/${item.backbone}/${item.shots}-${item.fold}/evaluation
-
   distill:
-    matrix: &students
+    matrix:
       dataset: ${run.datasets}
       method: ${run.methods}
       backbone: ${run.backbones}
@@ -162,55 +289,125 @@ stages:
     deps:
       - work/pipeline/runs/${item.dataset}/${item.method}/${item.backbone}/${item.shots}-${item.fold}/model
       - work/pipeline/data/${item.dataset}
-      - fffner/stages/distill.py
-      - fffner/distillation.py
-      - fffner/unlabelled.py
-      - fffner/prediction.py
-      - fffner/fitting.py
-      - fffner/config/method.py
+      - fffner/__init__.py
+      - fffner/backbones
+      - fffner/config
+      - fffner/errors.py
+      - fffner/evaluation
+      - fffner/formats
       - fffner/methods
-      - fffner/modeling
+      - fffner/model
+      - fffner/pipeline/__init__.py
+      - fffner/pipeline/graph.py
+      - fffner/pipeline/params.py
+      - fffner/pipeline/plan.py
+      - fffner/pipeline/runs.py
+      - fffner/pipeline/stage.py
+      - fffner/pipeline/stages/__init__.py
+      - fffner/pipeline/stages/distill.py
+      - fffner/progress.py
+      - fffner/records.py
+      - fffner/storage
       - fffner/text
-    params: [seed, backbones, distill.sentences, distill.sample, distill.train]
+      - fffner/training
+    params:
+      - seed
+      - backbones
+      - distill.sentences
+      - distill.sample
+      - distill.train
     outs:
       - work/pipeline/runs/${item.dataset}/${item.method}/${item.backbone}/${item.shots}-${item.fold}/students/${item.student}/model
-
   score_student:
-    matrix: *students
+    matrix:
+      dataset: ${run.datasets}
+      method: ${run.methods}
+      backbone: ${run.backbones}
+      shots: ${run.shots}
+      fold: ${run.folds}
+      student: ${distill.students}
     cmd: fffner stage score ${item}
     deps:
       - work/pipeline/runs/${item.dataset}/${item.method}/${item.backbone}/${item.shots}-${item.fold}/students/${item.student}/model
       - work/pipeline/data/${item.dataset}
-      - fffner/stages/score.py
-      - fffner/prediction.py
+      - fffner/__init__.py
+      - fffner/backbones
+      - fffner/config
+      - fffner/datasets
+      - fffner/errors.py
+      - fffner/evaluation
+      - fffner/formats
       - fffner/methods
-      - fffner/modeling
+      - fffner/model
+      - fffner/pipeline/__init__.py
+      - fffner/pipeline/graph.py
+      - fffner/pipeline/params.py
+      - fffner/pipeline/plan.py
+      - fffner/pipeline/runs.py
+      - fffner/pipeline/stage.py
+      - fffner/pipeline/stages/__init__.py
+      - fffner/pipeline/stages/score.py
+      - fffner/progress.py
+      - fffner/records.py
+      - fffner/storage
       - fffner/text
     params:
       - score
     outs:
       - work/pipeline/runs/${item.dataset}/${item.method}/${item.backbone}/${item.shots}-${item.fold}/students/${item.student}/scores
-
   evaluate_student:
-    matrix: *students
+    matrix:
+      dataset: ${run.datasets}
+      method: ${run.methods}
+      backbone: ${run.backbones}
+      shots: ${run.shots}
+      fold: ${run.folds}
+      student: ${distill.students}
     cmd: fffner stage evaluate ${item}
     deps:
       - work/pipeline/runs/${item.dataset}/${item.method}/${item.backbone}/${item.shots}-${item.fold}/students/${item.student}/scores
-      - fffner/stages/evaluate.py
-      - fffner/decoding.py
+      - fffner/__init__.py
+      - fffner/errors.py
       - fffner/evaluation
+      - fffner/model
+      - fffner/pipeline/__init__.py
+      - fffner/pipeline/graph.py
+      - fffner/pipeline/params.py
+      - fffner/pipeline/plan.py
+      - fffner/pipeline/runs.py
+      - fffner/pipeline/stage.py
+      - fffner/pipeline/stages/__init__.py
+      - fffner/pipeline/stages/evaluate.py
+      - fffner/records.py
+      - fffner/storage
     params:
       - evaluate
     outs:
       - work/pipeline/runs/${item.dataset}/${item.method}/${item.backbone}/${item.shots}-${item.fold}/students/${item.student}/evaluation
-
   report:
     cmd: fffner stage report
     deps:
       - work/pipeline/runs
       - work/pipeline/validation
-      - fffner/stages/report.py
+      - fffner/__init__.py
+      - fffner/datasets
+      - fffner/errors.py
+      - fffner/evaluation
+      - fffner/formats
+      - fffner/paper
+      - fffner/pipeline/__init__.py
+      - fffner/pipeline/benchmark.py
+      - fffner/pipeline/graph.py
+      - fffner/pipeline/params.py
+      - fffner/pipeline/plan.py
+      - fffner/pipeline/runs.py
+      - fffner/pipeline/stage.py
+      - fffner/pipeline/stages/__init__.py
+      - fffner/pipeline/stages/report.py
+      - fffner/records.py
       - fffner/reporting
+      - fffner/storage
+      - fffner/text
     params:
       - run
       - distill.students
@@ -222,29 +419,67 @@ stages:
           cache: false
       - reports/plots:
           cache: false
-
-  # A preset keeps its runs in work/benchmark, shared with the Prefect flow, and skips those that have finished.
   preset:
-    foreach: ${presets.names}
-    do:
-      cmd: fffner benchmark --preset '${item}'
-      deps:
-        - work/pipeline/sources
-        - fffner/presets.py
-        - fffner/stages
-        - fffner/methods
-        - fffner/modeling
-        - fffner/reporting
-      params: [presets, seed, data, backbones, methods, score, evaluate]
-      outs:
-        - reports/${item}/report.html
-      metrics:
-        - reports/${item}/metrics.json:
-            cache: false
-
+    matrix:
+      preset: ${presets.names}
+    cmd: fffner benchmark ${item}
+    deps:
+      - work/pipeline/sources
+      - fffner/__init__.py
+      - fffner/backbones
+      - fffner/config
+      - fffner/datasets
+      - fffner/errors.py
+      - fffner/evaluation
+      - fffner/formats
+      - fffner/methods
+      - fffner/model
+      - fffner/paper
+      - fffner/pipeline/__init__.py
+      - fffner/pipeline/benchmark.py
+      - fffner/pipeline/code.py
+      - fffner/pipeline/graph.py
+      - fffner/pipeline/job.py
+      - fffner/pipeline/outputs.py
+      - fffner/pipeline/params.py
+      - fffner/pipeline/plan.py
+      - fffner/pipeline/runs.py
+      - fffner/pipeline/stage.py
+      - fffner/pipeline/stages/__init__.py
+      - fffner/pipeline/stages/distill.py
+      - fffner/pipeline/stages/evaluate.py
+      - fffner/pipeline/stages/fitting.py
+      - fffner/pipeline/stages/ingest.py
+      - fffner/pipeline/stages/propose.py
+      - fffner/pipeline/stages/report.py
+      - fffner/pipeline/stages/sample.py
+      - fffner/pipeline/stages/score.py
+      - fffner/pipeline/stages/split.py
+      - fffner/pipeline/stages/train.py
+      - fffner/pipeline/stages/validate.py
+      - fffner/progress.py
+      - fffner/records.py
+      - fffner/reporting
+      - fffner/storage
+      - fffner/text
+      - fffner/training
+      - fffner/validation
+    params:
+      - presets
+      - data
+      - seed
+      - backbones
+      - methods
+      - score
+      - evaluate
+      - distill
+    outs:
+      - reports/${item.preset}/report.html
+    metrics:
+      - reports/${item.preset}/metrics.json:
+          cache: false
 metrics:
   - reports/metrics.json
-
 plots:
   - Loss:
       x: epoch

@@ -13,6 +13,7 @@ from prefect.deployments import run_deployment
 from rows import FORMAT_VERSION, ROWS, STORED, Row
 
 from fffner.config.base import merge
+from fffner.pipeline.graph import SPLIT, is_finished, last_stage
 from fffner.pipeline.plan import Plan, benchmark_plan
 from fffner.pipeline.runs import Run
 from fffner.storage.files import read_json, write_json
@@ -39,7 +40,7 @@ def main() -> None:
         plan = benchmark_plan(Path.cwd(), None, merge(params, local))
         for fold in folds:
             run = Run(row.dataset, "fff", row.backbone, 5, fold, student=row.student)
-            if all(plan.stage(name, owner).is_finished() for name, owner in run.stages):
+            if is_finished(plan, run):
                 result = {"format_version": FORMAT_VERSION, "commit": commit, "params": parameters(row, [fold])}
                 write_json(row.file(fold, options.output), result | outcome(plan, run))
             else:
@@ -65,7 +66,7 @@ def parameters(row: Row, folds: list[int]) -> dict[str, Any]:
 
 def outcome(plan: Plan, run: Run) -> dict[str, Any]:
     """Figures and settings alone: the benchmark's text stays out of the project."""
-    folder, fold = plan.folder(run), read_json(plan.fold(run) / "fold.json")
+    folder, fold = last_stage(run).path(plan, run).parent, read_json(SPLIT.path(plan, run) / "fold.json")
     manifest, scoring = read_json(folder / "model" / "manifest.json"), read_json(folder / "scores" / "scores.json")
     metrics = read_json(folder / "evaluation" / "metrics.json")
     scores = ("f1", "f1_interval", "precision", "recall", "gold", "predicted", "correct", "candidate_recall", "records")

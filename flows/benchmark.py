@@ -1,17 +1,16 @@
 """The flow behind the `fffner/benchmark` deployment."""
 
-from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 from prefect import flow
 
 from fffner.config.base import merge
-from fffner.pipeline.benchmark import check_settings, raise_for_failures, run_all
+from fffner.pipeline.benchmark import Jobs, check_settings, raise_for_failures
 from fffner.pipeline.plan import benchmark_plan
 from fffner.pipeline.runs import choice, list_runs
 from fffner.tasks.cluster import connect
-from fffner.tasks.stages import log_estimates, publish_report, start_stage
+from fffner.tasks.jobs import error_of, log_estimates, publish_report, run_jobs
 
 
 @flow(name="fffner")
@@ -44,7 +43,10 @@ def benchmark(
     if dry_run:
         log_estimates(plan, runs)
         return
+    jobs = Jobs(plan, runs)
     with connect(plan.params.cluster, plan.workspace) as cluster:
-        errors = run_all(plan, runs, partial(start_stage, cluster, plan), cluster.wait)
-    publish_report(plan, runs, preset, [errors.get(run) for run in runs])
+        futures = run_jobs(cluster, jobs.all)
+        errors = jobs.failures(lambda job: error_of(futures[job]))
+        evaluated = [futures[jobs.by_run[run][-1]] for run in runs if run not in errors]
+        publish_report(plan, runs, preset, [errors.get(run) for run in runs], wait_for=evaluated)
     raise_for_failures(plan, runs, errors)

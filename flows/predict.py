@@ -7,9 +7,9 @@ from prefect import flow, get_run_logger
 
 from fffner.errors import FffnerError
 from fffner.pipeline.params import Params
-from fffner.pipeline.shards import ShardJob
+from fffner.pipeline.shards import shard_jobs
 from fffner.tasks.cluster import connect
-from fffner.tasks.stages import predict_shard
+from fffner.tasks.jobs import error_of, run_jobs
 
 
 @flow(name="fffner")
@@ -35,14 +35,9 @@ def predict(
         nested: Also keep entities that lie inside another.
         params: Changes to params.yaml, such as {"cluster": {"gpu": true}}.
     """
-    job = ShardJob(Path(model).resolve(), Path(corpus).resolve(), Path(output).resolve(), to, lines, threshold, nested)
-    shards = job.shards()
-    with connect(Params.load(Path.cwd(), params).cluster, job.corpus) as cluster:
-        outcomes = [cluster.start(predict_shard, {"job": job, "shard": shard}, runs_model=True) for shard in shards]
-        while running := [outcome for outcome in outcomes if not outcome.done()]:
-            cluster.wait(running)
-    if errors := [error for outcome in outcomes if (error := outcome.exception())]:
-        raise FffnerError(
-            f"{len(errors)} of {len(shards)} files failed; all the others are done. The first: {errors[0]}"
-        )
-    get_run_logger().info("The results of %d files are in %s", len(shards), job.output)
+    jobs = shard_jobs(Path(model), Path(corpus), Path(output), to=to, lines=lines, threshold=threshold, nested=nested)
+    with connect(Params.load(Path.cwd(), params).cluster, Path(corpus).resolve()) as cluster:
+        errors = [error for future in run_jobs(cluster, jobs).values() if (error := error_of(future))]
+    if errors:
+        raise FffnerError(f"{len(errors)} of {len(jobs)} files failed; all the others are done. The first: {errors[0]}")
+    get_run_logger().info("The results of %d files are in %s", len(jobs), Path(output).resolve())

@@ -7,9 +7,10 @@ from prefect import flow
 
 from fffner.pipeline.benchmark import describe_error
 from fffner.pipeline.params import Params
-from fffner.retraining import job
+from fffner.retraining.job import retrain as retrain_workspace
 from fffner.retraining.summary import describe_failure, describe_outcome
-from fffner.tasks.retraining import publish_decision, run_step
+from fffner.tasks.cluster import this_process
+from fffner.tasks.retraining import StepChain, publish_decision
 
 
 @flow(name="fffner")
@@ -20,9 +21,11 @@ def retrain(params: dict[str, Any] | None = None, force: bool = False) -> None:
         params: Changes to params.yaml, such as {"retrain": {"tolerance": 0}}.
         force: Train even if nothing is new.
     """
-    try:
-        outcome = job.retrain(Path.cwd(), Params.load(Path.cwd(), params), force=force, step=run_step)
-    except Exception as error:
-        publish_decision(describe_failure(describe_error(error)))
-        raise
-    publish_decision(describe_outcome(outcome))
+    with this_process() as cluster:
+        steps = StepChain(cluster)
+        try:
+            outcome = retrain_workspace(Path.cwd(), Params.load(Path.cwd(), params), force=force, step=steps)
+        except Exception as error:
+            publish_decision(describe_failure(describe_error(error)))
+            raise
+        publish_decision(describe_outcome(outcome), wait_for=steps.upstream)

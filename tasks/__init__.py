@@ -1,4 +1,4 @@
-"""Prefect tasks: a stage, its retries and its resources."""
+"""Prefect tasks: the pipeline's jobs, their retries, and where they run."""
 
 import logging
 

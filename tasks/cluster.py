@@ -1,114 +1,68 @@
-"""Where tasks run: one after the other in the flow's process, or on the workers of a Dask scheduler."""
+"""Where tasks run: on a thread of the flow's process, or on the workers of a Dask scheduler."""
 
-import os
-import sys
-import time
-from collections.abc import Callable, Collection, Iterator
-from concurrent import futures
-from concurrent.futures import Future
-from contextlib import contextmanager
+import threading
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from prefect import Task
-from prefect.states import State
+from prefect.futures import PrefectFuture
+from prefect.task_runners import ThreadPoolTaskRunner
 
-from fffner.errors import ConfigError, FffnerError
-from fffner.pipeline.benchmark import describe_error
+from fffner.errors import ConfigError
 from fffner.pipeline.params import ClusterParams
+from fffner.progress import cancelled_when
 
-_GPU = "GPU"
-_CONNECT_SECONDS = 10
-# How long to wait for a fit worker: at the start, and after the last one has gone, which may be restarting.
-_FIRST_SECONDS, _RESTART_SECONDS = 5, 120
+Future = PrefectFuture[Any]
 
 
-class Cluster:
-    """This process alone. A task has ended by the time that `start` returns."""
+class Cluster(Protocol):
+    """One of Prefect's task runners. The flow chooses it once it has read params.yaml."""
 
-    def start(self, task: Task[..., Any], parameters: dict[str, Any], *, runs_model: bool) -> Future[None]:
-        outcome: Future[None] = Future()
-        _settle(outcome, lambda: task(**parameters, return_state=True))
-        return outcome
+    def submit(
+        self, task: Task[..., Any], parameters: dict[str, Any], upstream: Sequence[Future], *, runs_model: bool = False
+    ) -> Future: ...
 
-    def wait(self, running: Collection[Future[None]]) -> None:
-        """Return once one of these has ended."""
+    def wait(self, futures: Collection[Future]) -> None:
+        """Return once all of these have ended."""
 
 
-class _Dask(Cluster):
-    """The scheduler gives a dead worker's tasks to another, so a task may run twice."""
+class ThisProcess:
+    def __init__(self, runner: ThreadPoolTaskRunner[Any]) -> None:
+        self._runner = runner
 
-    def __init__(self, client: Any, params: ClusterParams) -> None:
-        self._client, self._params = client, params
-        # Dask drops a task whose future nobody holds, and computes a lost result again while somebody does.
-        self._held: dict[Future[None], Any] = {}
+    def submit(
+        self, task: Task[..., Any], parameters: dict[str, Any], upstream: Sequence[Future], *, runs_model: bool = False
+    ) -> Future:
+        return self._runner.submit(task, parameters, wait_for=upstream)
 
-    def start(self, task: Task[..., Any], parameters: dict[str, Any], *, runs_model: bool) -> Future[None]:
-        outcome: Future[None] = Future()
-        resources = {_GPU: 1} if runs_model and self._params.gpu else None
-        own = self._client.submit(task, parameters=parameters, return_type="state", resources=resources, pure=False)
-        self._held[outcome] = own
-        own.add_done_callback(lambda _: _settle(outcome, self._held.pop(outcome).result))
-        return outcome
-
-    def wait(self, running: Collection[Future[None]]) -> None:
-        while not futures.wait(running, _FIRST_SECONDS, futures.FIRST_COMPLETED).done:
-            self.need_worker(_RESTART_SECONDS)
-
-    def need_worker(self, seconds: float) -> None:
-        deadline, gpu = time.monotonic() + seconds, self._params.gpu
-        while True:
-            workers = self._client.scheduler_info(n_workers=-1).get("workers", {}).values()
-            if any(worker["resources"].get(_GPU, 0) >= gpu for worker in workers):
-                return
-            if time.monotonic() > deadline:
-                kind = f' with a GPU: start one with --resources "{_GPU}=1", or set cluster.gpu to false' if gpu else ""
-                raise ConfigError(f"The Dask scheduler at {self._params.scheduler} has no worker{kind}.")
-            time.sleep(1)
-
-    def need_folder(self, folder: Path) -> None:
-        if blind := [worker for worker, sees in self._client.run(os.path.isdir, str(folder)).items() if not sees]:
-            raise ConfigError(f"The Dask worker at {blind[0]} has no folder {folder}. Mount it there at the same path.")
+    def wait(self, futures: Collection[Future]) -> None:
+        for future in futures:
+            future.wait()
 
 
 @contextmanager
-def connect(params: ClusterParams, workspace: Path) -> Iterator[Cluster]:
-    """Leaving the block, also by a cancellation, abandons the tasks that are still running."""
+def this_process() -> Iterator[Cluster]:
+    """One task at a time, since torch has one random generator for a process, and takes all the cores by itself.
+
+    Leaving the block, as a cancelled flow does, stops the running task at its next step.
+    """
+    left = threading.Event()
+    with cancelled_when(left.is_set), ThreadPoolTaskRunner[Any](max_workers=1) as runner:
+        try:
+            yield ThisProcess(runner)
+        finally:
+            left.set()
+
+
+def connect(params: ClusterParams, folder: Path) -> AbstractContextManager[Cluster]:
+    """`folder` is one that every worker must see."""
     if params.scheduler is None:
-        yield Cluster()
-        return
+        return this_process()
     if not find_spec("prefect_dask"):
         raise ConfigError("cluster.scheduler needs fffner's dask extra: pip install '.[dask]' in its checkout.")
-    from prefect_dask import PrefectDaskClient
+    from fffner.tasks.dask_cluster import dask_cluster
 
-    try:
-        client = PrefectDaskClient(params.scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise ConfigError(f"No Dask scheduler answers at {params.scheduler}, the cluster.scheduler: {error}") from None
-    with client:
-        cluster = _Dask(client, params)
-        cluster.need_worker(_FIRST_SECONDS)
-        cluster.need_folder(workspace)
-        yield cluster
-
-
-def abandonment_check() -> Callable[[], bool]:
-    """A check of whether the Dask task that calls this is still wanted. Dask itself cannot stop a running thread."""
-    if "distributed" not in sys.modules:
-        return lambda: False
-    try:
-        worker = sys.modules["distributed"].get_worker()
-    except ValueError:
-        return lambda: False
-    own = worker.state.tasks[worker.get_current_task()]
-    return lambda: own.state == "cancelled"
-
-
-def _settle(outcome: Future[None], final_state: Callable[[], State[Any]]) -> None:
-    try:
-        final_state().result()
-    except (Exception, futures.CancelledError) as error:
-        outcome.set_exception(FffnerError(describe_error(error)))
-    else:
-        outcome.set_result(None)
+    return dask_cluster(params, folder)

@@ -7,10 +7,12 @@ import pytest
 os.environ.update(OMP_NUM_THREADS="1", FFFNER_DEVICE="cpu", FFFNER_PRECISION="float32")
 os.environ.update(DO_NOT_TRACK="1", DVC_NO_ANALYTICS="1", PREFECT_SERVER_ANALYTICS_ENABLED="false")
 
+pytest_plugins = ["installs"]
+
 
 def pytest_collection_modifyitems(items):
     """The slowest files go first, so that two processes end together."""
-    items.sort(key=lambda item: item.path.name not in ("test_operations.py", "test_routes.py"))
+    items.sort(key=lambda item: item.path.parent.name != "flows" and item.path.name != "test_routes.py")
 
 
 @pytest.fixture(scope="session")

@@ -18,10 +18,10 @@ RECORDED = Path(__file__).parent / "fixtures" / "public-surface.txt"
 
 
 def arguments(name, function):
-    for place, own in enumerate(signature(function).parameters.values()):
-        required = " required" * (own.default is Parameter.empty)
-        if own.name != "self":
-            yield f"{name} {own.name}{f' #{place}' * (own.kind != Parameter.KEYWORD_ONLY)}{required}"
+    for place, parameter in enumerate(signature(function).parameters.values()):
+        required = " required" * (parameter.default is Parameter.empty)
+        if parameter.name != "self":
+            yield f"{name} {parameter.name}{f' #{place}' * (parameter.kind != Parameter.KEYWORD_ONLY)}{required}"
 
 
 def keys(settings):
@@ -45,9 +45,9 @@ def surface():
     yield from python_names()
     for name, command in get_command(app).commands.items():
         yield f"command {name}"
-        for place, own in enumerate(command.params):
-            spellings = own.opts if own.param_type_name == "option" else [f"#{place}"]
-            yield from (f"command {name} {spelling}{' required' * own.required}" for spelling in spellings)
+        for place, parameter in enumerate(command.params):
+            spellings = parameter.opts if parameter.param_type_name == "option" else [f"#{place}"]
+            yield from (f"command {name} {spelling}{' required' * parameter.required}" for spelling in spellings)
     for flow in (benchmark, predict, retrain):
         yield from arguments(f"flow {flow.fn.__name__}", flow.fn)
     yield from (f"params {key}" for key in keys(Params))

@@ -134,3 +134,5 @@ _TOKENIZERS = {"t5": _sentence_pieces}
 LEARN = {"sample": {"epochs": 40, "batch_size": 16}, "train": {"learning_rate": 3e-3, "freeze_embeddings": False}}
 # For plumbing, where the model need not be any good.
 GLANCE = {"sample": {"epochs": 1}, "train": {"min_f1": 0}}
+# Long enough for a test to stop it.
+ENDLESS = {"methods": {"tagger": {"sample": {"epochs": 150, "batch_size": 1}}}}

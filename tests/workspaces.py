@@ -1,6 +1,7 @@
 """A workspace as users drive it, and its Prefect server, all on loopback."""
 
 import json
+import re
 import socket
 import subprocess
 import time
@@ -23,6 +24,11 @@ def free_port():
         return free.getsockname()[1]
 
 
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def eventually(find, what, seconds=600, pause=0.5):
     deadline = time.monotonic() + seconds
     while not (found := find()):
@@ -42,6 +48,10 @@ class Workspace:
         )
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
+
+    def edit_code(self, module):
+        with (self.folder / "fffner" / module).open("a") as file:
+            file.write("# edited\n")
 
     def commit(self):
         self.run("git", "add", "--all")
@@ -65,21 +75,22 @@ class Workspace:
                 process.kill()
 
     @contextmanager
-    def serving(self, log):
-        port = free_port()
+    def serving(self, log, port=None):
+        port = port or free_port()
         self.environment["PREFECT_API_URL"] = url = f"http://127.0.0.1:{port}/api"
         self.environment["PREFECT_WORKER_QUERY_SECONDS"] = "1"
         with self.started(log, "fffner", "serve", "--port", str(port)) as process:
             eventually(lambda: "Ready at" in log.read_text() or process.poll() is not None, "the server")
             assert process.poll() is None, log.read_text()
-            yield Server(url)
-        with socket.socket() as probe:
-            assert probe.connect_ex(("127.0.0.1", port)) != 0, "the server outlived `fffner serve`"
+            yield Server(url, process)
+        if process.returncode >= 0:  # a killed one leaves its server to stop by itself
+            assert not is_listening(port), "the server outlived `fffner serve`"
 
 
 @dataclass
 class Server:
     url: str
+    process: subprocess.Popen
 
     def post(self, path, body=None, method="POST"):
         data = None if method == "GET" else json.dumps(body or {}).encode()
@@ -108,8 +119,43 @@ class Server:
 
         return eventually(final, "the flow run's end")
 
+    def complete(self, name, **parameters):
+        state = self.end(run := self.start(name, **parameters))
+        assert state["type"] == "COMPLETED", state["message"]
+        return run
+
+    def edges(self, run, last):
+        """The flow run's graph as the UI draws it, once the task `last` is in it: pairs of the tasks' names."""
+
+        def read():
+            nodes = dict(self.post(f"flow_runs/{run}/graph-v2", method="GET")["nodes"])
+            names = {key: node["label"].partition(":")[0] for key, node in nodes.items()}
+            pairs = {(names.get(up["id"]), names[key]) for key, node in nodes.items() for up in node["parents"]}
+            return last in names.values() and pairs
+
+        return eventually(read, "the graph", 60)
+
     def artifact(self, run):
-        [own] = self.post(
+        [artifact] = self.post(
             "artifacts/filter", {"artifacts": {"flow_run_id": {"any_": [run]}, "type": {"any_": ["markdown"]}}}
         )
-        return own["data"]
+        return artifact["data"]
+
+    def assert_cancelling_stops(self, run, checkpoint):
+        """Training must write its checkpoint at every step."""
+        eventually(checkpoint.exists, "training")
+        self.post(f"flow_runs/{run}/set_state", {"state": {"type": "CANCELLING"}})
+        assert self.end(run)["type"] == "CANCELLED"
+
+        def is_still():
+            before = checkpoint.stat().st_mtime_ns
+            time.sleep(4)
+            return checkpoint.stat().st_mtime_ns == before
+
+        eventually(is_still, "training to stop", 40)
+        assert not (checkpoint.parent.parent / "model").exists(), "training ran to its end"
+
+
+def stages_run(output):
+    """The stages that a DVC command ran, or took from its cache."""
+    return re.findall(r"(?:Running stage|Stage) '(\w+)[^']*'(?::| is cached)", output)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from fffner.cli import options
-from fffner.errors import ConfigError
+from fffner.errors import printable
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ def benchmark(
     """Train and evaluate every combination in this workspace, without a server. Finished runs are not repeated."""
     from fffner.config.base import merge
     from fffner.config.sources import parse_assignments
-    from fffner.pipeline.benchmark import check_settings, raise_for_failures, run_all
+    from fffner.pipeline.benchmark import check_settings, raise_for_failures, run_all, write_report
     from fffner.pipeline.estimate import describe_estimates, estimate
     from fffner.pipeline.plan import benchmark_plan
     from fffner.pipeline.runs import choice, list_runs
@@ -43,12 +43,11 @@ def benchmark(
     runs = list_runs(plan.params, preset)
     check_settings(plan, runs)
     if dry_run:
-        typer.echo(describe_estimates(list(estimate(plan, runs))))
+        typer.echo(printable(describe_estimates(list(estimate(plan, runs)))))
         return
     errors = run_all(plan, runs)
-    plan.report(runs, preset, errors)
-    typer.echo((plan.reports / "summary.md").read_text("utf-8"))
-    logger.info("The report is %s", plan.reports / "report.html")
+    write_report(plan, runs, preset, errors)
+    typer.echo(printable((plan.reports / "summary.md").read_text("utf-8")))
     raise_for_failures(plan, runs, errors)
 
 
@@ -69,20 +68,11 @@ def stage(
     student: str = "",
 ) -> None:
     """Run one stage of dvc.yaml."""
-    from fffner.config.base import unknown
-    from fffner.pipeline.job import CODE
-    from fffner.pipeline.plan import pipeline_plan
-    from fffner.pipeline.runs import Run, list_runs
+    from fffner.pipeline.dvc_commands import run_command
+    from fffner.pipeline.plan import dvc_plan
+    from fffner.pipeline.runs import Run
 
-    plan = pipeline_plan(Path())
-    if name == "watch":
-        plan.watch(dataset)
-    elif name == "report":
-        plan.report(list_runs(plan.params))
-        logger.info("The report is %s", plan.reports / "report.html")
-    elif name in CODE:
-        plan.stage(
-            name, Run(dataset, method, backbone, "full" if shots == "full" else int(shots), fold, student=student)
-        ).run()
-    else:
-        raise ConfigError(unknown("stage", name, ["watch", *CODE, "report"]))
+    plan = dvc_plan(Path())
+    run_command(
+        name, plan, Run(dataset, method, backbone, "full" if shots == "full" else int(shots), fold, student=student)
+    )

@@ -34,9 +34,9 @@ def versions(as_json: options.Json = False) -> None:
     from rich.console import Console
     from rich.table import Table
 
-    ledger = _registry().read()
+    ledger = _registry().read_settled()
     if as_json:
-        listed = [{**own.model_dump(), "current": own is ledger.current} for own in ledger.versions]
+        listed = [{**version.model_dump(), "current": version is ledger.current} for version in ledger.versions]
         typer.echo(json.dumps(listed, indent=2, ensure_ascii=False))
         return
     table = Table("Version", "Made (UTC)", "Records", "F1", "Against", "Decision", "Now", box=None, pad_edge=False)
@@ -48,7 +48,7 @@ def versions(as_json: options.Json = False) -> None:
             str(version.records),
             f"{new.f1:.1f}" if new else "",
             f"{version.comparison.rival}: {current.f1:.1f}" if current else "",
-            "promoted" if version.promoted else "rejected",
+            "promoted" if version.promoted else "rejected" if version.fingerprint else "not known",
             "current" if version is ledger.current else "pruned" if version.pruned else "",
         )
     Console().print(table if ledger.versions else "There is no version yet. `fffner retrain` makes the first.")

@@ -13,8 +13,9 @@ from fffner.datasets.folds import rotating_sample
 from fffner.errors import FffnerError, ModelError
 from fffner.methods import method_class
 from fffner.methods.base import Workload
+from fffner.pipeline.graph import INGEST, SPLIT, is_finished
 from fffner.pipeline.plan import Plan
-from fffner.pipeline.runs import DATA_STAGES, Run
+from fffner.pipeline.runs import Run
 from fffner.progress import duration
 from fffner.storage.tables import read_records
 from fffner.text.words import words_of
@@ -44,26 +45,27 @@ def estimate(plan: Plan, runs: Sequence[Run]) -> Iterator[Estimate]:
         try:
             if run.dataset in failed:
                 raise FffnerError(failed[run.dataset])
-            for name in (*DATA_STAGES, "split"):
-                plan.stage(name, run).finish()
+            for stage in SPLIT.lineage:
+                stage.job(plan, run).run_if_stale()
         except FffnerError as error:
             yield Estimate(run, None, failed.setdefault(run.dataset, str(error)))
             continue
-        if all(plan.stage(*stage).is_finished() for stage in run.stages):
+        if is_finished(plan, run) or (plan.twin and is_finished(plan.twin, run)):
             yield Estimate(run, 0, "finished")
             continue
-        test = [words for words, _ in sizes(plan.data(run) / f"{plan.params.score.split}.parquet")]
+        test = [words for words, _ in sizes(INGEST.path(plan, run) / f"{plan.params.score.split}.parquet")]
         if plan.params.score.sample == "rotating":
             test = [test[index] for index in rotating_sample(len(test), run.fold)]
         kind = method_class(run.method)
         settings = kind.parse_settings(plan.settings(run), run.method)
-        train, backbone = sizes(plan.fold(run) / "train.parquet"), plan.backbone(run.backbone) or kind.default_backbone
+        train = sizes(SPLIT.path(plan, run) / "train.parquet")
+        backbone = str(plan.backbone(run.backbone) or kind.default_backbone)
         if run.student:
-            text = [words for words, _ in sizes(plan.data(run) / "train.parquet")][
+            text = [words for words, _ in sizes(INGEST.path(plan, run) / "train.parquet")][
                 : plan.params.distill.sentences or SENTENCES
             ]
             operations = _operations(Workload(0, kind.workload(settings, train, text).scoring), backbone)
-            operations += _operations(Workload(2 * sum(text), sum(test)), plan.backbone(run.student) or STUDENT)
+            operations += _operations(Workload(2 * sum(text), sum(test)), str(plan.backbone(run.student) or STUDENT))
         else:
             operations = _operations(kind.workload(settings, train, test), backbone)
         yield Estimate(run, operations / speed)
@@ -103,6 +105,6 @@ def describe_estimates(estimates: Sequence[Estimate]) -> str:
         f"{run}: " + (f"cannot start. {note}" if seconds is None else note or f"about {duration(seconds)}")
         for run, seconds, note in estimates
     ]
-    left = [own.seconds for own in estimates if own.seconds]
+    left = [seconds for _, seconds, _ in estimates if seconds]
     total = f"{len(left)} of {len(estimates)} runs to do, about {duration(sum(left))} on {Device.choose().describe()}."
     return "\n".join([*lines, f"{total} Extrapolated from the data's size and a timed matrix product."])

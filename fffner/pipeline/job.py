@@ -1,65 +1,84 @@
-"""A stage that is ready to run, and the fingerprint that lets a finished one be skipped outside DVC."""
+"""One call of a stage's function, and the fingerprint that lets a finished one be skipped."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cache
+import logging
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from filelock import FileLock
 
-from fffner.storage.files import remove, remove_leftovers, write_text
+from fffner.errors import ConfigError
+from fffner.pipeline.code import code_hash
+from fffner.pipeline.outputs import Output
+from fffner.storage.files import atomic_file, atomic_folder, remove_leftovers
 from fffner.storage.hashes import hash_path, hash_value
 
-_MODEL_CODE = ("stages/fit.py", "fitting.py", "config/method.py", "methods", "modeling", "text")
-# The code that shapes each stage's output. `dvc.yaml` lists the same paths, and a test holds the two together.
-CODE = {
-    "ingest": ("stages/ingest.py", "datasets", "formats"),
-    "validate": ("stages/validate.py", "validation"),
-    "split": ("stages/split.py", "datasets/folds.py"),
-    "propose": _MODEL_CODE,
-    "sample": _MODEL_CODE,
-    "train": (*_MODEL_CODE, "model_folder.py"),
-    "distill": ("stages/distill.py", "distillation.py", "unlabelled.py", "prediction.py", *_MODEL_CODE[1:]),
-    "score": ("stages/score.py", "prediction.py", "methods", "modeling", "text"),
-    "evaluate": ("stages/evaluate.py", "decoding.py", "evaluation"),
-}
+logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Stage:
-    name: str
-    out: Path
+@dataclass(frozen=True, eq=False)
+class Job:
+    """Calls `function`, given as "module:function", with `arguments` and with `out`, its output's path.
+
+    The fingerprint covers the function's code, the content of `inputs`, and every argument that is not a path.
+
+    Attributes:
+        needs: The output paths of the jobs that must finish first.
+        twin: Where another route through the pipeline keeps the same output.
+        runs_model: Whether the job gains from a GPU.
+    """
+
+    stage: str
+    title: str
+    function: str
+    arguments: Mapping[str, Any]
     inputs: Sequence[Path]
-    params: Any
-    run: Callable[[], None]
+    output: Output
+    needs: Sequence[Path] = ()
+    twin: Output | None = None
+    runs_model: bool = False
+    # The function's code where the job was made. A cluster's worker may have loaded other code.
+    code: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "code", code_hash(self.function))
 
     def is_finished(self) -> bool:
-        """Whether the output stands, and was made from these inputs, parameters and code."""
-        return self.out.exists() and self._stamp.exists() and self._stamp.read_text() == self._fingerprint()
+        return self.output.path.exists() and self.output.is_made_from(self._fingerprint())
 
-    def finish(self) -> bool:
-        """Run unless finished, and say whether it ran. Safe to call twice, and from two processes at once."""
-        self.out.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(self._stamp.with_suffix(".lock")):
-            if self.is_finished():
-                return False
+    def run_if_stale(self) -> bool:
+        """Make the output current, and say whether that took a run. Safe from two processes at once."""
+        if self.code != code_hash(self.function):
+            raise ConfigError("A worker runs other code than the flow. Give both the same fffner, and restart it.")
+        self.output.lock.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(self.output.lock):
             fingerprint = self._fingerprint()
-            remove(self._stamp)
-            remove_leftovers(self.out)
-            self.run()
-            write_text(self._stamp, fingerprint)
-            return True
-
-    @property
-    def _stamp(self) -> Path:
-        return self.out.with_name(f".{self.out.name}.fingerprint")
+            if self.output.is_made_from(fingerprint):
+                return False
+            self.output.forget()
+            remove_leftovers(self.output.path)
+            copied = self._copy_twin(fingerprint)
+            if not copied:
+                resolve_name(self.function)(**self.arguments, out=self.output.path)
+            self.output.record(fingerprint)
+            return not copied
 
     def _fingerprint(self) -> str:
-        inputs = [hash_path(path) if path.exists() else None for path in self.inputs]
-        return hash_value([inputs, self.params, _code_hash(self.name)])
+        contents = [hash_path(path) if path.exists() else None for path in self.inputs]
+        values = {name: value for name, value in self.arguments.items() if not isinstance(value, Path)}
+        return hash_value([self.function, self.code, contents, values])
 
-
-@cache
-def _code_hash(stage: str) -> list[str]:
-    return [hash_path(Path(__file__).parent.parent / path) for path in CODE[stage]]
+    def _copy_twin(self, fingerprint: str) -> bool:
+        if self.twin is None or not self.twin.is_made_from(fingerprint):
+            return False
+        logger.info("Taking %s, which was made from the same inputs.", self.twin.path)
+        if self.twin.path.is_dir():
+            with atomic_folder(self.output.path) as folder:
+                shutil.copytree(self.twin.path, folder, copy_function=shutil.copyfile, dirs_exist_ok=True)
+        else:
+            with atomic_file(self.output.path) as file:
+                shutil.copyfile(self.twin.path, file)
+        return self.twin.is_made_from(fingerprint)  # the other route may have replaced it during the copy

@@ -148,6 +148,16 @@ class Params(Settings):
     retrain: RetrainParams = RetrainParams()
     cluster: ClusterParams = ClusterParams()
 
+    def only(self, keys: Iterable[str]) -> Self:
+        """These dotted keys as they are, and all others at their defaults."""
+        wanted: dict[str, Any] = {}
+        for key in keys:
+            path: Any = True
+            for part in reversed(key.split(".")):
+                path = {part: path}
+            wanted = merge(wanted, path)
+        return self.model_validate(self.model_dump(include=wanted))
+
     @classmethod
     def load(cls, workspace: Path, changes: Mapping[str, Any] | None = None) -> Self:
         """A workspace's `params.yaml`, with flags or flow parameters laid over it."""

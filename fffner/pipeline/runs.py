@@ -1,7 +1,7 @@
 """Which runs the parameters ask for."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, field
 from itertools import product
 from typing import Any, Literal
 
@@ -9,8 +9,6 @@ from fffner.config.base import unknown
 from fffner.errors import ConfigError
 from fffner.paper.presets import PRESETS
 from fffner.pipeline.params import DEFAULT_BACKBONE, Params
-
-DATA_STAGES = ("ingest", "validate")
 
 
 @dataclass(frozen=True)
@@ -30,20 +28,30 @@ class Run:
     student: str = ""
 
     @property
-    def teacher(self) -> "Run":
-        return replace(self, student="")
+    def folder_names(self) -> dict[str, object]:
+        """Each axis as it stands in a path."""
+        return {
+            "dataset": self.dataset,
+            "method": "+".join(filter(None, (self.method, self.variant))),
+            "backbone": self.backbone.lstrip("/"),
+            "shots": self.shots,
+            "fold": self.fold,
+            "student": self.student.lstrip("/"),
+        }
 
-    @property
-    def stages(self) -> list[tuple[str, "Run"]]:
-        """Every stage that the run needs, in order, each with the run that it belongs to."""
-        trained = [(name, self.teacher) for name in (*DATA_STAGES, "split", "propose", "sample", "train")]
-        return [*trained, *([("distill", self)] if self.student else []), ("score", self), ("evaluate", self)]
+    def describe(self, axes: Container[str]) -> str:
+        phrases = {
+            "dataset": self.dataset,
+            "method": f"{self.method} {self.variant}".strip(),
+            "student": self.student and f"with the {self.student} student",
+            "backbone": f"{self.backbone} backbone",
+            "shots": f"{self.shots} shots",
+            "fold": f"fold {self.fold}",
+        }
+        return ", ".join(phrase for axis, phrase in phrases.items() if phrase and axis in axes)
 
     def __str__(self) -> str:
-        system = " ".join(
-            filter(None, (self.method, self.variant, self.student and f"with the {self.student} student"))
-        )
-        return f"{self.dataset}, {system}, {self.backbone} backbone, {self.shots} shots, fold {self.fold}"
+        return self.describe(self.folder_names)
 
 
 def list_runs(params: Params, preset: str | None = None) -> list[Run]:

@@ -1,76 +1,60 @@
-"""Prediction over a corpus: each of its files is a shard, with an output file of its own."""
+"""Prediction over a corpus: each of its files is a shard, with a job and an output file of its own."""
 
-from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from fffner.config.base import unknown
 from fffner.errors import ConfigError, InputError, ModelError
-from fffner.formats import FORMATS, ReadOptions, logged_notes, read, write
+from fffner.formats import FORMATS, ReadOptions, logged_notes
+from fffner.formats.pairs import partner
 from fffner.formats.reading import read_each
-from fffner.pipeline.job import Stage
-from fffner.progress import counted
-from fffner.storage.hashes import hash_file
+from fffner.pipeline.job import Job
+from fffner.pipeline.outputs import Output
+from fffner.storage.manifest import MANIFEST
 
-if TYPE_CHECKING:
-    from fffner.api import Model
-
-
-@dataclass(frozen=True)
-class ShardJob:
-    """The paths are absolute and hold no link, so that every shard gets one model even if a promotion comes between."""
-
-    model: Path
-    corpus: Path
-    output: Path
-    to: str
-    lines: bool
-    threshold: float | None
-    nested: bool
-
-    def shards(self) -> list[Path]:
-        """Also checks the job, before any task starts."""
-        if self.to not in FORMATS:
-            raise ConfigError(unknown("format", self.to, FORMATS))
-        if not self._manifest.is_file():
-            raise ModelError(f"{self.model} is not an fffner model: it has no {self._manifest.name}.")
-        if self.output.is_relative_to(self.corpus):
-            raise ConfigError(f"The output {self.output} lies in the corpus {self.corpus}. Choose another folder.")
-        if not self.corpus.is_dir():
-            raise InputError(f"The corpus {self.corpus} is not a folder.")
-        with logged_notes() as notes:
-            if not (shards := [path for path, _ in read_each(self.corpus, self._reading, notes)]):
-                raise InputError(f"The corpus {self.corpus} holds no files.")
-        return shards
-
-    def stage(self, shard: Path) -> Stage:
-        """The output keeps the shard's whole name, so that a.txt and a.csv do not collide."""
-        out = self.output / f"{shard.relative_to(self.corpus)}.{'json' if self.to == 'label-studio' else self.to}"
-
-        def predict() -> None:
-            model = _load(self.model, hash_file(self._manifest))
-            with logged_notes() as notes:
-                records = read(shard, self._reading, notes)
-                found = model.predict_many(records, threshold=self.threshold, nested=self.nested)
-                write(counted(f"Predicting {shard.name}", found, None), self.to, out, notes)
-
-        # A brat shard's text is in the file beside it.
-        inputs = [self._manifest, shard, *([shard.with_suffix(".txt")] if shard.suffix == ".ann" else [])]
-        return Stage("score", out, inputs, [self.to, self.lines, self.threshold, self.nested], predict)
-
-    @property
-    def _manifest(self) -> Path:
-        return self.model / "manifest.json"
-
-    @property
-    def _reading(self) -> ReadOptions:
-        return ReadOptions(lines=self.lines, annotated=False)
+# A shard with such a suffix is read together with the file beside it that has the other.
+_PARTNERS = {".ann": ".txt", ".words": ".ner"}
 
 
-@lru_cache(maxsize=1)
-def _load(folder: Path, _manifest_hash: str) -> "Model":
-    """A worker keeps the model between shards."""
-    from fffner.api import load
+def shard_jobs(
+    model: Path, corpus: Path, output: Path, *, to: str, lines: bool, threshold: float | None, nested: bool
+) -> list[Job]:
+    """Links are resolved here, so that every shard gets one model even if a promotion comes between."""
+    model, corpus, output = model.resolve(), corpus.resolve(), output.resolve()
+    if to not in FORMATS:
+        raise ConfigError(unknown("format", to, FORMATS))
+    if not (model / MANIFEST).is_file():
+        raise ModelError(f"{model} is not an fffner model: it has no {MANIFEST}.")
+    if output.is_relative_to(corpus):
+        raise ConfigError(f"The output {output} lies in the corpus {corpus}. Choose another folder.")
+    if not corpus.is_dir():
+        raise InputError(f"The corpus {corpus} is not a folder.")
+    with logged_notes() as notes:
+        if not (shards := [path for path, _ in read_each(corpus, ReadOptions(lines=lines, annotated=False), notes)]):
+            raise InputError(f"The corpus {corpus} holds no files.")
 
-    return load(folder)
+    def job(shard: Path) -> Job:
+        # The output keeps the shard's whole name, so that a.txt and a.csv do not collide.
+        name = shard.relative_to(corpus)
+        out = Output.stamped_beside(output / f"{name}.{'json' if to == 'label-studio' else to}")
+        # A job makes these before it writes, so a file without them is the user's.
+        if out.path.exists() and not (out.lock.exists() or out.stamp.exists()):
+            raise ConfigError(f"{out.path} exists, and this flow did not write it. Move it, or choose another folder.")
+        other = (suffix := _PARTNERS.get(shard.suffix.lower())) and partner(shard, suffix)
+        return Job(
+            stage="predict",
+            title=str(name),
+            function="fffner.pipeline.stages.predict:predict",
+            arguments={
+                "model": model,
+                "shard": shard,
+                "to": to,
+                "lines": lines,
+                "threshold": threshold,
+                "nested": nested,
+            },
+            inputs=[model / MANIFEST, shard, *([other] if other else [])],
+            output=out,
+            runs_model=True,
+        )
+
+    return list(map(job, shards))

@@ -1,37 +1,36 @@
 """What `fffner init` does."""
 
-import re
 import shutil
 from pathlib import Path
 
 import fffner
 from fffner.errors import OutputError
+from fffner.pipeline.dvc_file import dvc_file
 from fffner.pipeline.programs import DVC, run_program
 from fffner.storage.files import write_text
 
-_FILES = ("params.yaml", "dvc.yaml", "prefect.yaml", "prefect.toml", "data/annotations/README.md")
-_IGNORE_FILES = (".gitignore", ".dvcignore")
+STARTER = Path(fffner.__file__).parent / "starter"
+# These are added to any that the folder has. The starter's lack their dots, or git and DVC would obey them there.
+_IGNORE_FILES = ("gitignore", "dvcignore")
 
 
 def create_workspace(folder: Path) -> None:
-    package = Path(fffner.__file__).parent
-    starter = package / "starter" if (package / "starter").is_dir() else package.parent
-    names = [*_FILES, *(f"data/sample/{file.name}" for file in (starter / "data" / "sample").glob("*.*"))]
-    if taken := [name for name in names if (folder / name).exists()]:
+    files = {path.relative_to(STARTER): path.read_text("utf-8") for path in STARTER.rglob("[!.]*.*")}
+    files[Path("dvc.yaml")] = dvc_file(with_code=False)
+    if taken := [name for name in sorted(files) if (folder / name).exists()]:
         raise OutputError(f"{folder / taken[0]} exists already, and is left alone. Choose another folder.")
-    for name in names:
-        text = (starter / name).read_text("utf-8")
-        # The checkout's stages also depend on fffner's source, which a workspace does not hold.
-        write_text(folder / name, re.sub(r"(?m)^ +- fffner/.*\n", "", text) if name == "dvc.yaml" else text)
+    for name, text in files.items():
+        write_text(folder / name, text)
     for name in _IGNORE_FILES:
-        own = (folder / name).read_text("utf-8").rstrip("\n") + "\n" if (folder / name).exists() else ""
-        write_text(folder / name, own + (starter / name).read_text("utf-8"))
+        path = folder / f".{name}"
+        present = path.read_text("utf-8").rstrip("\n") + "\n" if path.exists() else ""
+        write_text(path, present + (STARTER / name).read_text("utf-8"))
     if not (folder / ".dvc").exists():
         _start_dvc(folder)
 
 
 def _start_dvc(folder: Path) -> None:
-    repository = next((own for own in (folder.resolve(), *folder.resolve().parents) if (own / ".git").exists()), None)
+    repository = next((top for top in (folder.resolve(), *folder.resolve().parents) if (top / ".git").exists()), None)
     flags = ["--subdir"] if repository not in (None, folder.resolve()) else []
     failure = f"Cannot set up git and DVC in {folder}"
     if not shutil.which("git"):

@@ -2,26 +2,8 @@
 
 from typing import NamedTuple
 
-from pydantic import BaseModel
-
 from fffner.pipeline.params import RetrainParams
-
-
-class Scores(BaseModel):
-    precision: float
-    recall: float
-    f1: float
-    per_type: dict[str, float]  # F1
-
-
-class Comparison(BaseModel):
-    """A new model and its rival, the version that was current, on the same held-out records."""
-
-    records: int
-    entities: int
-    new: Scores | None = None
-    rival: str | None = None
-    current: Scores | None = None
+from fffner.retraining.scores import Comparison
 
 
 class Decision(NamedTuple):

@@ -13,7 +13,7 @@ from fffner.formats.detect import RECORD_SUFFIXES
 from fffner.formats.faults import UnrelatedError
 from fffner.formats.reading import files_below, read_each
 from fffner.records import Record
-from fffner.retraining.stored import Stored
+from fffner.retraining.state import State
 from fffner.storage.hashes import hash_value
 from fffner.text.identity import text_key
 
@@ -30,7 +30,7 @@ class _File(BaseModel):
     arrivals: dict[str, int]
 
 
-class Arrivals(Stored):
+class Arrivals(State):
     """What the inbox held when it was last read. A file's own time would not do: an edit renews all its records."""
 
     files: dict[str, _File] = Field(default={})
@@ -63,7 +63,7 @@ def read_inbox(folder: Path, state: Path, tag_names: Sequence[str] | None = None
         arrivals.write(state)
 
     ordered = sorted(
-        (arrivals.files[name].arrivals[own], name, index) for name in files for index, own in enumerate(hashes[name])
+        (arrivals.files[name].arrivals[key], name, index) for name in files for index, key in enumerate(hashes[name])
     )
     latest: dict[str, Record] = {}
     for _, name, index in ordered:
@@ -110,7 +110,7 @@ def _read_when_still(folder: Path, options: ReadOptions, known: Arrivals) -> tup
 def _changes(folder: Path) -> dict[Path, tuple[float, int]]:
     """Each file's time of change and size."""
     facts = {path: path.stat() for path in files_below(folder, Notes()) if path.suffix not in _UNFINISHED_SUFFIXES}
-    return {path: (own.st_mtime, own.st_size) for path, own in facts.items()}
+    return {path: (stat.st_mtime, stat.st_size) for path, stat in facts.items()}
 
 
 def _read_files(
@@ -144,11 +144,11 @@ def _arrivals(hashes: Mapping[str, Sequence[str]], known: Arrivals) -> Arrivals:
     by_content = {file.content: file for file in known.files.values()}
     last = max((place for file in known.files.values() for place in file.arrivals.values()), default=0)
     files = {}
-    for name, own in hashes.items():
-        content = hash_value(own)[:_HASH_DIGITS]
+    for name, annotations in hashes.items():
+        content = hash_value(annotations)[:_HASH_DIGITS]
         earlier = known.files.get(name) or by_content.get(content)
         places = {}
-        for annotation in own:
+        for annotation in annotations:
             if earlier and annotation in earlier.arrivals:
                 places[annotation] = earlier.arrivals[annotation]
             else:

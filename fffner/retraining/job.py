@@ -14,11 +14,12 @@ from fffner.datasets.splits import labels_of
 from fffner.errors import OutputError
 from fffner.pipeline.params import Params
 from fffner.pipeline.plan import Plan
-from fffner.retraining.candidate import TRAINING_STAGES, Candidate
+from fffner.retraining.candidate import Candidate
 from fffner.retraining.data import collect
 from fffner.retraining.decision import decide
 from fffner.retraining.inbox import annotation_hash
-from fffner.retraining.registry import Registry, Version
+from fffner.retraining.ledger import Version
+from fffner.retraining.registry import WORK, Registry
 from fffner.storage.files import remove
 from fffner.storage.hashes import hash_value
 
@@ -41,25 +42,26 @@ def retrain(
     workspace: Path, params: Params, *, force: bool = False, step: StepRunner = lambda _, run: run()
 ) -> Outcome:
     """With `force`, train even if nothing is new. After any error, the current model serves on."""
-    registry, work = Registry(workspace), workspace / "work" / "retrain"
-    with _alone(work.with_suffix(".lock")):
+    registry, work = Registry(workspace), workspace / WORK
+    with _only_run(work.with_suffix(".lock")):
         with registry.change() as ledger:
-            current = ledger.current.name if ledger.current else None
+            current, name = ledger.current.name if ledger.current else None, registry.next_name(ledger)
         data = step("collect", partial(collect, workspace, params.retrain, registry.folder / "inbox.json"))
         if not labels_of(data.train):
             return Outcome("No annotated entity to train on yet.", None, current, data.notes)
-        candidate = Candidate(Plan(params, workspace, work, work), registry, ledger.next_name, data)
+        candidate = Candidate(Plan(params, workspace, WORK, work), registry, name, data)
         fingerprint = hash_value([list(map(annotation_hash, data.train)), candidate.params])
         # The newest counts too, so that a version that was rejected or rolled back is not made again.
-        same = [own for own in (ledger.current, *ledger.versions[-1:]) if own and own.fingerprint == fingerprint]
+        same = [made for made in (ledger.current, *ledger.versions[-1:]) if made and made.fingerprint == fingerprint]
         if same and not force:
+            registry.discard_unfinished()
             remove(work)
             return Outcome(f"Nothing new to train on since {same[0].name}.", None, current, data.notes)
 
         logger.info("Training %s on %d records; %d are held out.", candidate.name, len(data.train), len(data.held_out))
-        candidate.write_fold()
-        for stage in TRAINING_STAGES:
-            step(stage, partial(candidate.finish, stage))
+        candidate.write_data()
+        for job in candidate.training_jobs():
+            step(job.stage, job.run_if_stale)
         step("store", candidate.store)
         version: Version = step("judge", partial(_judge, candidate, fingerprint))
         remove(work)
@@ -96,7 +98,7 @@ def _judge(candidate: Candidate, fingerprint: str) -> Version:
 
 
 @contextmanager
-def _alone(path: Path) -> Iterator[None]:
+def _only_run(path: Path) -> Iterator[None]:
     """Hold the lock of retraining, and word any fault of the disk for the user."""
     lock = FileLock(path)
     try:

@@ -4,76 +4,53 @@ Writing the ledger is the one step that commits a change. The link and the folde
 takes the lock completes that if a crash came between.
 """
 
+import logging
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any
 
 from filelock import FileLock
-from pydantic import BaseModel, Field
 
-from fffner.config.base import unknown
+from fffner.datasets.splits import labels_of
 from fffner.errors import ConfigError, ModelError, OutputError
 from fffner.pipeline.programs import DVC, run_program
-from fffner.retraining.decision import Comparison
-from fffner.retraining.stored import Stored
+from fffner.retraining.ledger import Ledger, Version
+from fffner.retraining.scores import Comparison
 from fffner.storage.files import remove, replace_link, write_text
+from fffner.storage.tables import read_records
 
-_Name = Annotated[str, Field(pattern=r"^v\d+$")]
+logger = logging.getLogger(__name__)
+
+WORK = Path("work/retrain")
 _IGNORED = "/v*/\n/.lock\n*.tmp\n"
-
-
-class Version(BaseModel):
-    """`fingerprint` covers the training records and `params`: all that shapes the model."""
-
-    name: _Name
-    created: str
-    fingerprint: str
-    files: dict[str, str]
-    records: int
-    entities: int
-    labels: list[str]
-    params: dict[str, Any]
-    comparison: Comparison
-    promoted: bool
-    reason: str
-    pruned: bool = False
-
-
-class Ledger(Stored):
-    versions: list[Version] = Field(default=[])
-    # The versions that have served, the current one last. A rollback takes the last away.
-    served: list[_Name] = Field(default=[])
-
-    @property
-    def current(self) -> Version | None:
-        return self.version(self.served[-1]) if self.served else None
-
-    @property
-    def next_name(self) -> str:
-        return f"v{len(self.versions) + 1}"
-
-    def version(self, name: str) -> Version:
-        by_name = {version.name: version for version in self.versions}
-        if name not in by_name:
-            raise ConfigError(unknown("version", name, by_name))
-        return by_name[name]
 
 
 class Registry:
     def __init__(self, workspace: Path) -> None:
         self.workspace = workspace
         self.folder = workspace / "models"
-        self._ledger = self.folder / "versions.json"
+        self._ledger, self._link = self.folder / "versions.json", self.folder / "current"
+        # Names the one version's folder that may be overwritten: a run is making it, and the ledger lacks it so far.
+        self._claim = workspace / WORK / "unfinished-version"
 
     def model(self, name: str) -> Path:
         return self.folder / name / "model"
 
     def read(self) -> Ledger:
-        if not self._ledger.exists() and (self.folder / "current").is_symlink():
+        if not self._ledger.exists() and self._link.is_symlink():
             raise ModelError(f"{self._ledger} is missing, though {self.folder} holds a model. Restore it from git.")
         return Ledger.read(self._ledger)
+
+    def read_settled(self) -> Ledger:
+        """The ledger, after completing any change that a crash or a checkout left half done."""
+        ledger = self.read()
+        if ledger.served[-1:] != self._linked() or self._unlisted(ledger):
+            with self.change() as ledger:
+                pass
+        return ledger
 
     @contextmanager
     def change(self) -> Iterator[Ledger]:
@@ -84,6 +61,8 @@ class Registry:
                 if not (self.folder / ".gitignore").exists():
                     write_text(self.folder / ".gitignore", _IGNORED)
                 ledger = self.read()
+                if self._recover(ledger):
+                    ledger.write(self._ledger)
                 self._follow(ledger)
                 before = ledger.model_copy(deep=True)
                 yield ledger
@@ -92,6 +71,18 @@ class Registry:
                     self._follow(ledger)
         except OSError as error:
             raise OutputError(f"Cannot write to {self.folder}: {error.strerror or error}.") from error
+
+    def next_name(self, ledger: Ledger) -> str:
+        """The name of the unfinished version, or one that neither the ledger nor any file has."""
+        taken = [*ledger.names, *self._names_on_disk()]
+        return next(iter(self._claimed()), f"v{max(map(_number, taken), default=0) + 1}")
+
+    def claim(self, name: str) -> None:
+        write_text(self._claim, name)
+
+    def discard_unfinished(self) -> None:
+        for name in self._claimed():
+            self._delete(name)
 
     def track(self, name: str) -> None:
         """Copy a version's folder into DVC's cache, and write the `.dvc` file that git keeps."""
@@ -125,19 +116,77 @@ class Registry:
         """Delete all but the newest `keep` versions, the current one, and the one that a rollback would serve."""
         with self.change() as ledger:
             stored = [version for version in ledger.versions if not version.pruned]
-            old = [own for own in stored[: max(0, len(stored) - keep)] if own.name not in ledger.served[-2:]]
+            old = [
+                version for version in stored[: max(0, len(stored) - keep)] if version.name not in ledger.served[-2:]
+            ]
             for version in old:
                 version.pruned = True
             ledger.served = [name for name in ledger.served if not ledger.version(name).pruned]
             return [version.name for version in old]
 
+    def _recover(self, ledger: Ledger) -> bool:
+        """Mend a ledger that is older than the folders, as after `git checkout`. Say whether it changed."""
+        unlisted = self._unlisted(ledger)
+        for name in unlisted:
+            logger.warning("%s lacked %s, which is listed again, without its scores.", self._ledger, name)
+            ledger.versions.append(self._describe(name))
+        ledger.versions.sort(key=lambda version: _number(version.name))
+        for serving in self._linked():
+            is_gone = ledger.current is not None and not self.model(ledger.current.name).exists()
+            if serving in unlisted or (is_gone and serving in ledger.names and self._link.exists()):
+                ledger.served = [*(name for name in ledger.served if name != serving), serving]
+                return True
+        return bool(unlisted)
+
+    def _describe(self, name: str) -> Version:
+        train = self.folder / name / "train.parquet"
+        records = list(read_records(train))
+        return Version(
+            name=name,
+            created=datetime.fromtimestamp(train.stat().st_mtime, UTC).isoformat(timespec="seconds"),
+            fingerprint="",
+            files={},
+            records=len(records),
+            entities=sum(len(record.entities) for record in records),
+            labels=labels_of(records),
+            params={},
+            comparison=Comparison(records=0, entities=0),
+            promoted=name in self._linked(),
+            reason="Its entry was lost, and was made again from its folder.",
+        )
+
     def _follow(self, ledger: Ledger) -> None:
-        link = self.folder / "current"
-        if os.path.lexists(link) and not link.is_symlink():
-            raise OutputError(f"{link} must be a link, which fffner keeps. Move what is there out of the way.")
+        if os.path.lexists(self._link) and not self._link.is_symlink():
+            raise OutputError(f"{self._link} must be a link, which fffner keeps. Move what is there out of the way.")
+        if set(self._claimed()) & set(ledger.names):
+            remove(self._claim)
         if current := ledger.current:
-            replace_link(link, self.model(current.name).relative_to(self.folder))
+            replace_link(self._link, self.model(current.name).relative_to(self.folder))
         for version in ledger.versions:
             if version.pruned:
-                remove(self.folder / f"{version.name}.dvc")
-                remove(self.folder / version.name)
+                self._delete(version.name)
+
+    def _delete(self, name: str) -> None:
+        remove(self.folder / f"{name}.dvc")
+        remove(self.folder / name)
+
+    def _unlisted(self, ledger: Ledger) -> list[str]:
+        strangers = self._names_on_disk() - {*ledger.names, *self._claimed()}
+        return sorted(name for name in strangers if (self.folder / name / "train.parquet").exists())
+
+    def _names_on_disk(self) -> set[str]:
+        return {path.stem for path in self.folder.glob("v*") if re.fullmatch(r"v\d+(\.dvc)?", path.name)}
+
+    def _linked(self) -> list[str]:
+        """The version that the link points to, if any."""
+        return [self._link.readlink().parent.name] if self._link.is_symlink() else []
+
+    def _claimed(self) -> list[str]:
+        try:
+            return re.findall(r"^v\d+$", self._claim.read_text())
+        except FileNotFoundError:
+            return []
+
+
+def _number(name: str) -> int:
+    return int(name.removeprefix("v"))

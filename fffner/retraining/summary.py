@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
-from fffner.retraining.decision import Comparison
+from fffner.errors import printable
 from fffner.retraining.job import Outcome
+from fffner.retraining.scores import Comparison
 
 
 def describe_outcome(outcome: Outcome) -> str:
@@ -23,10 +24,12 @@ def describe_failure(message: str) -> str:
 
 
 def _table(name: str, comparison: Comparison) -> list[str]:
-    columns = {key: own for key, own in ((comparison.rival, comparison.current), (name, comparison.new)) if own}
-    rows = {key.title(): [getattr(own, key) for own in columns.values()] for key in ("precision", "recall", "f1")}
-    for label in sorted({label for own in columns.values() for label in own.per_type}):
-        rows[f"F1 of {label}"] = [own.per_type.get(label, 0) for own in columns.values()]
+    columns = {
+        key: scores for key, scores in ((comparison.rival, comparison.current), (name, comparison.new)) if scores
+    }
+    rows = {key.title(): [getattr(scores, key) for scores in columns.values()] for key in ("precision", "recall", "f1")}
+    for label in sorted({label for scores in columns.values() for label in scores.per_type}):
+        rows[f"F1 of {label}"] = [scores.per_type.get(label, 0) for scores in columns.values()]
     title = f"On {comparison.records} held-out records"
     width = max(map(len, [title, *rows]))
     lines = [f"{key:{width}}" + "".join(f"{value:8.1f}" for value in values) for key, values in rows.items()]
@@ -35,4 +38,4 @@ def _table(name: str, comparison: Comparison) -> list[str]:
 
 def _verbatim(texts: Iterable[str]) -> str:
     """An indented block, in which users' labels, file names and text stay text."""
-    return "\n".join(f"    {line}" for text in texts for line in text.splitlines())
+    return "\n".join(f"    {printable(line)}" for text in texts for line in text.splitlines())

@@ -30,6 +30,7 @@ def assert_serves(workspace, name):
     assert fffner.load(workspace.folder / "models/current").labels == ("LOC", "PER")
 
 
+@pytest.mark.slow
 def test_a_kill_at_every_step_leaves_the_model_and_repeats_nothing(due, tmp_path):
     settings = {"sample": {"epochs": 2}, "train": {**LEARN["train"], "min_f1": 0}}
     due.change({"retrain": {"method": "fff"}, "methods": {"fff": settings}})
@@ -44,12 +45,13 @@ def test_a_kill_at_every_step_leaves_the_model_and_repeats_nothing(due, tmp_path
     written = Counter(log.read_text().splitlines())
     assert [written[name] for name in ("proposal", "samples", "model", "v2", "v2.json", "v1.json")] == [1] * 6
     manifest = fffner.load(due.folder / "models/current")._manifest
-    assert written["checkpoint.safetensors"] == manifest.training["steps"]
+    assert written["checkpoint.safetensors"] == manifest.training.steps
     assert [version.name for version in due.registry.read().versions] == ["v1", "v2"]
     assert not [*due.folder.glob("models/.*.tmp"), *due.folder.glob("work/retrain/*")]
     assert due.run("dvc", "status", "--json", "models/v2.dvc").strip() == "{}"
 
 
+@pytest.mark.slow
 def test_a_disk_that_takes_no_more_leaves_the_model_and_the_next_run_completes(due, tmp_path):
     for number, most_bytes in enumerate((900, 4000, 100_000)):
         log = tmp_path / f"log-{number}"
@@ -61,6 +63,7 @@ def test_a_disk_that_takes_no_more_leaves_the_model_and_the_next_run_completes(d
     assert_serves(due, "v2")
 
 
+@pytest.mark.slow
 def test_of_two_runs_at_once_one_trains(due, tmp_path):
     log = tmp_path / "log"
     for process in [accidents.start(due, log), accidents.start(due, log)]:

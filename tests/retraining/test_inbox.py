@@ -76,7 +76,7 @@ def test_of_files_that_arrive_together_the_later_wins_and_without_it_the_older_r
 def test_every_broken_file_is_named_with_its_line_and_left_alone(name, content, place, workspace, inbox):
     workspace.drop("old.txt", CORPUS[:5], "conll")
     inbox()
-    paths = [workspace.folder / "data/annotations" / own for own in (name, "zz.jsonl")]
+    paths = [workspace.folder / "data/annotations" / file for file in (name, "zz.jsonl")]
     for path, text in zip(paths, [content, '{"text": "a", "entities": [[0, 9, "X"]]}'], strict=True):
         path.write_text(text)
         os.utime(path, (0, 0))

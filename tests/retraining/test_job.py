@@ -10,9 +10,11 @@ from fffner import ConfigError, Entity, InputError, ModelError, Record
 from fffner.formats import write
 from fffner.pipeline.params import RetrainParams
 from fffner.retraining.data import is_held_out
-from fffner.retraining.decision import Comparison, Scores, decide
+from fffner.retraining.decision import decide
 from fffner.retraining.registry import Registry
+from fffner.retraining.scores import Comparison, VersionScores
 from fffner.retraining.summary import describe_outcome
+from fffner.storage.hashes import hash_path
 from fffner.storage.tables import read_records
 
 CORPUS = distinct_toy_corpus()
@@ -28,7 +30,7 @@ CORPUS = distinct_toy_corpus()
     ],
 )
 def test_the_rule(new, entities, records, promoted, reason):
-    new, current = (Scores(precision=f1, recall=f1, f1=f1, per_type={}) for f1 in (new, 80.0))
+    new, current = (VersionScores(precision=f1, recall=f1, f1=f1, per_type={}) for f1 in (new, 80.0))
     decision = decide(
         Comparison(records=9, entities=entities, new=new, rival="v1", current=current), records, 50, RetrainParams()
     )
@@ -78,6 +80,7 @@ def test_a_gold_set_catches_bad_labels_and_omits_what_the_current_model_learned_
     assert workspace.retrain(held_out=0).headline == "Nothing new to train on since v1."
 
 
+@pytest.mark.slow
 def test_versions_are_listed_rolled_back_pruned_pushed_and_pulled(workspace, tmp_path):
     for count in (10, 20, 30, 40):
         workspace.drop("a.jsonl", CORPUS[:count])
@@ -87,7 +90,7 @@ def test_versions_are_listed_rolled_back_pruned_pushed_and_pulled(workspace, tmp
     assert workspace.serving_version == "v3" and workspace.retrain(held_out=0).version is None
     workspace.run("fffner", "prune", "--keep", "1")
     listed = json.loads(workspace.run("fffner", "versions", "--json"))
-    assert [(own["records"], own["pruned"], own["current"]) for own in listed] == [
+    assert [(version["records"], version["pruned"], version["current"]) for version in listed] == [
         (10, True, False),
         (20, False, False),
         (30, False, True),
@@ -107,7 +110,7 @@ def test_versions_are_listed_rolled_back_pruned_pushed_and_pulled(workspace, tmp
     with pytest.raises(ModelError, match=r"dvc pull --force models/v2\.dvc"):
         Registry(clone.folder).roll_back()
     clone.run("dvc", "pull", "--recursive", "models")
-    ours, theirs = (fffner.load(own.folder / "models/current").predict(CORPUS[0].text) for own in (workspace, clone))
+    ours, theirs = (fffner.load(copy.folder / "models/current").predict(CORPUS[0].text) for copy in (workspace, clone))
     assert ours == theirs and ours.entities
     assert set(read_records(clone.folder / "models/v3/train.parquet")) == set(CORPUS[:30])
     assert [Registry(clone.folder).roll_back(name).name for name in ("v4", None, None)] == ["v4", "v3", "v2"]
@@ -115,6 +118,7 @@ def test_versions_are_listed_rolled_back_pruned_pushed_and_pulled(workspace, tmp
         Registry(clone.folder).roll_back()
 
 
+@pytest.mark.slow
 def test_a_version_can_be_exported(workspace):
     workspace.drop("a.jsonl", CORPUS[:40])
     assert workspace.retrain(export="float32").version.comparison.new.f1 > 50
@@ -130,3 +134,34 @@ def test_the_state_of_format_1_opens_and_a_newer_or_damaged_one_is_refused(works
         (workspace.folder / "models/versions.json").write_text(text)
         with pytest.raises(InputError, match=message):
             workspace.retrain()
+
+
+def test_an_older_ledger_from_git_loses_no_version_and_changes_nothing_that_serves(workspace):
+    ledger = workspace.folder / "models/versions.json"
+    workspace.drop("a.jsonl", CORPUS[:10])
+    workspace.retrain(held_out=0)
+    older = ledger.read_text()
+    workspace.drop("a.jsonl", CORPUS[:30])
+    workspace.retrain(held_out=0)
+    serving = hash_path(workspace.folder / "models/v2")
+    ledger.write_text(older)
+    workspace.drop("a.jsonl", CORPUS[:20])
+    outcome = workspace.retrain(held_out=0)
+    assert (outcome.headline, outcome.current, workspace.serving_version) == ("v3 is rejected.", "v2", "v2")
+    assert hash_path(workspace.folder / "models/v2") == serving
+    assert [version.records for version in workspace.registry.read().versions] == [10, 30, 20]
+
+    workspace.registry.roll_back("v3")
+    workspace.registry.prune(1)
+    ledger.write_text(older)  # its current version has been deleted since
+    assert workspace.registry.read_settled().current.name == workspace.serving_version == "v3"
+
+
+def test_versions_completes_a_promotion_that_a_kill_cut_short(workspace):
+    for count in (10, 20):
+        workspace.drop("a.jsonl", CORPUS[:count])
+        workspace.retrain(held_out=0)
+    (link := workspace.folder / "models/current").unlink()
+    link.symlink_to("v1/model")
+    listed = json.loads(workspace.run("fffner", "versions", "--json"))
+    assert [version["name"] for version in listed if version["current"]] == [workspace.serving_version] == ["v2"]

@@ -1,0 +1,26 @@
+# After `make setup`, run `.venv/bin/pre-commit install`. The hooks use .venv, so they agree with `make test`.
+repos:
+  - repo: local
+    hooks:
+      - id: ruff-check
+        name: ruff check
+        entry: .venv/bin/ruff check --fix --force-exclude
+        language: system
+        types: [python]
+      - id: ruff-format
+        name: ruff format
+        entry: .venv/bin/ruff format --force-exclude
+        language: system
+        types: [python]
+      - id: dvc-yaml
+        name: dvc.yaml follows the task graph
+        entry: make --silent dvc.yaml
+        language: system
+        files: ^fffner/
+        pass_filenames: false
+      - id: lint
+        name: layers and types
+        entry: make --silent lint
+        language: system
+        files: ^(fffner|flows|tasks)/
+        pass_filenames: false
