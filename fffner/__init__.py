@@ -10,8 +10,9 @@ from fffner.records import Entity, Record
 if TYPE_CHECKING:
     from fffner.api import Model, load, train
 
-# Both are read once, when their library loads. Threads that spin while they wait slow a shared machine down.
+# Each library reads its variable once, as it loads. OpenMP threads that spin while they wait slow a busy machine down.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __version__ = "0.1.0"

@@ -79,3 +79,16 @@ def test_devices(monkeypatch):
         Device.choose("cuda:99")
     monkeypatch.setenv("FFFNER_PRECISION", "bfloat16")
     assert Device.choose().precision == torch.bfloat16
+
+
+@pytest.mark.parametrize("family", ["bert", "roberta"])
+def test_the_last_layer_works_only_on_the_pieces_that_are_read_and_keeps_its_weights_names(family, backbone):
+    network, sizes = load_network(backbone(family)), []
+    names = list(network.state_dict())
+    encoder = Encoder(network).eval()
+    for layer in network.encoder.layer:
+        layer.intermediate.register_forward_pre_hook(lambda _, inputs: sizes.append(inputs[0].shape[1]))
+    with torch.no_grad():
+        encoder(rows())
+    assert sizes == [96, 32]  # 65 pieces and 8 reads, each rounded up
+    assert list(network.state_dict()) == names
