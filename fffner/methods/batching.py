@@ -2,9 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
-from typing import Any, TypeVar
-
-from fffner.backbones.device import is_out_of_memory
+from typing import TypeVar
 
 T = TypeVar("T")
 
@@ -27,15 +25,3 @@ def limited_chunks(items: Iterable[T], count: int, size: Callable[[T], int], bud
         total += size(item)
     if chunk:
         yield chunk
-
-
-def run_halving(run: Callable[[Any], T], items: Any) -> list[T]:
-    """`[run(items)]` for a list or a tensor; if memory runs out, the results for its halves, quarters and so on."""
-    try:
-        return [run(items)]
-    except (RuntimeError, MemoryError) as error:
-        if not is_out_of_memory(error) or len(items) == 1:
-            raise
-    # Outside the handler, where the traceback no longer holds the failed attempt's tensors.
-    half = len(items) // 2
-    return [*run_halving(run, items[:half]), *run_halving(run, items[half:])]

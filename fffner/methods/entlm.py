@@ -10,7 +10,8 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from fffner.backbones.encoder import Encoder, Row, batches
+from fffner.backbones.batching import batches
+from fffner.backbones.encoder import Encoder, Row
 from fffner.config.base import Settings
 from fffner.config.method import MethodSettings
 from fffner.formats import read_annotations

@@ -13,7 +13,7 @@ from fffner.config.method import MethodSettings
 from fffner.formats import read_annotations
 from fffner.methods import transitions
 from fffner.methods.base import Method, MethodContext, Scored, SourceTask
-from fffner.methods.batching import chunks, run_halving
+from fffner.methods.batching import chunks
 from fffner.methods.tagger import Tagger, by_sentence
 from fffner.text.sentences import Sentence
 
@@ -95,7 +95,7 @@ class StructShot(Tagger[StructShotSettings]):
     def score(self, sentences: Sequence[Sentence]) -> list[list[Scored]]:
         matrix = transitions.transition_matrix(self.moves.cpu().numpy(), len(self.labels), self.settings.model.tau)
         batches = self._unit_vectors(sentences).split(max(1, _DISTANCES_AT_ONCE // len(self.support)))
-        logits = torch.cat([part for batch in batches for part in run_halving(self._tag_logits, batch)])
+        logits = torch.cat([self._tag_logits(batch) for batch in batches])
         by_word = by_sentence(logits.softmax(-1), sentences)
         return [transitions.io_spans(emissions, self.labels, matrix) for emissions in by_word]
 

@@ -13,7 +13,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
 from fffner.errors import ConfigError, OutputError
-from fffner.storage.files import atomic_file, remove_leftovers
+from fffner.storage.files import atomic_file
 
 logger = logging.getLogger(__name__)
 
@@ -52,7 +52,6 @@ class Checkpoint:
         for index, moments in optimizer.state_dict()["state"].items():
             tensors |= {f"{index}/{name}": value for name, value in moments.items()}
         metadata = {"run": self.fingerprint, "state": json.dumps(state), "scaler": json.dumps(scaler.state_dict())}
-        remove_leftovers(self.path)
         with atomic_file(self.path) as temporary:
             try:
                 save_file(tensors, temporary, metadata)

@@ -94,6 +94,7 @@ class Fitting:
         """Propose, sample and train in one go, with the files between them in a temporary folder."""
         with TemporaryDirectory() as folder:
             prepared, samples = Path(folder), Path(folder, "samples")
+            samples.mkdir()  # a method with no epochs writes nothing into it
             self.propose(prepared)
             self.sample(prepared, samples)
             return self.train(prepared, samples, checkpoints)

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from fffner.backbones.device import is_out_of_memory
+from fffner.backbones.device import empty_cache, is_out_of_memory
 from fffner.backbones.encoder import Encoder
 from fffner.backbones.loading import freeze_layers
 from fffner.config.method import TrainSettings
@@ -105,8 +105,7 @@ class Trainer:
 
     def _halve_micro_batch(self, step: Step) -> None:
         self.optimizer.zero_grad()
-        if self.device.place.type == "cuda":
-            torch.cuda.empty_cache()
+        empty_cache(self.device.place)
         self.micro_batch = min(self.micro_batch, len(step)) // 2
         if not self.micro_batch or not self.method.splits_steps:
             raise TrainingError(

@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 import pytest
 import torch
+from scipy.special import expit
 from tiny import GLANCE, toy_corpus
 
 import fffner
@@ -13,7 +14,7 @@ from fffner.backbones.loading import load_network, load_tokenizer
 from fffner.backbones.pieces import Pieces
 from fffner.methods import method_class
 from fffner.methods.base import Example
-from fffner.methods.fff import probe, sampling
+from fffner.methods.fff import probe, proposer, sampling
 from fffner.methods.fff.formulation import Formulation
 from fffner.methods.spans import all_spans, is_entity, negative_spans
 from fffner.text.case import case_features
@@ -194,6 +195,53 @@ def test_from_more_sentences_the_probe_decides_less_and_drops_less():
 
     assert fitted_and_dropped(30) == pytest.approx((0.7, 0.07), abs=0.003)
     assert fitted_and_dropped(200) == pytest.approx((0.35, 0.0175), abs=0.003)
+
+
+def test_a_sample_of_the_spans_gives_nearly_the_probe_that_all_of_them_give(monkeypatch):
+    random = np.random.default_rng(0)
+    sentences = [Sentence((*"a" * 39, str(n)), (), (Span(n % 30, n % 30 + 1 + n % 3, "X"),)) for n in range(60)]
+    vectors = [
+        probe.word_features(s.words, random.normal(size=(40, 8)) + probe._word_targets(s)[:, 2:]) for s in sentences
+    ]
+
+    def fitted_probabilities():
+        fitted, logits = probe.fit_probe(sentences, vectors, ["X"])
+        spans, words = all_spans(40), sentences[0].words
+        return fitted.cutoff, expit([probe.span_logits(words, rows, spans, fitted.span_weights) for rows in logits])
+
+    cutoff, probabilities = fitted_probabilities()
+    monkeypatch.setattr(probe, "_MOST_SPANS", probabilities.size // 4)
+    sampled_cutoff, sampled = fitted_probabilities()
+    assert not np.array_equal(sampled, probabilities)
+    assert sampled.sum() == pytest.approx(probabilities.sum(), rel=0.15)
+    assert (sampled >= sampled_cutoff).sum() == pytest.approx((probabilities >= cutoff).sum(), rel=0.15)
+
+
+def test_the_probe_learns_from_a_bounded_number_of_words_and_ranks_every_sentence(backbone, tmp_path, monkeypatch):
+    fit_probe, words = probe.fit_probe, []
+
+    def count_words(sentences, *rest):
+        words.extend(word for s in sentences for word in s.words)
+        return fit_probe(sentences, *rest)
+
+    monkeypatch.setattr(probe, "fit_probe", count_words)
+    monkeypatch.setattr(proposer, "_MOST_WORDS", 30)
+    fitting, _ = draw(backbone, tmp_path, GLANCE, toy_corpus())
+    assert 20 < len(words) <= 30
+    for ranked, s in zip(proposer.ranked_negatives(tmp_path), fitting.sentences, strict=True):
+        assert sorted(ranked.tolist()) == negative_spans(s).tolist()
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_probes_penalty_is_the_same_in_every_scikit_learn_and_gives_no_warning():
+    # The weight w minimises w^2 / 2 + C * 2 * log(1 + exp(-w)), so w = 2C / (1 + exp(w)).
+    weights = probe._fit_logistic(np.array([[-1.0], [1.0]]), np.array([False, True]), 0.3)
+    assert weights == pytest.approx([0.2611, 0], abs=1e-3)
+
+
+def test_a_probe_that_cannot_be_written_is_an_output_error(backbone, tmp_path):
+    with pytest.raises(fffner.OutputError, match=r"Cannot write .*probe\.safetensors"):
+        draw(backbone, tmp_path / "absent", GLANCE, toy_corpus(3))
 
 
 def test_case_says_nothing_of_the_first_word_or_in_a_sentence_of_one_case():

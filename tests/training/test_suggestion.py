@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 
+import pytest
 from tiny import distinct_toy_corpus, toy_corpus
 
 from fffner import Entity, Record
@@ -31,6 +32,7 @@ def test_a_type_that_the_phrase_lacks_elsewhere_is_a_doubt():
     assert pick([scored("we met Ida", "Ida", 0.99), *pool], 0.25, 1) == [3]
 
 
+@pytest.mark.slow
 def test_the_command_writes_tasks_for_new_sentences_as_they_were_spaced(toy_folder, tmp_path):
     texts = {record.text for record in distinct_toy_corpus()[:30]}
     (tmp_path / "text.txt").write_text("\n\n".join([*sorted(texts), "we met Ida, today!", *sorted(texts)]))

@@ -10,7 +10,8 @@ from scipy.special import expit
 from torch import Tensor, nn
 
 from fffner.backbones.attention import BLOCK_FAMILIES
-from fffner.backbones.encoder import Encoder, Row, batches
+from fffner.backbones.batching import batches
+from fffner.backbones.encoder import Encoder, Row
 from fffner.methods.base import Epoch, Example, Method, MethodContext, Scored, Step, Workload, shuffled_steps
 from fffner.methods.batching import limited_chunks
 from fffner.methods.fff import sampling

@@ -10,12 +10,11 @@ from pydantic import Field
 from torch import Tensor, nn
 from transformers import GenerationConfig
 
-from fffner.backbones.encoder import padded
+from fffner.backbones.batching import padded, run_halving
 from fffner.config.base import Settings
 from fffner.config.method import MethodSettings, SampleSettings, TrainSettings
 from fffner.errors import ModelError
 from fffner.methods.base import Example, Method, MethodContext, Step, Workload
-from fffner.methods.batching import run_halving
 
 BART = "facebook/bart-base"
 # The most source pieces in one batch of generation, counted after padding and once for each beam.
@@ -125,7 +124,7 @@ class Generative(Method[G]):
         On a CPU this runs in float32: there, bfloat16's rounding would let a batch's padding change a close choice.
         """
 
-        def write(batch: list[int]) -> dict[int, Generated]:
+        def write(batch: Sequence[int]) -> dict[int, Generated]:
             def next_pieces(row: int, ids: Tensor) -> list[int]:
                 assert allowed is not None
                 return allowed(batch[row], tuple(ids.tolist()[len(self.opening) :])) or [self.end]
@@ -143,11 +142,12 @@ class Generative(Method[G]):
                 written[index] = self._rate(sources[index], ids[: ids.index(self.end)])
             return written
 
-        budget = _CPU_PIECES if self.context.device.place.type == "cpu" else _GPU_PIECES
+        place = self.context.device.place
+        budget = _CPU_PIECES if place.type == "cpu" else _GPU_PIECES
         outputs: dict[int, Generated] = {}
         with torch.autocast("cpu", enabled=False):
             for batch in _padded_batches([(len(source) + _EXTRA_PIECES) * beams for source in sources], budget):
-                for written in run_halving(write, batch):
+                for written in run_halving(write, batch, place):
                     outputs.update(written)
         return [outputs[index] for index in range(len(sources))]
 

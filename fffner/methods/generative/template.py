@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from inspect import signature
 from pathlib import Path
 from typing import ClassVar
@@ -11,8 +12,8 @@ import numpy as np
 import torch
 from pydantic import Field
 
+from fffner.backbones.batching import run_halving
 from fffner.methods.base import Epoch, Example, MethodContext, Scored, Workload, shuffled_steps
-from fffner.methods.batching import run_halving
 from fffner.methods.generative.base import Generative, GenerativeSampleSettings, GenerativeSettings
 from fffner.methods.spans import all_spans, negative_spans
 from fffner.text.sentences import Sentence
@@ -101,10 +102,10 @@ class Template(Generative[TemplateSettings]):
 
         If memory runs out, the spans are rated in several passes, each for a part of the words that start them.
         """
-        parts = run_halving(lambda starts: self._rate_spans(sentence, starts), range(len(sentence.words)))
+        parts = run_halving(partial(self._rate_spans, sentence), range(len(sentence.words)), self.context.device.place)
         return {statement: probability for part in parts for statement, probability in part.items()}
 
-    def _rate_spans(self, sentence: Sentence, starts: range) -> dict[Statement, float]:
+    def _rate_spans(self, sentence: Sentence, starts: Sequence[int]) -> dict[Statement, float]:
         """As `rate`, for the spans whose first word is in `starts`.
 
         The statements form a tree, which the decoder walks one level at a time. A probability only falls along a

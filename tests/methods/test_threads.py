@@ -1,0 +1,53 @@
+"""A loaded model never changes, so threads can share it, and it can be pickled for a worker process."""
+
+import pickle
+import sys
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from tiny import ROOT, toy_corpus
+
+import fffner
+from fffner.methods import METHODS
+
+STORED = ROOT / "tests" / "fixtures" / "methods-format-1"
+TEXTS = [record.text for record in toy_corpus(4)]
+
+
+@pytest.fixture
+def interleaved():
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    yield
+    sys.setswitchinterval(interval)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_threads_and_a_pickled_copy_get_the_results_of_one_caller(method, interleaved):
+    folder = STORED.parent / "model-format-1" if method == "fff" else STORED / method
+    alone, shared = fffner.load(folder), fffner.load(folder)
+    expected = [alone.predict(text, threshold=0) for text in TEXTS]
+    assert any(record.entities for record in expected)
+
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(lambda text: shared.predict(text, threshold=0), TEXTS * 3)) == expected * 3
+    assert shared._method.counts == {event: 3 * count for event, count in alone._method.counts.items()}
+
+    copy = pickle.loads(pickle.dumps(shared))
+    assert [copy.predict(text, threshold=0) for text in TEXTS] == expected
+
+
+def test_counts_lose_nothing_under_threads_and_can_be_read_meanwhile(interleaved):
+    method = fffner.load(STORED / "tanl")._method
+
+    def count_and_read(number):
+        for index in range(500):
+            method.count("shared")
+            method.count(f"{number}, {index % 50}")
+            assert sum(count for _, count in method.counts.items()) > index
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(count_and_read, range(4)))
+    assert isinstance(method.counts, Counter)
+    assert (method.counts["shared"], method.counts.total()) == (2000, 4000)
