@@ -3,10 +3,10 @@
 import json
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from fffner.backbones.device import Device
@@ -15,11 +15,15 @@ from fffner.datasets import readable_name
 from fffner.errors import ConfigError, InputError
 from fffner.evaluation import measure
 from fffner.formats import read_annotations
+from fffner.formats.reading import read_values
 from fffner.model.decoding import resolve
-from fffner.model.folder import check_destination, load_model, save_model
+from fffner.model.destination import ModelDestination
+from fffner.model.folder import load_model, save_model
 from fffner.model.scoring import score_records
 from fffner.model.trained import Trained
 from fffner.records import Record
+from fffner.storage.destinations import claimed_checkpoints
+from fffner.storage.failures import full_disk_reported
 from fffner.storage.manifest import HeldOutScores
 from fffner.training.fitting import Fitting, make_context
 
@@ -74,11 +78,13 @@ class Model:
     def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write the model as a folder, atomically. It loads offline, wherever it is moved.
 
+        With `overwrite`, only the old model's files are replaced: others in its folder stay, as does an edited README.
+
         Raises:
-            OutputError: `path` holds a model and `overwrite` is false, holds anything else, or cannot be written.
+            OutputError: `path` holds a model and `overwrite` is false, holds something but no model, belongs to a
+                version that retraining has stored, or cannot be written.
         """
-        check_destination(Path(path), overwrite)
-        save_model(self._trained, Path(path))
+        save_model(self._trained, Path(path), ModelDestination(Path(path), overwrite).check_again)
 
     def __repr__(self) -> str:
         return f"<fffner.Model {self._manifest.method} on {self._manifest.backbone}: {', '.join(self.labels)}>"
@@ -118,6 +124,7 @@ def train(
         ConfigError: A name or a setting is unknown or out of range.
         ModelError: The backbone cannot be loaded.
         TrainingError: Training diverged, learned nothing or ran out of memory.
+        OutputError: The disk is full, or `checkpoints` cannot be written or is in use by another training.
     """
     records = _read(data, tag_names)
     gold = None if held_out is None else _read(held_out, tag_names)
@@ -126,7 +133,9 @@ def train(
         raise ConfigError(f"In the label names: {unknown('type', strays[0], names)}")
     values = merge(settings or {}, {"recipe": recipe})
     context = make_context(method, None if backbone is None else str(backbone), values, names, seed=seed, device=device)
-    trained = Fitting(context, records).run(None if checkpoints is None else Path(checkpoints))
+    folder = None if checkpoints is None else Path(checkpoints)
+    with full_disk_reported(), nullcontext() if folder is None else claimed_checkpoints(folder):
+        trained = Fitting(context, records).run(folder)
     model = Model(trained)
     if gold is not None:
         metrics = measure(gold, [record.entities for record in model.predict_many(gold)])
@@ -150,21 +159,14 @@ def load(path: str | PathLike[str], *, device: str | None = None) -> Model:
 
 
 def _read(data: Annotations, tag_names: Sequence[str] | None) -> list[Record]:
-    """Records in memory pass through the JSON reader, so that they meet the same rules as a file's."""
     if isinstance(data, str | PathLike):
         return read_annotations(str(data), tag_names)
     source = "the data passed to train"
-    try:
-        text = json.dumps([item.to_dict() if isinstance(item, Record) else item for item in data])
-    except (TypeError, ValueError) as error:
+    try:  # the reader expects JSON's types: lists for tuples, strings as keys, and nothing that refers to itself
+        values = [json.loads(json.dumps(item.to_dict() if isinstance(item, Record) else item)) for item in data]
+    except (TypeError, ValueError, RecursionError) as error:
         raise InputError(f"In {source}: expected a path, records or plain dicts: {error}.") from None
-    with TemporaryDirectory() as folder:
-        path = Path(folder, "data.json")
-        path.write_text(text, "utf-8")
-        try:
-            return [replace(record, source=source) for record in read_annotations(path, tag_names)]
-        except InputError as error:
-            raise InputError(str(error).replace(str(path), source)) from None
+    return read_values(values, source, tag_names)
 
 
 def _as_record(number: int, text: object) -> Record:

@@ -10,7 +10,7 @@ from typing import TypeVar
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-from fffner.errors import FffnerError
+from fffner.errors import FffnerError, printable
 
 logger = logging.getLogger(__name__)
 
@@ -36,9 +36,9 @@ def cancelled_when(check: Callable[[], bool]) -> Iterator[None]:
 def progress(title: str, total: int | None, done: int = 0) -> Iterator[Callable[[int], None]]:
     """Yield a function that records so many more finished items. `total` is None for a stream."""
     console = Console(stderr=True)
-    columns = TextColumn(title, markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     bar = Progress(*columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal)
-    task = bar.add_task(title, total=total, completed=done)
+    task = bar.add_task(printable(title), total=total, completed=done)
     started, first, previous = time.monotonic(), done, 0.0
     next_line = _FIRST_LINE_SECONDS
 

@@ -1,14 +1,15 @@
 import json
 import shutil
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import count, islice, repeat
-from pathlib import Path
 
 import pytest
 from tiny import GLANCE, LEARN, toy_corpus
 
 import fffner
-
-FORMAT_1 = Path(__file__).parent / "fixtures" / "model-format-1"
+from fffner.storage.destinations import claimed_checkpoints
 
 
 def found(record):
@@ -24,7 +25,7 @@ def test_predict_returns_a_record_with_offsets_and_scores(toy_model):
 
 def test_a_lower_threshold_and_nesting_find_more(toy_model):
     text = "in Cape Town they know Rune Berg well"
-    sizes = [len(toy_model.predict(text, **own).entities) for own in ({}, {"threshold": 0, "nested": True})]
+    sizes = [len(toy_model.predict(text, **flags).entities) for flags in ({}, {"threshold": 0, "nested": True})]
     assert sizes[0] == 2 < sizes[1]
 
 
@@ -58,6 +59,41 @@ def test_misuse_raises_the_projects_own_errors(call, error, toy_model):
 def test_data_in_memory_is_checked_like_a_file():
     with pytest.raises(fffner.InputError, match="the data passed to train, record 2"):
         fffner.train([{"text": "Ida", "label": [[0, 3, "PER"]]}, {"text": "Ida", "label": [[7, 9, "PER"]]}])
+
+
+@pytest.mark.parametrize(
+    "items",
+    [
+        [],
+        [{"text": "Ida"}],
+        [{"words": 3}],
+        [{"text": "Ida", "label": [(0, 3, None)]}],
+        [{"tokens": ("Ida",), "ner_tags": (1,)}],
+        [("Ida", {"entities": [(0, 3, "PER"), (0, 3, "LOC")]})],
+    ],
+)
+def test_data_in_memory_gets_a_files_messages_without_a_file(items, tmp_path, monkeypatch):
+    (path := tmp_path / "data.json").write_text(json.dumps(items))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    with pytest.raises(fffner.InputError) as from_file:
+        fffner.train(path)
+    with pytest.raises(fffner.InputError) as from_memory:
+        fffner.train(iter(items))
+    assert str(from_memory.value) == str(from_file.value).replace(str(path), "the data passed to train")
+
+
+def test_warnings_about_data_in_memory_name_no_file(backbone, caplog):
+    data = [{"text": "Ida", "label": [[0, 3, "PER"]]}, {"text": "it is late"}]
+    fffner.train(data, method="tagger", backbone=backbone(), settings=GLANCE)
+    assert "the data passed to train: records with no key for spans" in caplog.text
+
+
+def test_a_folder_of_checkpoints_takes_one_training_at_a_time(backbone, tmp_path):
+    train = partial(fffner.train, toy_corpus(5), method="tagger", backbone=backbone(), settings=GLANCE)
+    with claimed_checkpoints(tmp_path / "checkpoints"), ThreadPoolExecutor(1) as other:
+        refusal = other.submit(train, checkpoints=tmp_path / "checkpoints").exception()
+    assert isinstance(refusal, fffner.OutputError) and "Another training" in str(refusal)
+    train(checkpoints=tmp_path / "checkpoints")
 
 
 def test_a_whole_document_trains_as_its_sentences(backbone):
@@ -96,42 +132,6 @@ def test_a_result_does_not_depend_on_its_neighbours(toy_folder, monkeypatch):
         alone = model.predict(text)
         assert found(together) == found(alone)
         assert [e.score for e in together.entities] == pytest.approx([e.score for e in alone.entities], abs=0.02)
-
-
-def test_the_card_and_the_folder(toy_folder):
-    card = (toy_folder / "README.md").read_text()
-    training = json.loads((toy_folder / "manifest.json").read_text())["training"]
-    assert all(part in card for part in ("LOC, PER", training["data_fingerprint"], '"learning_rate"', "torch", "F1"))
-    assert {path.suffix for path in toy_folder.rglob("*.*")} <= {".json", ".safetensors", ".md", ".parquet"}
-
-
-def test_a_model_of_format_1_still_gives_its_predictions():
-    record = fffner.load(FORMAT_1).predict("Tom lives in Los Angeles")
-    assert found(record) == [("Tom", "PER"), ("Los Angeles", "LOC")]
-
-
-def edit_manifest(folder, **changes):
-    path = folder / "manifest.json"
-    path.write_text(json.dumps({**json.loads(path.read_text()), **changes}))
-
-
-@pytest.mark.parametrize(
-    ("damage", "says"),
-    [
-        (lambda folder: edit_manifest(folder, format_version=2), "format 2.*Upgrade fffner"),
-        (lambda folder: edit_manifest(folder, method="from-the-future"), "from a newer fffner"),
-        (lambda folder: edit_manifest(folder, labels=["A"], label_names={"A": "a"}), "does not fit"),
-        (lambda folder: edit_manifest(folder, labels=7), "manifest.json is damaged: labels"),
-        (lambda folder: (folder / "manifest.json").write_text("{"), "manifest.json is damaged"),
-        (lambda folder: (folder / "manifest.json").unlink(), "no manifest.json"),
-        (lambda folder: (folder / "backbone/tokenizer.json").unlink(), "tokenizer.json is missing"),
-        (lambda folder: (folder / "backbone/model.safetensors").write_bytes(b"cut"), "model.safetensors has changed"),
-    ],
-)
-def test_a_damaged_or_newer_model_gets_a_clear_error(damage, says, tmp_path):
-    damage(shutil.copytree(FORMAT_1, tmp_path / "model"))
-    with pytest.raises(fffner.ModelError, match=says):
-        fffner.load(tmp_path / "model")
 
 
 def test_the_spacy_component(toy_folder, tmp_path):

@@ -3,13 +3,16 @@
 import logging
 import os
 import sys
-from importlib.metadata import version
+from contextlib import suppress
 from typing import Annotated
 
 import typer
 
-from fffner.cli import annotations, faster, models, pipeline, retraining
-from fffner.errors import FffnerError
+import fffner
+from fffner.cli import annotations, models, pipeline, retraining, speedups
+from fffner.cli.outputs import show
+from fffner.errors import FffnerError, printable
+from fffner.storage.failures import full_disk_reported
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
@@ -19,8 +22,8 @@ for command in (
     models.predict,
     models.evaluate,
     models.suggest,
-    faster.distill,
-    faster.export,
+    speedups.distill,
+    speedups.export,
     pipeline.init,
     pipeline.benchmark,
     pipeline.serve,
@@ -35,7 +38,7 @@ app.command(hidden=True)(pipeline.stage)
 
 def _show_version(asked: bool) -> None:
     if asked:
-        typer.echo(f"fffner {version('fffner')}")
+        show(f"fffner {fffner.__version__}")
         raise typer.Exit
 
 
@@ -48,14 +51,16 @@ def _options(
 
 class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return ("" if record.levelno < logging.WARNING else f"{record.levelname.title()}: ") + super().format(record)
+        level = "" if record.levelno < logging.WARNING else f"{record.levelname.title()}: "
+        return printable(level + super().format(record))
 
 
 class _Handler(logging.Handler):
     """Looks standard error up for each line, since a progress bar redirects it."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(self.format(record), file=sys.stderr, flush=True)
+        with suppress(OSError):  # a log on a full disk is no reason to stop the work
+            print(self.format(record), file=sys.stderr, flush=True)
 
 
 def main() -> None:
@@ -64,10 +69,26 @@ def main() -> None:
     logger.handlers, logger.propagate = [handler], False
     logger.setLevel(logging.INFO)
     try:
-        app(prog_name="fffner")
-    except FffnerError as error:
-        logger.error("%s", error)
-        sys.exit(1)
+        with full_disk_reported():
+            app(prog_name="fffner")
     except BrokenPipeError:  # as after `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _drop_unwritten_output()
         sys.exit(1)
+    except (FffnerError, OSError) as error:
+        failure = _drop_unwritten_output()
+        if failure and not isinstance(failure, BrokenPipeError):
+            logger.error("Cannot write to standard output: %s.", failure.strerror)
+        else:
+            logger.error("%s", error)
+        sys.exit(1)
+
+
+def _drop_unwritten_output() -> OSError | None:
+    """Flush standard output. If that fails, return why, and keep Python from trying again as it exits."""
+    try:
+        if sys.stdout:
+            sys.stdout.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return error
+    return None

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Annotated
 
@@ -9,17 +10,18 @@ import typer
 
 import fffner
 from fffner.cli import options
-from fffner.errors import InputError, OutputError
-from fffner.formats import FORMATS, Notes, ReadOptions, format_for, logged_notes, read, read_annotations
+from fffner.cli.outputs import file_output, model_output, show
+from fffner.errors import InputError, printable
+from fffner.formats import ReadOptions, logged_notes, read, read_annotations, write
+from fffner.formats.reading import read_with_pauses
 from fffner.methods import METHODS
 from fffner.progress import counted
-from fffner.storage.files import remove
 
 logger = logging.getLogger(__name__)
 
 
 def train(
-    source: options.Annotations,
+    source: options.AnnotatedInput,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The model folder to write.")],
     method: Annotated[str, typer.Option(help=", ".join(METHODS))] = "fff",
     recipe: Annotated[str | None, typer.Option(help="fast (the default) or paper.")] = None,
@@ -36,27 +38,24 @@ def train(
 ) -> None:
     """Train a model on annotated sentences or documents. After a crash, the same command resumes."""
     from fffner.config.sources import parse_assignments
-    from fffner.model.folder import check_destination
 
-    check_destination(output, force)
     if malformed := [pair for pair in label_name or () if "=" not in pair]:
-        raise typer.BadParameter(f"expected TYPE=NAME, found '{malformed[0]}'", param_hint="--label-name")
-    checkpoints = options.checkpoint_folder(output)
-    model = fffner.train(
-        source,
-        method=method,
-        recipe=recipe,
-        backbone=backbone,
-        settings=parse_assignments(assignments or ()),
-        held_out=held_out,
-        tag_names=options.tag_list(tag_names),
-        label_names=dict(pair.split("=", 1) for pair in label_name or ()),
-        seed=seed,
-        device=device,
-        checkpoints=checkpoints,
-    )
-    model.save(output, overwrite=force)
-    remove(checkpoints)
+        raise typer.BadParameter(f"expected TYPE=NAME, found '{printable(malformed[0])}'", param_hint="--label-name")
+    with model_output(output, force, [source, held_out, backbone]) as (checkpoints, save):
+        model = fffner.train(
+            source,
+            method=method,
+            recipe=recipe,
+            backbone=backbone,
+            settings=parse_assignments(assignments or ()),
+            held_out=held_out,
+            tag_names=options.tag_list(tag_names),
+            label_names=dict(pair.split("=", 1) for pair in label_name or ()),
+            seed=seed,
+            device=device,
+            checkpoints=checkpoints,
+        )
+        save(model._trained)
     logger.info("Saved the model to %s. It finds %s.", output, ", ".join(model.labels))
 
 
@@ -65,7 +64,7 @@ def predict(
     sources: Annotated[
         list[str], typer.Argument(metavar="INPUT...", help="Files or folders of text, or - for standard input.")
     ],
-    output: options.Output = None,
+    output: options.OutputFile = None,
     to: options.Format = None,
     lines: options.Lines = False,
     as_text: options.AsText = False,
@@ -74,21 +73,22 @@ def predict(
     device: options.DeviceName = None,
 ) -> None:
     """Find entities in raw text of any length."""
-    options.protect_inputs(output, *sources)
     if missing := [source for source in sources if source != "-" and not Path(source).exists()]:
         raise InputError(
             f"{missing[0][:200]} does not exist. To pass text itself: echo 'TEXT' | fffner predict MODEL -"
         )
     several = len(sources) > 1 or Path(sources[0]).is_dir()
-    loaded = fffner.load(model, device=device)
+    to = options.output_format(to, output)
     reading = ReadOptions(lines=lines, annotated=False, as_text=as_text)
-    with logged_notes() as notes:
-        records = (record for source in sources for record in read(source, reading, notes))
-        predicted = loaded.predict_many(records, threshold=threshold, nested=nested)
+    with logged_notes() as notes, file_output(output, [*sources, model]) as path:
+        loaded = fffner.load(model, device=device)
+        items = (item for source in sources for item in read_with_pauses(source, reading, notes))
+        # A pause in the input ends a batch, so that the lines so far are answered before the next is awaited.
+        bursts = (filter(None, burst) for paused, burst in groupby(items, lambda item: item is None) if not paused)
+        predicted = chain.from_iterable(loaded.predict_many(b, threshold=threshold, nested=nested) for b in bursts)
         # A bar would garble results that go to the same terminal.
-        options.write_output(
-            counted("Predicting", predicted, None) if output else predicted, to, output, notes, several
-        )
+        shown = counted("Predicting", predicted, None) if output else predicted
+        write(shown, to, path, notes, sources=several, unbuffered=lines and "-" in sources)
 
 
 def evaluate(
@@ -102,8 +102,6 @@ def evaluate(
     device: options.DeviceName = None,
 ) -> None:
     """Measure a model on annotations that it was not trained on."""
-    from rich.console import Console
-
     from fffner.backbones.device import Device
     from fffner.evaluation import measure
     from fffner.model.decoding import resolve
@@ -111,24 +109,21 @@ def evaluate(
     from fffner.model.scoring import score_records
     from fffner.reporting import metrics_table, write_error_report
 
-    options.protect_inputs(html, gold)
-    records = read_annotations(gold, options.tag_list(tag_names))
-    method = load_model(model, Device.choose(device)).method
-    if unknown := sorted({entity.label for record in records for entity in record.entities} - set(method.labels)):
-        logger.warning("The model was not trained on %s; those entities count as missed.", ", ".join(unknown))
-    candidates = [record.entities for record in counted("Predicting", score_records(method, records), len(records))]
-    predicted = [
-        resolve(own, method.threshold if threshold is None else threshold, nested=nested) for own in candidates
-    ]
-    metrics = measure(records, predicted, candidates=candidates if method.judges_spans else None)
-    for event, count in method.counts.items():
-        logger.info("%s: %d", event.capitalize(), count)
-    if html:
-        write_error_report(html, records, predicted, metrics, title=f"{model.resolve().name} on {Path(gold).name}")
-    if as_json:
-        typer.echo(json.dumps(metrics.to_dict(), indent=2))
-    else:
-        Console().print(metrics_table(metrics))
+    with file_output(html, [gold, model]) as page:
+        records = read_annotations(gold, options.tag_list(tag_names))
+        method = load_model(model, Device.choose(device)).method
+        if unknown := sorted({entity.label for record in records for entity in record.entities} - set(method.labels)):
+            logger.warning("The model was not trained on %s; those entities count as missed.", ", ".join(unknown))
+        scored = counted("Predicting", score_records(method, records), len(records))
+        candidates = [record.entities for record in scored]
+        floor = method.threshold if threshold is None else threshold
+        predicted = [resolve(entities, floor, nested=nested) for entities in candidates]
+        metrics = measure(records, predicted, candidates=candidates if method.judges_spans else None)
+        for event, count in method.counts.items():
+            logger.info("%s: %d", event.capitalize(), count)
+        if page:
+            write_error_report(page, records, predicted, metrics, title=f"{model.resolve().name} on {Path(gold).name}")
+    show(json.dumps(metrics.to_dict(), indent=2) if as_json else metrics_table(metrics))
 
 
 def suggest(
@@ -136,7 +131,7 @@ def suggest(
     sources: Annotated[
         list[str], typer.Argument(metavar="UNLABELLED...", help="Files or folders of text, or - for standard input.")
     ],
-    output: options.Output = None,
+    output: options.OutputFile = None,
     to: Annotated[
         str | None, typer.Option("--to", help="Default: by the output's extension, else label-studio.")
     ] = None,
@@ -152,18 +147,14 @@ def suggest(
 ) -> None:
     """Pick the sentences to annotate next, and write them as Label Studio tasks with the model's guesses."""
     from fffner.backbones.device import Device
-    from fffner.config.base import unknown
     from fffner.model.folder import load_model
     from fffner.training import suggestion
 
-    options.protect_inputs(output, *sources, *(exclude or ()))
-    to = to or (output and format_for(output)) or "label-studio"
-    if to not in FORMATS:
-        raise OutputError(unknown("format", to, FORMATS))
-    method, _, annotations = load_model(model, Device.choose(device))
+    to = options.output_format(to, output, "label-studio")
     reading = ReadOptions(lines=lines, annotated=False, as_text=as_text)
-    with logged_notes() as notes:
-        done = [record for own in exclude or () for record in read(own, ReadOptions(annotated=False), Notes())]
+    with logged_notes() as notes, file_output(output, [*sources, *(exclude or ()), model]) as path:
+        method, _, annotations = load_model(model, Device.choose(device))
+        excluded = (record for source in exclude or () for record in read(source, ReadOptions(annotated=False)))
         text = (record for source in sources for record in read(source, reading, notes))
-        picked = suggestion.suggest(method, text, [*annotations, *done], count=count, pool=sentences, seed=seed)
-        options.write_output(picked, to, output, notes)
+        picked = suggestion.suggest(method, text, [*annotations, *excluded], count=count, pool=sentences, seed=seed)
+        write(picked, to, path, notes)

@@ -1,23 +1,21 @@
-"""Flags that several commands share, and the reading and writing behind them."""
+"""Flags that several commands share."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from fffner.errors import OutputError
-from fffner.formats import FORMATS, Notes, format_for, write
-from fffner.records import Record
+from fffner.formats import FORMATS, format_for
 
-Annotations = Annotated[
+AnnotatedInput = Annotated[
     str, typer.Argument(metavar="INPUT", help="A file or folder of annotations, or - for standard input.")
 ]
 ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="A folder that `fffner train` wrote.")]
 TagNames = Annotated[
     str | None, typer.Option("--tag-names", help="The tags that integer tags stand for, in order: O,B-PER,I-PER")
 ]
-Output = Annotated[Path | None, typer.Option("--output", "-o", help="A file to write. Default: standard output.")]
+OutputFile = Annotated[Path | None, typer.Option("--output", "-o", help="A file to write. Default: standard output.")]
 Format = Annotated[
     str | None, typer.Option("--to", help=f"{', '.join(FORMATS)}. Default: by the output's extension, else jsonl.")
 ]
@@ -38,18 +36,10 @@ def tag_list(names: str | None) -> tuple[str, ...] | None:
     return None if names is None else tuple(name.strip() for name in names.split(","))
 
 
-def write_output(
-    records: Iterable[Record], to: str | None, output: Path | None, notes: Notes, sources: bool = False
-) -> None:
-    write(records, to or (output and format_for(output)) or "jsonl", output, notes, sources=sources)
+def output_format(to: str | None, output: Path | None, default: str = "jsonl") -> str:
+    """The format that `--to` names, else the one that the output's extension stands for."""
+    if to and to not in FORMATS:
+        from fffner.config.base import unknown  # pydantic is slow to import
 
-
-def protect_inputs(output: Path | None, *inputs: str) -> None:
-    """An output keeps less than an export holds, so it never takes its input's place."""
-    if output and output.exists() and any(Path(own).exists() and output.samefile(own) for own in inputs):
-        raise OutputError(f"{output} is also the input. Choose another name.")
-
-
-def checkpoint_folder(model: Path) -> Path:
-    """Beside the model, where the same command finds it again."""
-    return model.resolve().parent / f".{model.resolve().name}.checkpoint"
+        raise OutputError(unknown("format", to, FORMATS))
+    return to or (output and format_for(output)) or default

@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 import typer
 
 from fffner.cli import options
+from fffner.cli.outputs import model_output
 from fffner.formats import ReadOptions, logged_notes, read, read_annotations
-from fffner.storage.files import remove
 
 logger = logging.getLogger(__name__)
 
@@ -30,14 +30,13 @@ def distill(
     """Train a small one-pass student on text that the model labels."""
     from fffner.backbones.device import Device
     from fffner.config.sources import parse_assignments
-    from fffner.model.folder import check_destination, load_model, save_model
+    from fffner.model.folder import load_model
     from fffner.training import distillation
 
-    check_destination(output, force)
-    teacher, _, annotations = load_model(model, Device.choose(device))
-    if not (annotations := read_annotations(gold) if gold else annotations):
-        logger.warning("%s holds no annotations, so the student learns from its labels alone. See --gold.", model)
-    with logged_notes() as notes:
+    with logged_notes() as notes, model_output(output, force, [model, source, gold, backbone]) as (checkpoints, save):
+        teacher, _, stored = load_model(model, Device.choose(device))
+        if not (annotations := read_annotations(gold) if gold else list(stored)):
+            logger.warning("%s holds no annotations, so the student learns from its labels alone. See --gold.", model)
         student = distillation.distill(
             teacher,
             annotations,
@@ -46,10 +45,9 @@ def distill(
             settings=parse_assignments(assignments or ()),
             sentences=sentences,
             seed=seed,
-            checkpoints=options.checkpoint_folder(output),
+            checkpoints=checkpoints,
         )
-    save_model(student, output)
-    remove(options.checkpoint_folder(output))
+        save(student)
     logger.info("Saved the student to %s.", output)
 
 
@@ -58,7 +56,21 @@ def export(
     precision: Annotated[Literal["int8", "float32", "none"], typer.Option(help="none removes an export.")] = "int8",
 ) -> None:
     """Add ONNX graphs to a model. On a CPU, prediction then uses them."""
+    from fffner.backbones.device import Device
     from fffner.model.folder import export_model
 
+    default_device = Device.choose().place.type
     export_model(model, None if precision == "none" else precision)
-    logger.info("%s now runs on %s.", model, "torch" if precision == "none" else f"ONNX Runtime, in {precision}")
+    logger.info("%s", describe_export(model, precision, default_device))
+
+
+def describe_export(model: Path, precision: str, default_device: str) -> str:
+    """What prediction runs on after an export. Only a CPU uses the graphs."""
+    if precision == "none":
+        return f"{model} now runs on torch."
+    if default_device == "cpu":
+        return f"{model} now runs on ONNX Runtime, in {precision}."
+    return (
+        f"{model} now has {precision} graphs, which only a CPU uses. This machine's default device is "
+        f"{default_device}, where it still runs on torch; pass --device cpu to use them."
+    )

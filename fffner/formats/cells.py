@@ -2,7 +2,7 @@
 
 import re
 
-# Apostrophes in front count too, so that `unguard_cell` can tell ours from the text's own.
+# A formula behind apostrophes gets one more too, so that `unguard_cell` can always remove exactly one.
 _FORMULA = re.compile(r"'*(?:[\t\r\n]|\s*[=+\-@＝＋－＠])")
 
 

@@ -10,10 +10,10 @@ import regex
 
 from fffner.errors import InputError
 from fffner.formats.decode import TextFile
-from fffner.formats.entities import Span, entities_from
+from fffner.formats.entities import CharacterSpan, entities_from
 from fffner.formats.faults import show
 from fffner.formats.options import Notes, ReadOptions
-from fffner.formats.tags import Sentence, is_evident_tag, tag_name
+from fffner.formats.tags import RecordBuilder, is_evident_tag, tag_name
 from fffner.records import Record
 from fffner.text.words import UNSPACED
 
@@ -28,7 +28,7 @@ _UNSPACED_CHARACTER = regex.compile(f"[{UNSPACED}]")
 
 
 @dataclass(frozen=True)
-class Layout:
+class ColumnLayout:
     """Which columns hold what. `tag` is None for tokens alone; with `grouped`, the first is a sentence id."""
 
     width: int
@@ -47,41 +47,41 @@ class Layout:
         return cells
 
 
-def find_layout(file: TextFile, *, wary: bool, integers: bool) -> Layout | None:
+def find_layout(file: TextFile, *, strict: bool, integers: bool) -> ColumnLayout | None:
     """The columns of a file, or None if it has no tags.
 
-    `wary` asks for evidence that prose cannot give by chance; `integers` lets a column of numbers count as tags.
+    `strict` asks for evidence that prose cannot give by chance; `integers` lets a column of numbers count as tags.
     """
     lines = [line for line in file.head_lines(_SAMPLE_LINES) if line.strip(" \t") and not _DOCSTART.match(line)]
     lines = [line for line in lines if line[0] != "#" or _ends_in_tag(line)]
     if not lines:
         return None
     if sum(bool(_LABEL_STUDIO.fullmatch(line)) for line in lines) * 2 > len(lines):
-        return Layout(2, 0, 1)
+        return ColumnLayout(2, 0, 1)
     # Cells between tabs may hold spaces, unless spaces part columns too.
     tabs = sum("\t" in line and " " not in _split(line, tabs=True)[0] for line in lines) * 2 > len(lines)
-    layouts = (_layout([_split(line, choice) for line in lines], choice, wary, integers) for choice in (tabs, False))
+    layouts = (_layout([_split(line, choice) for line in lines], choice, strict, integers) for choice in (tabs, False))
     return next(filter(None, layouts), None)
 
 
-def tagless_layout(file: TextFile, options: ReadOptions) -> Layout:
+def tagless_layout(file: TextFile, options: ReadOptions) -> ColumnLayout:
     """The layout of a file that is named as columns but shows no evident tag."""
     rows = [_split(line, tabs=False) for line in file.head_lines(_SAMPLE_LINES) if line.strip() and line[0] != "#"]
     if not options.annotated and all(len(row) == 1 for row in rows):
-        return Layout(1, 0, None)
+        return ColumnLayout(1, 0, None)
     types = frozenset(row[-1] for row in rows if len(row) == 2)
-    return Layout(2, 0, 1, bare_types=types)
+    return ColumnLayout(2, 0, 1, bare_types=types)
 
 
-def read_conll(file: TextFile, layout: Layout, options: ReadOptions, notes: Notes) -> Iterator[Record]:
-    sentence = Sentence(file.name, notes)
+def read_conll(file: TextFile, layout: ColumnLayout, options: ReadOptions, notes: Notes) -> Iterator[Record]:
+    builder = RecordBuilder(file.name, notes)
     raw_text = group = ""
     started = False
     for number, line in file.lines():
         line = line.rstrip("\r")
         if not line.strip(" \t\x0c\x1a") or _DOCSTART.match(line):
-            if sentence.tokens:
-                yield _as_written(sentence.close()[0], raw_text, notes)
+            if builder.tokens:
+                yield _as_written(builder.close()[0], raw_text, notes)
                 raw_text = ""
             continue
         export = _LABEL_STUDIO.fullmatch(line) if "-X-" in line else None
@@ -107,9 +107,9 @@ def read_conll(file: TextFile, layout: Layout, options: ReadOptions, notes: Note
             tag = "O" if layout.tag is None else tag_name(cells[layout.tag], options.tag_names, where)
         if layout.grouped and cells[0] != group:
             group = cells[0]
-            yield from sentence.close()
-        sentence.add(token, tag, place)
-    for record in sentence.close():
+            yield from builder.close()
+        builder.add(token, tag, place)
+    for record in builder.close():
         yield _as_written(record, raw_text, notes)
 
 
@@ -124,11 +124,11 @@ def _ends_in_tag(line: str) -> bool:
     return is_evident_tag(last) and not _METADATA.fullmatch(line)
 
 
-def _layout(all_rows: Sequence[list[str]], tabs: bool, wary: bool, integers: bool) -> Layout | None:
+def _layout(all_rows: Sequence[list[str]], tabs: bool, strict: bool, integers: bool) -> ColumnLayout | None:
     tagged = [row for row in all_rows if len(row) > 1 and any(map(is_evident_tag, row))]
     width = Counter(map(len, tagged or all_rows)).most_common(1)[0][0]
     rows = [row for row in all_rows if len(row) == width]
-    if not 2 <= width <= _MOST_COLUMNS or len(rows) < len(all_rows) * (0.8 if wary else 0.5):
+    if not 2 <= width <= _MOST_COLUMNS or len(rows) < len(all_rows) * (0.8 if strict else 0.5):
         return None
     columns = list(zip(*rows, strict=True))
     evident = [sum(map(is_evident_tag, column)) for column in columns]
@@ -142,15 +142,15 @@ def _layout(all_rows: Sequence[list[str]], tabs: bool, wary: bool, integers: boo
     bare = frozenset(cell for cell in tags if not is_evident_tag(cell))
     prefixed = evident[tag] - tags.count("O")
     if not (integers and all(cell.isdecimal() for cell in tags)):
-        if evident[tag] < len(rows) * (0.4 if wary else 0.1):
+        if evident[tag] < len(rows) * (0.4 if strict else 0.1):
             return None
-        if wary and not ("O" in tags and (len(rows) >= 10 or (len(rows) > 2 and prefixed and not bare))):
+        if strict and not ("O" in tags and (len(rows) >= 10 or (len(rows) > 2 and prefixed and not bare))):
             return None
     grouped = numbered and sum(one == other for one, other in pairwise(columns[0])) * 2 >= len(rows)
-    return Layout(width, token, tag, tabs, grouped, frozenset() if prefixed > len(bare) else bare | {"O"})
+    return ColumnLayout(width, token, tag, tabs, grouped, frozenset() if prefixed > len(bare) else bare | {"O"})
 
 
-def _is_token_line(line: str, cells: list[str], layout: Layout) -> bool:
+def _is_token_line(line: str, cells: list[str], layout: ColumnLayout) -> bool:
     """Whether a line that starts with # has the file's columns."""
     if len(cells) != layout.width or layout.token != 0 or _METADATA.fullmatch(line):
         return False
@@ -170,5 +170,5 @@ def _as_written(record: Record, raw_text: str, notes: Notes) -> Record:
         notes.warn(f"{record.where}: the tokens do not spell the '# text' line, so they were joined by spaces.")
         return record
     moved = dict(zip(joined, raw, strict=True))
-    spans = [Span(moved[entity.start], moved[entity.end - 1] + 1, entity.label) for entity in record.entities]
+    spans = [CharacterSpan(moved[entity.start], moved[entity.end - 1] + 1, entity.label) for entity in record.entities]
     return replace(record, text=raw_text, entities=entities_from(raw_text, spans, record.where, notes), words=None)

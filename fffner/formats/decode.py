@@ -12,6 +12,7 @@ from pathlib import Path
 from fffner.errors import InputError
 from fffner.formats.faults import MAX_RECORD_CHARACTERS, UnrelatedError, too_large
 from fffner.formats.options import Notes
+from fffner.formats.pipes import LivePipe
 
 CHUNK_BYTES = 1 << 16
 _HEAD_CHARACTERS = 1 << 16
@@ -45,7 +46,7 @@ class TextFile:
         self.fits_in_head = True
         for chunk in self._rest:
             self.head += chunk
-            if len(self.head) >= _HEAD_CHARACTERS:
+            if len(self.head) >= _HEAD_CHARACTERS or (isinstance(stream, LivePipe) and stream.is_quiet()):
                 self.fits_in_head = False
                 break
 

@@ -14,7 +14,7 @@ from typing import Any
 from fffner.errors import InputError
 from fffner.formats.decode import TextFile
 from fffner.formats.faults import MAX_RECORD_CHARACTERS, show, too_large
-from fffner.formats.fields import TEXT_KEYS, plain_name
+from fffner.formats.fields import SPAN_KEYS, TAG_KEYS, TEXT_KEYS, TOKEN_KEYS, plain_name
 from fffner.formats.objects import read_objects
 from fffner.formats.options import Notes, ReadOptions
 from fffner.formats.tags import is_evident_tag
@@ -25,12 +25,14 @@ _SEPARATORS = "\t,;|"
 _MOST_TITLE_LINES = 30
 _SAMPLE_LINES = 300
 _TEXT_NAMES = (*TEXT_KEYS, "tokens", "tokenizedtext", "annotationid")
+# The columns for which a short row gets an empty cell. An empty cell in any other means nothing.
+_FILLED_NAMES = frozenset((*TEXT_KEYS, *TOKEN_KEYS, *TAG_KEYS, *SPAN_KEYS, "data", "id", "annotationid"))
 # What a spreadsheet quotes between tabs. Any other quote there is part of the token.
-_QUOTED_CELL = re.compile(r'"(?=.*[",;].*"$)((?:[^"]|"")++)"')
+_QUOTED_CELL = re.compile(r'"(?=[^",;]*+[",;].*"$)((?:[^"]|"")++)"')
 
 
 @dataclass(frozen=True)
-class Table:
+class TableLayout:
     """How to read a table whose rows start after line `skip`. With no `columns`, each row is a whole record."""
 
     separator: str
@@ -40,44 +42,44 @@ class Table:
     bare_quotes: bool = False
 
 
-def find_token_table(file: TextFile, *, wary: bool) -> Table | None:
+def find_token_table(file: TextFile, *, strict: bool) -> TableLayout | None:
     """A table whose header names a token column."""
     lines = file.head_lines(_SAMPLE_LINES)
     for number, separator, header in _candidate_headers(lines):
         bare_quotes = separator == "\t" and not lines[number - 1].startswith('"')
         sample = [_cells(line, separator) for line in lines[number:]]
-        if len(header) > 1 and (columns := named_columns(header, sample, wary=wary)):
-            return Table(separator, number, columns.header, columns, bare_quotes)
+        if len(header) > 1 and (columns := named_columns(header, sample, strict=strict)):
+            return TableLayout(separator, number, columns.header, columns, bare_quotes)
     return None
 
 
-def find_headless_table(file: TextFile) -> Table | None:
+def find_headless_table(file: TextFile) -> TableLayout | None:
     """Tokens and tags between commas or the like, with no header."""
     lines = file.head_lines(_SAMPLE_LINES)
     for separator in _SEPARATORS[1:]:
         sample = [cells for line in lines if any(cells := _cells(line, separator))]
         if columns := unnamed_columns(sample):
-            return Table(separator, 0, columns.header, columns)
+            return TableLayout(separator, 0, columns.header, columns)
     return None
 
 
-def find_text_table(file: TextFile, *, wary: bool) -> Table | None:
-    """A table with a column of texts. `wary` asks for a first line that prose would not start with."""
+def find_text_table(file: TextFile, *, strict: bool) -> TableLayout | None:
+    """A table with a column of texts. `strict` asks for a first line that prose would not start with."""
     lines = file.head_lines(_SAMPLE_LINES)
     for number, separator, header in _candidate_headers(lines):
         if not any(plain_name(cell) in _TEXT_NAMES for cell in header):
             continue
-        if wary:
+        if strict:
             bare_names = number == 1 and all(re.fullmatch(r"\w*", name) for name in header) and " " not in lines[0]
             if not (bare_names and len(header) > 1 and len(lines) > 1 and separator in lines[1]):
                 return None
         if len(header) == 1:
             separator = "\t" if file.name.lower().endswith(".tsv") else ","
-        return Table(separator, number, tuple(header), None)
+        return TableLayout(separator, number, tuple(header), None)
     return None
 
 
-def read_table(file: TextFile, table: Table, options: ReadOptions, notes: Notes) -> Iterator[Record]:
+def read_table(file: TextFile, table: TableLayout, options: ReadOptions, notes: Notes) -> Iterator[Record]:
     rows = _rows(file, table)
     if table.columns is None:
         return read_objects(_objects(rows, table, file.name, options), file.name, options, notes)
@@ -112,7 +114,7 @@ def _cells(line: str, separator: str) -> list[str]:
     return [cell.strip(" ") for cell in cells]
 
 
-def _rows(file: TextFile, table: Table) -> Iterator[tuple[str, list[str]]]:
+def _rows(file: TextFile, table: TableLayout) -> Iterator[tuple[str, list[str]]]:
     lines = islice(file.lines(keep_ends=not table.bare_quotes), table.skip, None)
     if table.bare_quotes:
         for number, line in lines:
@@ -142,14 +144,15 @@ def _rows(file: TextFile, table: Table) -> Iterator[tuple[str, list[str]]]:
 
 
 def _unquoted(cell: str) -> str:
-    match = _QUOTED_CELL.fullmatch(cell) if cell[:1] == '"' and len(cell) < 1000 else None
+    match = _QUOTED_CELL.fullmatch(cell) if cell[:1] == '"' else None
     return match[1].replace('""', '"') if match else cell
 
 
 def _objects(
-    rows: Iterable[tuple[str, list[str]]], table: Table, source: str, options: ReadOptions
+    rows: Iterable[tuple[str, list[str]]], table: TableLayout, source: str, options: ReadOptions
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     width = len(table.header)
+    known = {plain_name(name): name for name in table.header if plain_name(name) in _FILLED_NAMES}.values()
     for place, row in rows:
         if not row or (options.annotated and not any(row)):
             continue
@@ -158,8 +161,9 @@ def _objects(
                 f"{source}, {place}: expected {width} cells, found {len(row)}. "
                 f"Put quotes around a text that holds {show(table.separator)}."
             )
-        cells = zip(table.header, row + [""] * (width - len(row)), strict=False)
-        yield place, {name: cell if plain_name(name) in TEXT_KEYS else _as_list(cell) for name, cell in cells}
+        cells = dict(zip(table.header, row, strict=False))
+        cells |= {name: "" for name in known if name not in cells}
+        yield place, {name: cell if plain_name(name) in TEXT_KEYS else _as_list(cell) for name, cell in cells.items()}
 
 
 def _as_list(cell: str) -> Any:

@@ -1,4 +1,4 @@
-"""Tells a text file's format from its content. The extension only says how much evidence is needed."""
+"""Tells a text file's format from its content. The extension sets how much evidence is needed, and breaks ties."""
 
 import json
 import re
@@ -43,26 +43,26 @@ def read_content(
     if options.as_text:
         return _plain_text(file, options)
     structured = suffix in RECORD_SUFFIXES
-    wary = not (options.annotated or structured)
+    strict = not (options.annotated or structured)
     head = file.head.lstrip()
-    if _holds_json_records(head, wary=wary, whole=file.fits_in_head):
+    if _holds_json_records(head, strict=strict, whole=file.fits_in_head):
         return read_objects(json_values(file), file.name, options, notes)
-    if not wary and "\n" not in head.rstrip() and "\r" in head.rstrip() and suffix not in _JSON:
+    if not strict and "\n" not in head.rstrip() and "\r" in head.rstrip() and suffix not in _JSON:
         raise (InputError if structured else UnrelatedError)(
             f"{file.name}, line 1: its lines end in a carriage return alone. Save it with LF or CRLF line ends."
         )
-    if table := delimited.find_token_table(file, wary=wary or not (structured or named)):
+    if table := delimited.find_token_table(file, strict=strict or not (structured or named)):
         return delimited.read_table(file, table, options, notes)
     integers = bool(options.tag_names) or suffix in _COLUMNS or (named and options.annotated)
-    if suffix in _TABLES and (table := delimited.find_text_table(file, wary=False)):
+    if suffix in _TABLES and (table := delimited.find_text_table(file, strict=False)):
         return delimited.read_table(file, table, options, notes)
-    if layout := conll.find_layout(file, wary=wary, integers=integers):
+    if layout := conll.find_layout(file, strict=strict, integers=integers):
         return conll.read_conll(file, layout, options, notes)
     if suffix in _JSON or (options.annotated and named and head.startswith(("{", "[{", "[[", "[]", "[\n", "[\r"))):
         return _other_json(file, options, notes, named=named or suffix != ".json")
-    if not wary and (table := delimited.find_headless_table(file)):
+    if not strict and (table := delimited.find_headless_table(file)):
         return delimited.read_table(file, table, options, notes)
-    if suffix not in _PROSE and (table := delimited.find_text_table(file, wary=True)):
+    if suffix not in _PROSE and (table := delimited.find_text_table(file, strict=True)):
         return delimited.read_table(file, table, options, notes)
     if suffix in _COLUMNS:
         return conll.read_conll(file, conll.tagless_layout(file, options), options, notes)
@@ -76,14 +76,14 @@ def read_content(
     return _plain_text(file, options)
 
 
-def _holds_json_records(head: str, *, wary: bool, whole: bool) -> bool:
+def _holds_json_records(head: str, *, strict: bool, whole: bool) -> bool:
     """Whether this starts like JSON records, whole or broken. Prose that opens with some JSON does not count."""
     if _OPENS_OBJECT.match(head):
         if not _has_record_keys(head):
             return False
     elif not _OPENS_PAIR.match(head):
         return False
-    if not wary:
+    if not strict:
         return True
     try:
         value, end = json.JSONDecoder().raw_decode(head)

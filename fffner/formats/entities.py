@@ -13,7 +13,7 @@ from fffner.records import Entity
 _CONTROL = re.compile(r"[\x00-\x1f]")
 
 
-class Span(NamedTuple):
+class CharacterSpan(NamedTuple):
     """A span as read. `quoted` is the text stored with it; `where` is its own place, if it has one."""
 
     start: int
@@ -33,16 +33,18 @@ def checked_label(label: object, where: str) -> str:
     return without_surrogates(label.strip())
 
 
-def entities_from(text: str, spans: Iterable[Span], where: str, notes: Notes) -> tuple[Entity, ...]:
+def entities_from(text: str, spans: Iterable[CharacterSpan], where: str, notes: Notes) -> tuple[Entity, ...]:
     """Trim and sort spans that count code points, and drop exact repeats."""
     found: dict[tuple[int, int], dict[str, Entity]] = {}
+    trimmed: dict[tuple[int, int], tuple[int, str]] = {}  # a long span that is repeated is cut out only once
     for span in spans:
-        selected = text[span.start : span.end]
-        surface = selected.strip()
+        if (span.start, span.end) not in trimmed:
+            selected = text[span.start : span.end]
+            trimmed[span.start, span.end] = span.start + len(selected) - len(selected.lstrip()), selected.strip()
+        start, surface = trimmed[span.start, span.end]
         if not surface:
             notes.dropped["spans that hold only white space"] += 1
             continue
-        start = span.start + len(selected) - len(selected.lstrip())
         rivals = found.setdefault((start, start + len(surface)), {})
         if span.label in rivals:
             notes.dropped["exact repeats of a span"] += 1

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from fffner.errors import InputError
-from fffner.formats.entities import Span, checked_label
+from fffner.formats.entities import CharacterSpan, checked_label
 from fffner.formats.faults import show
 
 Fields = dict[str, Any]
@@ -52,9 +52,9 @@ def is_span(item: Any) -> bool:
     return isinstance(item, list | tuple) and len(item) >= 3 and all(isinstance(edge, int | float) for edge in item[:2])
 
 
-def parse_spans(items: Iterable[Any], where: str) -> list[Span]:
+def parse_spans(items: Iterable[Any], where: str) -> list[CharacterSpan]:
     """Spans from `[start, end, label]` lists or from objects. An object with several labels gives one for each."""
-    spans: list[Span] = []
+    spans: list[CharacterSpan] = []
     for item in items:
         if isinstance(item, dict):
             fields = fields_of(item)
@@ -69,7 +69,7 @@ def parse_spans(items: Iterable[Any], where: str) -> list[Span]:
         for label in labels if isinstance(labels, list) and labels else [labels]:
             if type(label) is int:
                 raise InputError(f"{where}: a span's label is the number {show(label)}. Export the labels as names.")
-            spans.append(Span(start, end, checked_label(label, where), quoted, score))
+            spans.append(CharacterSpan(start, end, checked_label(label, where), quoted, score))
     return spans
 
 

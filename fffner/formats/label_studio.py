@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fffner.errors import InputError
-from fffner.formats.entities import Span
+from fffner.formats.entities import CharacterSpan
 from fffner.formats.faults import show
 from fffner.formats.fields import TEXT_KEYS, Fields, fields_of, first_of, parse_spans, plain_name
 from fffner.formats.options import Notes
@@ -25,12 +25,12 @@ def latest(annotations: Sequence[Fields]) -> Fields:
     return max(reversed(annotations), key=lambda fields: str(first_of(fields, ("updatedat", "createdat")) or ""))
 
 
-def warn_of_disagreement(versions: Sequence[Sequence[Span]], where: str, notes: Notes) -> None:
+def warn_of_disagreement(versions: Sequence[Sequence[CharacterSpan]], where: str, notes: Notes) -> None:
     if len({frozenset(span[:3] for span in spans) for spans in versions}) > 1:
         notes.warn(f"{where}: the task's {len(versions)} annotations disagree. The latest counts.")
 
 
-def submitted_spans(task: Fields, where: str, notes: Notes) -> tuple[list[Span], str] | None:
+def submitted_spans(task: Fields, where: str, notes: Notes) -> tuple[list[CharacterSpan], str] | None:
     """The spans of the annotation that counts and the name of their text, or None if nothing was submitted."""
     annotations = _objects(first_of(task, ("annotations", "completions")), "annotations", where)
     submitted = [fields for fields in annotations if not (fields.get("wascancelled") or fields.get("skipped"))]
@@ -49,7 +49,7 @@ def submitted_spans(task: Fields, where: str, notes: Notes) -> tuple[list[Span],
                 try:
                     versions.append(_spans(other, where, Notes())[0])
                 except InputError:  # a fault that the latest annotation has mended
-                    versions.append([Span(0, 0, "")])
+                    versions.append([CharacterSpan(0, 0, "")])
         warn_of_disagreement(versions, where, notes)
     return spans, target
 
@@ -77,7 +77,7 @@ def _objects(items: Any, name: str, where: str) -> list[Fields]:
     return [fields_of(item) for item in items]
 
 
-def _spans(annotation: Fields, where: str, notes: Notes) -> tuple[list[Span], str]:
+def _spans(annotation: Fields, where: str, notes: Notes) -> tuple[list[CharacterSpan], str]:
     if "result" not in annotation:
         raise InputError(f"{where}: an annotation has no 'result'.")
     values, targets = [], set()

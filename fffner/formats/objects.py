@@ -10,7 +10,7 @@ from typing import Any
 from fffner.errors import InputError
 from fffner.formats import label_studio, shapes
 from fffner.formats.decode import without_surrogates
-from fffner.formats.entities import Span
+from fffner.formats.entities import CharacterSpan
 from fffner.formats.faults import MAX_RECORD_CHARACTERS, UnrelatedError, show, too_large
 from fffner.formats.fields import Fields, fields_of, offset, parse_spans
 from fffner.formats.offsets import Offsets
@@ -18,8 +18,10 @@ from fffner.formats.options import Notes, ReadOptions
 from fffner.formats.tags import record_from_tokens, record_from_word_spans, tag_name
 from fffner.records import Range, Record
 
-# How many records with no span key wait for one that has it, so that a file with none is refused before any output.
+# Records are held back until one shows annotations, so that a file with none gives no output. At most this many are.
 _MOST_HELD = 1000
+# How many of a task's strings, the likeliest first, are tried as the text that its spans quote.
+_MOST_TEXT_KEYS = 20
 
 
 def read_objects(
@@ -152,7 +154,9 @@ class _Reader:
             return self._from_task_data(fields, spans, "", place)
         raise shapes.no_text(fields, where)
 
-    def _from_text(self, text: str, spans: list[Span], place: str, words: tuple[Range, ...] | None = None) -> Record:
+    def _from_text(
+        self, text: str, spans: list[CharacterSpan], place: str, words: tuple[Range, ...] | None = None
+    ) -> Record:
         where = f"{self._source}, {place}"
         if len(text) > MAX_RECORD_CHARACTERS:
             raise too_large(where)
@@ -160,10 +164,10 @@ class _Reader:
             self._notes.warn(f"{where}: half of a surrogate pair, such as a cut emoji, was replaced by U+FFFD.")
         return Record(clean, self._offsets.entities(clean, spans, where), words, self._source, place)
 
-    def _from_task_data(self, data: Fields, spans: list[Span], target: str, place: str) -> Record:
+    def _from_task_data(self, data: Fields, spans: list[CharacterSpan], target: str, place: str) -> Record:
         keys = label_studio.text_keys(data, [self._text_key, target], f"{self._source}, {place}")
         errors = []
-        for key in keys if all(span.quoted for span in spans) else keys[:1]:
+        for key in keys[: _MOST_TEXT_KEYS if all(span.quoted for span in spans) else 1]:
             try:
                 record = self._from_text(data[key], spans, place)
             except InputError as error:
@@ -173,7 +177,7 @@ class _Reader:
             return record
         raise errors[0]
 
-    def _from_token_spans(self, tokens: list[str], spans: list[Span], fields: Fields, place: str) -> Record:
+    def _from_token_spans(self, tokens: list[str], spans: list[CharacterSpan], fields: Fields, place: str) -> Record:
         """GLiNER's spans count tokens, and include their end."""
         where = f"{self._source}, {place}"
         if spans and "tokenizedtext" not in fields and "ner" not in fields:

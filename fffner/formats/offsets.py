@@ -8,7 +8,7 @@ import regex
 
 from fffner.errors import InputError
 from fffner.formats.decode import without_surrogates
-from fffner.formats.entities import Span, entities_from
+from fffner.formats.entities import CharacterSpan, entities_from
 from fffner.formats.faults import show
 from fffner.formats.options import Notes
 from fffner.records import Entity
@@ -32,18 +32,22 @@ class Offsets:
         self._source, self._notes = source, notes
         self._unit = _CODE_POINTS
 
-    def entities(self, text: str, spans: Sequence[Span], where: str) -> tuple[Entity, ...]:
+    def entities(self, text: str, spans: Sequence[CharacterSpan], where: str) -> tuple[Entity, ...]:
         if not spans:
             return ()
         readings = dict(_readings(text, spans))
-        fitting = {unit: read for unit, read in readings.items() if all(_fits(text, span) for span in read)}
+        # Each different span is looked at once, since that takes as long as the span is.
+        different = {_key(span): span for read in readings.values() for span in read}
+        fits = {key: _fits(text, span) for key, span in different.items()}
+        fitting = {unit: read for unit, read in readings.items() if all(fits[_key(span)] for span in read)}
         if not fitting:
-            closest = max(readings.values(), key=lambda read: sum(_fits(text, span) for span in read))
-            index = next(index for index, span in enumerate(closest) if not _fits(text, span))
+            closest = max(readings.values(), key=lambda read: sum(fits[_key(span)] for span in read))
+            index = next(index for index, span in enumerate(closest) if not fits[_key(span)])
             raise _misfit(text, spans[index], closest[index], where)
         unit = next(iter(fitting))
         if len(fitting) > 1 and not all(span.quoted for span in spans):
-            cuts = {unit: sum(_cuts(text, span) for span in read) for unit, read in fitting.items()}
+            cut_edges = {key: _cuts(text, span) for key, span in different.items() if fits[key]}
+            cuts = {unit: sum(cut_edges[_key(span)] for span in read) for unit, read in fitting.items()}
             unit = min(cuts, key=lambda unit: (cuts[unit], unit != self._unit))
             if self._unit == unit == _CODE_POINTS and list(cuts.values()).count(cuts[unit]) > 1:
                 self._notes.warn(f"{where}: the offsets fit more than one unit, and were read as code points.")
@@ -54,7 +58,11 @@ class Offsets:
         return entities_from(text, fitting[unit], where, self._notes)
 
 
-def _readings(text: str, spans: Sequence[Span]) -> Iterator[tuple[str, list[Span]]]:
+def _key(span: CharacterSpan) -> tuple[int, int, str | None]:
+    return span.start, span.end, span.quoted
+
+
+def _readings(text: str, spans: Sequence[CharacterSpan]) -> Iterator[tuple[str, list[CharacterSpan]]]:
     """The spans in code points, for each unit that gives another result."""
     seen = [list(spans)]
     yield _CODE_POINTS, seen[0]
@@ -83,7 +91,7 @@ def _shifted(offset: int, positions: list[int], shifts: list[int]) -> int:
     return offset + shifts[index]
 
 
-def _fits(text: str, span: Span) -> bool:
+def _fits(text: str, span: CharacterSpan) -> bool:
     if not 0 <= span.start <= span.end <= len(text):
         return False
     selected = text[span.start : span.end]
@@ -92,14 +100,14 @@ def _fits(text: str, span: Span) -> bool:
     return _SPACING.sub("", without_surrogates(span.quoted)) == _SPACING.sub("", selected)
 
 
-def _cuts(text: str, span: Span) -> int:
-    """How many of a span's edges fall inside a word. A span of white space is as unlikely as two."""
+def _cuts(text: str, span: CharacterSpan) -> int:
+    """How many of a span's edges fall inside a word. A span of white space alone counts as two."""
     if not text[span.start : span.end].strip():
         return 2
     return sum(bool(edge and _INSIDE_WORD.match(text, edge - 1)) for edge in (span.start, span.end))
 
 
-def _misfit(text: str, written: Span, read: Span, where: str) -> InputError:
+def _misfit(text: str, written: CharacterSpan, read: CharacterSpan, where: str) -> InputError:
     start = f"{written.where or where}: the span {written.start} to {written.end}"
     if written.start > written.end:
         return InputError(f"{start} ends before it starts.")

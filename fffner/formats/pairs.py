@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack
+from functools import cached_property
 from itertools import pairwise, zip_longest
 from pathlib import Path
 
 from fffner.errors import InputError
 from fffner.formats.decode import TextFile, open_bytes, read_text
-from fffner.formats.entities import Span, checked_label
+from fffner.formats.entities import CharacterSpan, checked_label
 from fffner.formats.faults import show
 from fffner.formats.offsets import Offsets
 from fffner.formats.options import Notes, ReadOptions
@@ -49,30 +50,39 @@ def read_brat(ann: Path, notes: Notes) -> Iterator[Record]:
     if txt is None:
         raise InputError(f"{ann} has no text: {ann.with_suffix('.txt')} is missing.")
     text = read_text(txt, notes)
-    spans: list[Span] = []
+    spans: list[CharacterSpan] = []
+    gaps = _Gaps(text)
     with open_bytes(ann) as stream:
         for number, line in TextFile(stream, str(ann), notes).lines():
             if _OTHER_LINE.match(line):
                 notes.dropped["brat relations, events, attributes and notes"] += 1
             elif line.strip():
-                spans.append(_brat_span(line, text, f"{ann}, line {number}"))
+                spans.append(_brat_span(line, gaps, f"{ann}, line {number}"))
     yield Record(text, Offsets(str(ann), notes).entities(text, spans, str(ann)), None, str(ann), "line 1")
 
 
-def _brat_span(line: str, text: str, where: str) -> Span:
+def _brat_span(line: str, gaps: "_Gaps", where: str) -> CharacterSpan:
     match = _ENTITY_LINE.fullmatch(line)
     if not match or "\r" in line.rstrip("\r"):
         raise InputError(f"{where}: expected a brat line such as 'T1<tab>Person 0 3<tab>Tom', found {show(line)}.")
     fragments = sorted([int(edge) for edge in fragment.split()] for fragment in match[2].split(";"))
-    if not all(_is_blank(text, earlier[1], later[0]) for earlier, later in pairwise(fragments)):
+    if not all(gaps.is_blank(earlier[1], later[0]) for earlier, later in pairwise(fragments)):
         raise InputError(f"{where}: the entity's fragments have words between them. Annotate one unbroken stretch.")
-    return Span(fragments[0][0], fragments[-1][1], checked_label(match[1], where), match[3], where=where)
+    return CharacterSpan(fragments[0][0], fragments[-1][1], checked_label(match[1], where), match[3], where=where)
 
 
-def _is_blank(text: str, start: int, end: int) -> bool:
-    """Whether the gap holds only white space, in any of the units that the offsets may count."""
-    for counted in (text, text.replace("\r\n", "\n")):
-        utf16 = counted.encode("utf-16-le")[2 * start : 2 * end].decode("utf-16-le", "replace")
-        if not (counted[start:end].strip() and utf16.strip()):
-            return True
-    return False
+class _Gaps:
+    """Looks at the text between an entity's fragments, in each of the units that the offsets may count."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    @cached_property
+    def _views(self) -> list[tuple[str, bytes]]:
+        return [(text, text.encode("utf-16-le")) for text in (self._text, self._text.replace("\r\n", "\n"))]
+
+    def is_blank(self, start: int, end: int) -> bool:
+        return any(
+            not (text[start:end].strip() and utf16[2 * start : 2 * end].decode("utf-16-le", "replace").strip())
+            for text, utf16 in self._views
+        )

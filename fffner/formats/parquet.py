@@ -39,7 +39,7 @@ def _records(file: pq.ParquetFile, path: Path, source: str, options: ReadOptions
     sample = list(islice(rows, _BATCH_ROWS))
     placed = ((f"row {number}", row) for number, row in enumerate(chain(sample, rows), 1))
     if not any(pa.types.is_nested(field.type) for field in schema):
-        columns = named_columns(list(dict.fromkeys(schema.names)), [_cells(row) for row in sample], wary=False)
+        columns = named_columns(list(dict.fromkeys(schema.names)), [_cells(row) for row in sample], strict=False)
         if columns and (columns.tag is not None or not options.annotated):
             tag_names = None if columns.tag is None else names.get(plain_name(columns.header[columns.tag]))
             cells = ((place, _cells(row)) for place, row in placed)

@@ -1,25 +1,31 @@
 """Reads a file, a folder or standard input."""
 
-import shutil
+import os
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 from io import BufferedIOBase
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from fffner.errors import InputError
-from fffner.formats.decode import TextFile, open_bytes
+from fffner.formats.decode import CHUNK_BYTES, TextFile, open_bytes
 from fffner.formats.detect import read_content
 from fffner.formats.faults import UnrelatedError
+from fffner.formats.objects import read_objects
 from fffner.formats.options import Notes, ReadOptions, logged_notes
 from fffner.formats.pairs import partner, read_brat, read_words
+from fffner.formats.pipes import LivePipe
 from fffner.formats.tags import is_evident_tag
 from fffner.records import Record
+from fffner.storage.failures import writing_to
 
 _STANDARD_INPUT = "standard input"
 _PARQUET_STARTS = (b"PAR1\x15", b"PAR1\x19")
 _DEFAULTS = ReadOptions()
+_PARTNERS = {".txt": ".ann", ".ann": ".txt", ".words": ".ner", ".ner": ".words"}
 
 
 def read(source: Path | str, options: ReadOptions = _DEFAULTS, notes: Notes | None = None) -> Iterator[Record]:
@@ -31,19 +37,65 @@ def read(source: Path | str, options: ReadOptions = _DEFAULTS, notes: Notes | No
         InputError: The input is missing or broken, or holds no annotations though `options` asks for them.
     """
     notes = notes or Notes()
-    name = _STANDARD_INPUT if str(source) == "-" else str(source)
+    name = str(source)
     if not name or "\0" in name:
         raise InputError(f"{name!r} is not the name of a file or folder.")
+    if name == "-":
+        yield from _read_standard_input(_standard_input(), options, notes)
+    else:
+        yield from _with_input_errors(_read_path(Path(source), name, options, notes), name, options, notes)
+
+
+def read_with_pauses(source: str, options: ReadOptions, notes: Notes) -> Iterator[Record | None]:
+    """As `read`, with None wherever standard input, read by lines, is about to wait for its next line."""
+    pipe = LivePipe.around(_standard_input()) if source == "-" and options.lines else None
+    if pipe is None:
+        yield from read(source, options, notes)
+        return
+    yield None
+    for record in _read_standard_input(pipe, options, notes):
+        yield record
+        if record.place == f"line {pipe.lines}" and pipe.is_quiet():
+            yield None
+
+
+def read_annotations(source: Path | str, tag_names: Sequence[str] | None = None) -> list[Record]:
+    """All of an input's annotated records. What the reader has to say about them is logged."""
+    with logged_notes() as notes:
+        return list(read(source, ReadOptions(tag_names=tuple(tag_names) if tag_names else None), notes))
+
+
+def read_values(values: Iterable[Any], name: str, tag_names: Sequence[str] | None = None) -> list[Record]:
+    """As `read_annotations`, for the items of a JSON array that are in memory already."""
+    options = ReadOptions(tag_names=tuple(tag_names) if tag_names else None)
+    placed = ((f"record {number}", value) for number, value in enumerate(values, 1))
+    with logged_notes() as notes:
+        return list(_with_input_errors(read_objects(placed, name, options, notes), name, options, notes))
+
+
+def files_read(source: str) -> Iterator[os.stat_result]:
+    """The status of each file that reading `source` may open. What is wrong with it is left to the reading."""
+    with suppress(OSError, ValueError, InputError):
+        if source == "-":
+            yield os.fstat(_standard_input().fileno())
+            return
+        for path in files_below(Path(source), Notes()) if Path(source).is_dir() else [Path(source)]:
+            yield path.stat()
+            if (suffix := _PARTNERS.get(path.suffix.lower())) and (other := partner(path, suffix)):
+                yield other.stat()
+
+
+def read_each(folder: Path, options: ReadOptions, notes: Notes) -> Iterator[tuple[Path, Iterator[Record]]]:
+    """Each file below a folder, with a lazy reader of it, which raises UnrelatedError for a file of another kind."""
+    for path in files_below(folder, notes):
+        if options.as_text or not _is_read_with_partner(path):
+            yield path, _read_file(path, str(path), options, notes, named=False)
+
+
+def _with_input_errors(records: Iterator[Record], name: str, options: ReadOptions, notes: Notes) -> Iterator[Record]:
+    """The records of a whole input, which has to be readable, of a known kind, and annotated if `options` says so."""
     empty = True
     try:
-        if str(source) == "-":
-            if sys.stdin is None:
-                raise InputError("Standard input is closed.")
-            records = _read_stream(cast(BufferedIOBase, sys.stdin.buffer), name, None, options, notes, named=True)
-        elif Path(source).is_dir():
-            records = _read_folder(Path(source), options, notes)
-        else:
-            records = _read_file(Path(source), name, options, notes, named=True)
         for record in records:
             empty = False
             yield record
@@ -55,17 +107,21 @@ def read(source: Path | str, options: ReadOptions = _DEFAULTS, notes: Notes | No
         raise InputError(" ".join([f"{name} holds no annotations.", *notes.messages()]))
 
 
-def read_annotations(source: Path | str, tag_names: Sequence[str] | None = None) -> list[Record]:
-    """All of an input's annotated records. What the reader has to say about them is logged."""
-    with logged_notes() as notes:
-        return list(read(source, ReadOptions(tag_names=tuple(tag_names) if tag_names else None), notes))
+def _standard_input() -> BufferedIOBase:
+    if sys.stdin is None:
+        raise InputError("Standard input is closed.")
+    return cast(BufferedIOBase, sys.stdin.buffer)
 
 
-def read_each(folder: Path, options: ReadOptions, notes: Notes) -> Iterator[tuple[Path, Iterator[Record]]]:
-    """Each file below a folder, with a lazy reader of it, which raises UnrelatedError for a file of another kind."""
-    for path in files_below(folder, notes):
-        if options.as_text or not _is_read_with_partner(path):
-            yield path, _read_file(path, str(path), options, notes, named=False)
+def _read_standard_input(stream: BufferedIOBase, options: ReadOptions, notes: Notes) -> Iterator[Record]:
+    records = _read_stream(stream, _STANDARD_INPUT, None, options, notes, named=True)
+    return _with_input_errors(records, _STANDARD_INPUT, options, notes)
+
+
+def _read_path(path: Path, name: str, options: ReadOptions, notes: Notes) -> Iterator[Record]:
+    yield from (
+        _read_folder(path, options, notes) if path.is_dir() else _read_file(path, name, options, notes, named=True)
+    )
 
 
 def _read_folder(folder: Path, options: ReadOptions, notes: Notes) -> Iterator[Record]:
@@ -98,8 +154,8 @@ def files_below(folder: Path, notes: Notes, above: frozenset[Path] = frozenset()
 
 
 def _is_read_with_partner(path: Path) -> bool:
-    other = {".txt": ".ann", ".ner": ".words"}.get(path.suffix.lower())
-    return other is not None and partner(path, other) is not None
+    suffix = path.suffix.lower()
+    return suffix in (".txt", ".ner") and partner(path, _PARTNERS[suffix]) is not None
 
 
 def _read_file(path: Path, name: str, options: ReadOptions, notes: Notes, *, named: bool) -> Iterator[Record]:
@@ -143,7 +199,7 @@ def _read_stream(
         return
     with tempfile.TemporaryDirectory() as folder:  # Parquet is read from its end, which a pipe does not allow
         copy = Path(folder, "input.parquet")
-        with copy.open("wb") as file:
+        with writing_to(f"a temporary copy of {name}"), copy.open("wb") as file:
             file.write(start)
-            shutil.copyfileobj(stream, file)
+            file.writelines(iter(partial(stream.read1, CHUNK_BYTES), b""))
         yield from read_parquet(copy, name, options, notes)

@@ -75,6 +75,7 @@ def tokens_of(fields: Fields, where: str) -> list[str] | None:
 def tags_of(fields: Fields, *, has_tokens: bool) -> tuple[str, list[Any]] | None:
     """The key and the values of a tag for each token, as a list or in one string."""
     others = [key for key in fields if _OTHER_TAG_KEY.match(key)] if has_tokens else []
+    with_spans: bool | None = None
     for key in (*TAG_KEYS, *others):
         value = fields.get(key)
         if isinstance(value, str):
@@ -83,9 +84,11 @@ def tags_of(fields: Fields, *, has_tokens: bool) -> tuple[str, list[Any]] | None
                 continue
         if isinstance(value, list) and value and not isinstance(value[0], dict | list | tuple):
             evident = [isinstance(tag, str) and is_evident_tag(tag) for tag in value]
-            if has_tokens and (any(evident) or not has_spans(fields)):
+            if with_spans is None:
+                with_spans = has_spans(fields)
+            if has_tokens and (any(evident) or not with_spans):
                 return key, value
-            if all(evident) and _fits_text(value, fields) and not has_spans(fields):
+            if all(evident) and _fits_text(value, fields) and not with_spans:
                 return key, value
     if has_tokens and fields.keys().isdisjoint(SPAN_KEYS):
         return next(((key, []) for key in TAG_KEYS if fields.get(key) == []), None)

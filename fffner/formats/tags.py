@@ -5,7 +5,7 @@ from itertools import accumulate
 
 from fffner.errors import InputError
 from fffner.formats.decode import without_surrogates
-from fffner.formats.entities import Span, checked_label, entities_from
+from fffner.formats.entities import CharacterSpan, checked_label, entities_from
 from fffner.formats.faults import MAX_RECORD_CHARACTERS, MAX_RECORD_TOKENS, show, too_large
 from fffner.formats.options import Notes
 from fffner.records import Record
@@ -94,11 +94,11 @@ def record_from_word_spans(
         raise too_large(where)
     starts = list(accumulate((len(token) + 1 for token in tokens), initial=0))
     words = tuple((start, start + len(token)) for start, token in zip(starts, tokens, strict=False) if token.strip())
-    placed = (Span(starts[start], starts[end] - 1, checked_label(label, where)) for start, end, label in spans)
+    placed = (CharacterSpan(starts[start], starts[end] - 1, checked_label(label, where)) for start, end, label in spans)
     return Record(text, entities_from(text, placed, where, notes), words, source, place)
 
 
-class Sentence:
+class RecordBuilder:
     """Gathers the tokens of one record from a file that has a token on each line or row."""
 
     def __init__(self, source: str, notes: Notes) -> None:

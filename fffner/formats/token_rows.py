@@ -1,6 +1,7 @@
 """Records from a table that has a token in each row."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -10,11 +11,11 @@ from fffner.formats.cells import unguard_cell
 from fffner.formats.faults import show
 from fffner.formats.fields import TAG_KEYS, plain_name
 from fffner.formats.options import Notes
-from fffner.formats.tags import Sentence, is_evident_tag, tag_name
+from fffner.formats.tags import RecordBuilder, is_evident_tag, tag_name
 from fffner.records import Record
 
 # fffner's own header. Only under it does a leading apostrophe stand for a guard against spreadsheet formulas.
-OWN_HEADER = ("record", "token", "tag", "start", "end", "score")
+FFFNER_HEADER = ("record", "token", "tag", "start", "end", "score")
 _TOKEN_NAMES = ("token", "word", "tokens", "words", "form", "tokentext", "wordform", "text")
 _TAG_NAME = re.compile(r"(?!pos|upos|xpos|chunk).*(?:ner|tag|label|bio|iob|entity|class|type|annotation)")
 _GROUP_NAME = re.compile(r"(?:sent|sentence|doc|document|record)(?:id|ids|idx|index|no|nr|num|number)?")
@@ -31,10 +32,10 @@ class Columns:
     counter: int | None = None
 
 
-def named_columns(header: Sequence[str], sample: Sequence[Sequence[str]], *, wary: bool) -> Columns | None:
+def named_columns(header: Sequence[str], sample: Sequence[Sequence[str]], *, strict: bool) -> Columns | None:
     """The columns of a table with this header, or None if it has not a token in each row.
 
-    `wary` asks that the rows show evident tags, as well as the header naming them.
+    `strict` asks that the rows show evident tags, as well as the header naming them.
     """
     names = [plain_name(cell) for cell in header]
     token = next((names.index(name) for name in _TOKEN_NAMES if name in names), None)
@@ -48,7 +49,7 @@ def named_columns(header: Sequence[str], sample: Sequence[Sequence[str]], *, war
     candidates += [index for index, name in enumerate(names) if _TAG_NAME.match(name) and index != token]
     tag = max(candidates, key=lambda index: _share_of_tags(columns[index]) >= 0.2, default=None)
     evident = tag is not None and _share_of_tags(columns[tag]) >= 0.2
-    if not evident and (wary or names[token] == "text"):
+    if not evident and (strict or names[token] == "text"):
         return None
     others = [index for index in range(len(names)) if index not in (token, tag)]
     groups = [index for index in others if _GROUP_NAME.fullmatch(names[index])]
@@ -78,42 +79,52 @@ def read_token_rows(
     rows: Iterable[tuple[str, list[str]]], columns: Columns, source: str, names: Sequence[str] | None, notes: Notes
 ) -> Iterator[Record]:
     """Read rows, each with its place. `names` explains integer tags."""
-    sentence = Sentence(source, notes)
-    width, guarded = len(columns.header), tuple(map(plain_name, columns.header)) == OWN_HEADER
+    builder = RecordBuilder(source, notes)
+    width, guarded = len(columns.header), tuple(map(plain_name, columns.header)) == FFFNER_HEADER
+    header, groups = _without_blank_end(columns.header), frozenset(columns.groups)
     ids: dict[int, str] = {}
     count = -1
     for place, row in rows:
         where = f"{source}, {place}"
-        cells = row + [""] * (width - len(row))
+        cells = defaultdict(str, enumerate(row))  # a row may be far shorter than the header
         token = cells[columns.token]
-        if any(cells[width:]):
+        if any(row[width:]):
             raise InputError(
                 f"{where}: expected {width} cells, found {len(row)} in {show(row)}. "
                 "Put quotes around a token that holds the separator."
             )
         empty = not token and (columns.tag is None or not cells[columns.tag])
-        if empty or token == "-DOCSTART-" or tuple(cells) == columns.header:
-            yield from sentence.close()
+        if empty or token == "-DOCSTART-" or _without_blank_end(row) == header:
+            yield from builder.close()
             continue
         if "\n" in token.strip():
             raise InputError(f"{where}: the token {show(token)} runs over several lines. Is a quote left open?")
         tag = "O" if columns.tag is None else tag_name(cells[columns.tag], names, where)
-        changed = {index: cells[index] for index in columns.groups if cells[index] not in ("", ids.get(index))}
+        row_ids = {index: cell for index, cell in enumerate(row) if cell and index in groups}
+        changed = {index: cell for index, cell in row_ids.items() if cell != ids.get(index)}
         ids |= changed
-        if not (changed or sentence.tokens) and any(cells[index] for index in columns.groups):
+        if not (changed or builder.tokens) and row_ids:
             notes.warn(f"{where}: the empty row above started a new sentence, though the id stays the same.")
         restarted = False
         if columns.counter is not None and _is_number(cells[columns.counter]):
             previous, count = count, int(cells[columns.counter])
             restarted = count < previous
         if changed or restarted:
-            yield from sentence.close()
-        sentence.add(unguard_cell(token) if guarded else token, tag, place)
-    yield from sentence.close()
+            yield from builder.close()
+        builder.add(unguard_cell(token) if guarded else token, tag, place)
+    yield from builder.close()
 
 
-def _transposed(rows: Sequence[Sequence[str]], width: int) -> list[list[str]]:
-    return [[row[index] if index < len(row) else "" for row in rows if any(row)] for index in range(width)]
+def _transposed(rows: Sequence[Sequence[str]], width: int) -> list[tuple[str, ...]]:
+    filled = [[*row[:width], *[""] * (width - len(row))] for row in rows if any(row)]
+    return list(zip(*filled, strict=True)) or [()] * width
+
+
+def _without_blank_end(cells: Sequence[str]) -> list[str]:
+    kept = list(cells)
+    while kept and not kept[-1]:
+        kept.pop()
+    return kept
 
 
 def _share_of_tags(cells: Sequence[str]) -> float:

@@ -13,15 +13,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from fffner.errors import OutputError
+from fffner.errors import UNPRINTABLE, OutputError, printable
 from fffner.formats.cells import guard_cell
 from fffner.formats.decode import without_surrogates
 from fffner.formats.html import html_page
 from fffner.formats.options import Notes
 from fffner.formats.tags import outermost, tags_from_spans
-from fffner.formats.token_rows import OWN_HEADER
+from fffner.formats.token_rows import FFFNER_HEADER
 from fffner.records import Range, Record
-from fffner.storage.files import atomic_file
+from fffner.storage.failures import writing_to
+from fffner.storage.files import atomic_file, is_stream
 from fffner.text.words import cut_words, split_words
 
 FORMATS = ("jsonl", "conll", "csv", "parquet", "label-studio", "html")
@@ -34,7 +35,7 @@ _EXTENSIONS = {
     ".json": "label-studio",
 }
 _UNBROKEN = re.compile(r"[^ \t\r\n]+")
-# Valid in JSON as they are, but line ends to many a program that splits lines.
+# JSON allows these unescaped, but many programs would split a line at them.
 _LINE_BREAKS = re.compile("[\x85\u2028\u2029]")
 
 
@@ -44,11 +45,18 @@ def format_for(path: Path) -> str | None:
 
 
 def write(
-    records: Iterable[Record], to: str, path: Path | None = None, notes: Notes | None = None, *, sources: bool = False
+    records: Iterable[Record],
+    to: str,
+    path: Path | None = None,
+    notes: Notes | None = None,
+    *,
+    sources: bool = False,
+    unbuffered: bool = False,
 ) -> None:
     """Stream records to `path`, atomically, or to standard output. What a format cannot hold is counted in `notes`.
 
     With `sources`, JSON Lines also name the file that each record came from, as Parquet and HTML always do.
+    With `unbuffered`, a pipe or terminal gets each record before the next is asked for.
 
     Raises:
         OutputError: The format is unknown, or the place cannot be written.
@@ -60,49 +68,55 @@ def write(
     if to == "jsonl" and not sources:
         records = (replace(record, source="") for record in records)
     if path is None:
-        _write_standard_output(records, to, notes)
+        with writing_to("to standard output"):
+            _write_standard_output(records, to, notes, unbuffered)
+    elif is_stream(path):
+        with writing_to(path), path.open("ab") as stream:
+            _write_stream(records, to, stream, notes, unbuffered)
     elif path.is_dir():
         raise OutputError(f"Cannot write {path}: it is a folder.")
-    elif path.exists() and not path.is_file():  # a device or a pipe, which a rename would replace
-        try:
-            with path.open("wb") as stream:
-                _write_stream(records, to, stream, notes)
-        except OSError as error:
-            raise OutputError(f"Cannot write {path}: {error.strerror or error}.") from error
     elif to == "parquet":
         _write_parquet(records, path)
     else:
         with atomic_file(path) as temporary, temporary.open("wb") as stream:
-            _write_stream(records, to, stream, notes)
+            _write_stream(records, to, stream, notes, unbuffered=False)
 
 
-def _write_standard_output(records: Iterable[Record], to: str, notes: Notes) -> None:
-    if to == "parquet" and sys.stdout.isatty():
-        raise OutputError("Parquet is binary, and standard output is a terminal. Name a file with -o.")
-    try:
-        sys.stdout.flush()
-        if hasattr(sys.stdout, "buffer"):
-            _write_stream(records, to, sys.stdout.buffer, notes)
-        elif to == "parquet":
-            raise OutputError("Parquet is binary, and standard output takes only text here. Name a file.")
-        else:  # a notebook
-            sys.stdout.writelines(_TEXT_WRITERS[to](records, notes))
-        sys.stdout.flush()
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise OutputError(f"Cannot write to standard output: {error.strerror or error}.") from error
+def _write_standard_output(records: Iterable[Record], to: str, notes: Notes, unbuffered: bool) -> None:
+    if sys.stdout is None:
+        raise OutputError("Standard output is closed. Name a file with -o.")
+    sys.stdout.flush()
+    if hasattr(sys.stdout, "buffer"):
+        _write_stream(records, to, sys.stdout.buffer, notes, unbuffered)
+    elif to == "parquet":
+        raise OutputError("Parquet is binary, and standard output takes only text here. Name a file.")
+    else:  # a notebook
+        sys.stdout.writelines(_TEXT_WRITERS[to](records, notes))
+    sys.stdout.flush()
 
 
-def _write_stream(records: Iterable[Record], to: str, stream: BinaryIO, notes: Notes) -> None:
+def _write_stream(records: Iterable[Record], to: str, stream: BinaryIO, notes: Notes, unbuffered: bool) -> None:
+    terminal = stream.isatty()
     if to != "parquet":
-        stream.writelines(part.encode() for part in _TEXT_WRITERS[to](records, notes))
+        for part in _TEXT_WRITERS[to](records, notes):
+            stream.write((_for_terminal(part, to) if terminal else part).encode())
+            if unbuffered:
+                stream.flush()
         return
+    if terminal:
+        raise OutputError("Parquet is binary, and the output is a terminal. Name a file with -o.")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "records.parquet")
         _write_parquet(records, path)
         with path.open("rb") as file:
             shutil.copyfileobj(file, stream)
+
+
+def _for_terminal(part: str, to: str) -> str:
+    """Control characters as escapes. JSON stays valid, and tabs and line ends keep the layout of the other formats."""
+    if to in ("jsonl", "label-studio"):
+        return UNPRINTABLE.sub(_json_escape, part)
+    return "\t".join(map(printable, part.replace("\r\n", "\n").split("\t")))
 
 
 def _write_parquet(records: Iterable[Record], path: Path) -> None:
@@ -118,7 +132,11 @@ def _encodable(record: Record) -> Record:
 
 
 def _json(value: Any) -> str:
-    return _LINE_BREAKS.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(value, ensure_ascii=False))
+    return _LINE_BREAKS.sub(_json_escape, json.dumps(value, ensure_ascii=False))
+
+
+def _json_escape(match: re.Match[str]) -> str:
+    return f"\\u{ord(match[0]):04x}"
 
 
 def _jsonl(records: Iterable[Record], notes: Notes) -> Iterator[str]:
@@ -173,7 +191,7 @@ def _conll(records: Iterable[Record], notes: Notes) -> Iterator[str]:
 
 
 def _csv(records: Iterable[Record], notes: Notes) -> Iterator[str]:
-    yield ",".join(OWN_HEADER) + "\r\n"
+    yield ",".join(FFFNER_HEADER) + "\r\n"
     for number, record, words in _tagged(records, notes):
         rows = io.StringIO()
         writer = csv.writer(rows)

@@ -1,137 +1,140 @@
 """The model folder: transformers folders for the networks, safetensors for the rest, a manifest and a card."""
 
 import json
+import logging
 import shutil
-from dataclasses import replace
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, Literal
 
 import torch
-from pydantic import ValidationError
-from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 from fffner.backbones.device import Device, keep_cast_weights
 from fffner.backbones.loading import save_network
-from fffner.errors import ConfigError, InputError, ModelError, OutputError
+from fffner.errors import ConfigError, ModelError, OutputError
 from fffner.methods import method_class
 from fffner.methods.base import Method, MethodContext
+from fffner.model.annotations import load_annotations, save_annotations
 from fffner.model.card import model_card
+from fffner.model.destination import refuse_files_in_the_way, replaceable_card
 from fffner.model.onnx.folder import use_graphs, write_graphs
 from fffner.model.trained import Trained
-from fffner.storage.files import atomic_folder, write_json
+from fffner.model.verification import LABELS_KEY, read_manifest, verify_model
+from fffner.storage.destinations import check_destination
+from fffner.storage.files import atomic_folder, real_path, remove, write_json
 from fffner.storage.hashes import hash_file
-from fffner.storage.manifest import FORMAT_VERSION, MANIFEST, Manifest
-from fffner.storage.tables import read_records, write_records
+from fffner.storage.locks import locked
+from fffner.storage.manifest import Manifest
+from fffner.storage.model_files import CARD, GRAPHS, HEADS, MANIFEST
 
-_HEADS, _GRAPHS, _ANNOTATIONS = "heads.safetensors", "onnx", "annotations.parquet"
+__all__ = ["export_model", "load_model", "save_model", "verify_model"]
+
+logger = logging.getLogger(__name__)
 
 
-def save_model(trained: Trained, path: Path, *, export: bool = False) -> None:
-    """With `export`, the ONNX graphs that the manifest names are made anew; otherwise they are copied."""
+def save_model(trained: Trained, path: Path, check: Callable[[Path], Collection[str]] | None = None) -> None:
+    """Without `check`, all that is at `path` is replaced. For a user's folder, pass `ModelDestination.check_again`."""
     method, manifest, annotations = trained
-    with atomic_folder(path) as folder:
-        try:
-            for name, network in method.networks().items():
-                save_network(network, folder / name)
-            save_file({name: t.contiguous() for name, t in _own_tensors(method).items()}, folder / _HEADS)
-        except SafetensorError as error:
-            raise OutputError(f"Cannot write {path}: {error}") from error
+    with atomic_folder(path, check) as folder:
+        for name, network in method.networks().items():
+            save_network(network, folder / name)
+        heads = {name: tensor.contiguous() for name, tensor in _head_tensors(method).items()}
+        save_file(heads, folder / HEADS, {LABELS_KEY: json.dumps(manifest.label_names, sort_keys=True)})
         method.pieces.tokenizer.save_pretrained(folder / "backbone")
-        if manifest.exported and export:
-            write_graphs(method, folder / _GRAPHS, manifest.exported)
-        elif manifest.exported and method.context.saved:
-            shutil.copytree(method.context.saved / _GRAPHS, folder / _GRAPHS)
-        files = sorted(file for file in folder.rglob("*") if file.is_file())
-        hashes = {file.relative_to(folder).as_posix(): hash_file(file) for file in files}
-        if annotations:
-            write_records(folder / _ANNOTATIONS, (replace(record, source="", place="") for record in annotations))
-        write_json(folder / MANIFEST, {**manifest.model_dump(), "files": hashes})
-        (folder / "README.md").write_text(model_card(manifest), "utf-8")
+        exported = manifest.exported if manifest.exported and _copy_graphs(trained, folder) else None
+        hashes = _hashes(folder)
+        save_annotations(annotations, folder)
+        _describe(folder, manifest.model_copy(update={"files": hashes, "exported": exported}))
 
 
 def load_model(path: Path, device: Device, *, graphs: bool = True) -> Trained:
     """On a CPU, an exported model runs on its graphs, unless `graphs` is false."""
     if path.is_symlink() and path.exists():  # a promotion may move the link while the files are being read
         path = path.resolve()
-    manifest = verify_model(path)
+    with locked(path, shared=True):
+        manifest = verify_model(path)
+        method = _build_method(path, manifest, device)
+        if graphs and manifest.exported and device.place.type == "cpu":
+            use_graphs(method, real_path(path) / GRAPHS)
+        annotations = load_annotations(path)
+    return Trained(method.to(device.place).eval(), manifest, annotations)
+
+
+def export_model(path: Path, precision: Literal["int8", "float32"] | None) -> None:
+    """Give a model folder ONNX graphs of that precision, or take them away. Only they, manifest and card change."""
+    method, manifest, _ = load_model(path, Device(torch.device("cpu"), torch.float32), graphs=False)
+    old_graphs = _graph_hashes(manifest)
+
+    def check_in_the_way() -> None:
+        if precision:
+            refuse_files_in_the_way(path, manifest, (GRAPHS,))
+
+    def check_again(new: Path) -> set[str]:
+        if not (path / MANIFEST).is_file() or read_manifest(path) != manifest:
+            raise OutputError(f"{path} was replaced while it was being exported, and is left alone. Export it again.")
+        check_in_the_way()
+        return {*old_graphs, MANIFEST} | replaceable_card(path, manifest, new)
+
+    check_destination(path)
+    check_in_the_way()
+    with atomic_folder(path, check_again) as folder:
+        if precision:
+            write_graphs(method, folder / GRAPHS, precision)
+        kept = {name: digest for name, digest in manifest.files.items() if name not in old_graphs}
+        _describe(folder, manifest.model_copy(update={"files": kept | _hashes(folder), "exported": precision}))
+
+
+def _build_method(path: Path, manifest: Manifest, device: Device) -> Method[Any]:
     try:
         kind = method_class(manifest.method)
         settings = kind.parse_settings(manifest.settings, "its settings")
     except ConfigError as error:
         raise ModelError(f"{path / MANIFEST} is damaged, or from a newer fffner: {error}") from error
+    context = MethodContext(
+        manifest.method, manifest.backbone, settings, manifest.label_names, device, saved=real_path(path)
+    )
     with torch.random.fork_rng([]):
-        method = kind(
-            MethodContext(manifest.method, manifest.backbone, settings, manifest.label_names, device, saved=path)
-        )
-    saved, own = load_file(path / _HEADS), _own_tensors(method)
+        method = kind(context)
+    saved, heads = load_file(path / HEADS), _head_tensors(method)
     # A buffer that starts empty takes its size from the training data.
-    if saved.keys() != own.keys() or any(own[name].numel() and own[name].shape != saved[name].shape for name in own):
-        raise ModelError(f"The model {path} is damaged: {_HEADS} does not fit {MANIFEST}.")
-    for name, tensor in own.items():
+    if saved.keys() != heads.keys() or any(t.numel() and t.shape != saved[name].shape for name, t in heads.items()):
+        raise ModelError(f"The model {path} is damaged: {HEADS} does not fit {MANIFEST}.")
+    for name, tensor in heads.items():
         tensor.data = saved[name].clone()
     keep_cast_weights(method)
-    if graphs and manifest.exported and device.place.type == "cpu":
-        use_graphs(method, path / _GRAPHS)
-    try:  # users may delete the annotations before they share a model
-        annotations = list(read_records(path / _ANNOTATIONS)) if (path / _ANNOTATIONS).exists() else []
-    except InputError as error:
-        raise ModelError(f"The model {path} is damaged: {error}") from error
-    return Trained(method.to(device.place).eval(), manifest, annotations)
+    return method
 
 
-def export_model(path: Path, precision: Literal["int8", "float32"] | None) -> None:
-    """Give a model folder ONNX graphs of that precision, or take them away. The folder is swapped atomically."""
-    trained = load_model(path, Device(torch.device("cpu"), torch.float32), graphs=False)
-    trained.manifest.exported = precision
-    save_model(trained, path, export=True)
+def _copy_graphs(trained: Trained, folder: Path) -> bool:
+    """Copy the graphs from the folder that the model was loaded from, unless that has changed since."""
+    source = trained.method.context.saved
+    (folder / GRAPHS).mkdir()
+    for name, expected in _graph_hashes(trained.manifest).items():
+        copy = folder / GRAPHS / Path(name).name
+        if not (source and (source / name).is_file() and hash_file(shutil.copyfile(source / name, copy)) == expected):
+            logger.warning("%s no longer holds this model's export. Run `fffner export` on the saved model.", source)
+            remove(folder / GRAPHS)
+            return False
+    return True
 
 
-def verify_model(path: Path) -> Manifest:
-    """The manifest of a folder whose files are as they were saved."""
-    manifest = _read_manifest(path)
-    for name, expected in manifest.files.items():
-        if not (path / name).is_file():
-            raise ModelError(f"The model {path} is damaged: {name} is missing. Copy the whole folder again.")
-        if hash_file(path / name) != expected:
-            raise ModelError(f"The model {path} is damaged: {name} has changed since it was saved.")
-    return manifest
+def _describe(folder: Path, manifest: Manifest) -> None:
+    write_json(folder / MANIFEST, manifest.model_dump())
+    (folder / CARD).write_text(model_card(manifest), "utf-8")
 
 
-def _read_manifest(path: Path) -> Manifest:
-    file = path / MANIFEST
-    if not file.is_file():
-        reason = f"it has no {MANIFEST}" if path.is_dir() else "there is no such folder"
-        raise ModelError(f"{path} is not an fffner model: {reason}.")
-    try:
-        fields = json.loads(file.read_bytes())
-        found = fields.get("format_version") if isinstance(fields, dict) else None
-        if isinstance(found, int) and found > FORMAT_VERSION:
-            raise ModelError(
-                f"{path} has model format {found}, and this fffner reads up to {FORMAT_VERSION}. Upgrade fffner."
-            )
-        manifest = Manifest.model_validate(fields)
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise ModelError(f"{file} is damaged: {'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
-    except (OSError, ValueError, RecursionError) as error:
-        raise ModelError(f"{file} is damaged: {error}.") from None
-    if _HEADS not in manifest.files or manifest.labels != sorted(manifest.label_names):
-        raise ModelError(f"{file} is damaged: its lists of files and labels are not as fffner wrote them.")
-    return manifest
+def _hashes(folder: Path) -> dict[str, str]:
+    files = sorted(file for file in folder.rglob("*") if file.is_file())
+    return {file.relative_to(folder).as_posix(): hash_file(file) for file in files}
 
 
-def check_destination(path: Path, overwrite: bool) -> None:
-    """Refuse to replace a model without leave, and ever to replace anything else."""
-    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
-        return
-    if not ((path / MANIFEST).is_file() and (path / "backbone").is_dir()):
-        raise OutputError(f"{path} exists and is not an fffner model, so it is left alone. Choose another name.")
-    if not overwrite:
-        raise OutputError(f"{path} holds a model already. To replace it, pass --force (in Python, overwrite=True).")
+def _graph_hashes(manifest: Manifest) -> dict[str, str]:
+    return {name: digest for name, digest in manifest.files.items() if name.startswith(f"{GRAPHS}/")}
 
 
-def _own_tensors(method: Method[Any]) -> dict[str, torch.Tensor]:
+def _head_tensors(method: Method[Any]) -> dict[str, torch.Tensor]:
     """The weights and buffers that belong to no transformers network."""
-    theirs = {id(t) for network in method.networks().values() for t in network.state_dict(keep_vars=True).values()}
-    return {name: tensor for name, tensor in method.state_dict(keep_vars=True).items() if id(tensor) not in theirs}
+    networks = method.networks().values()
+    in_networks = {id(tensor) for network in networks for tensor in network.state_dict(keep_vars=True).values()}
+    return {name: t for name, t in method.state_dict(keep_vars=True).items() if id(t) not in in_networks}

@@ -1,62 +1,92 @@
-"""Atomic writes."""
+"""The one way to write: prepare beside the destination, check it again under a lock, and swap in one step.
 
-import ctypes
-import glob
+A symbolic link is written through, and what is replaced passes on its permissions.
+"""
+
 import json
 import os
+import re
 import shutil
-import sys
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from fffner.errors import OutputError
+from fffner.storage.failures import writing_to
+from fffner.storage.locks import locked
+from fffner.storage.staging import remove, remove_leftovers, staging_folder
+from fffner.storage.swap import copy_permissions, swap_folders
 
-_AT_FDCWD = -100
-_RENAME_EXCHANGE = 2  # renameat2 on Linux; RENAME_SWAP of renamex_np on macOS has the same value
+__all__ = [
+    "DestinationChangedError",
+    "atomic_file",
+    "atomic_folder",
+    "is_stream",
+    "read_json",
+    "real_path",
+    "remove",
+    "remove_leftovers",
+    "replace_link",
+    "write_json",
+    "write_text",
+]
+
+_DESCRIPTOR = re.compile(r"/dev/(?:stdout|stderr|fd/\d+)|/proc/self/fd/\d+")
+
+
+class DestinationChangedError(OutputError):
+    """Raised by the last check of a destination, so that the finished result is kept under another name."""
 
 
 @contextmanager
-def atomic_file(path: Path) -> Iterator[Path]:
-    """Yield a temporary name beside `path`, and rename it to `path` if the block succeeds."""
-    with _beside(path) as temporary:
+def atomic_file(path: Path, check: Callable[[], None] | None = None) -> Iterator[Path]:
+    """Yield a name to write to, and rename it to `path` if the block succeeds and `check` then raises nothing."""
+    if is_stream(path):
+        with writing_to(path), TemporaryDirectory() as folder:
+            yield Path(folder, path.name)
+            with Path(folder, path.name).open("rb") as file, path.open("ab") as stream:
+                shutil.copyfileobj(file, stream)
+        return
+    with _staged(path) as (temporary, target):
         yield temporary
         _flush(temporary)
-        temporary.replace(path)
+        with locked(target):
+            if check:
+                check()
+            copy_permissions(target, temporary)
+            temporary.replace(target)
 
 
 @contextmanager
-def atomic_folder(path: Path) -> Iterator[Path]:
-    """Yield an empty folder beside `path`, and put it in the place of `path` if the block succeeds."""
-    path = path.resolve()
-    with _beside(path) as temporary:
+def atomic_folder(path: Path, check: Callable[[Path], Collection[str]] | None = None) -> Iterator[Path]:
+    """Yield an empty folder, and put it in the place of `path` if the block succeeds.
+
+    Without `check`, all of `path` is replaced. `check` gets the new folder while `path` is locked. It raises to
+    refuse, or returns the relative paths of the old files to replace; all others stay.
+    """
+    with _staged(path) as (temporary, target):
         temporary.mkdir()
         yield temporary
         for file in temporary.rglob("*"):
             if file.is_file():
                 _flush(file)
-        if not path.exists():
-            temporary.rename(path)
-        elif not _exchange(temporary, path):
-            aside = temporary.with_suffix(".old")
-            path.rename(aside)
-            try:
-                temporary.rename(path)
-            except OSError:
-                aside.rename(path)
-                raise
-            remove(aside)
+        with locked(target) as exists:
+            replaced = check(temporary) if check else None
+            if exists:
+                swap_folders(temporary, target, replaced)
+            else:
+                temporary.rename(target)  # fails on a file or a filled folder that has appeared since
 
 
 def replace_link(link: Path, target: Path) -> None:
     """Point a symbolic link at `target`. At no moment is there no link."""
     if not link.is_symlink() or link.readlink() != target:
-        remove_leftovers(link)
-        with _beside(link) as temporary:
-            temporary.symlink_to(target, target_is_directory=True)
-            temporary.replace(link)
+        with writing_to(link), staging_folder(link) as folder:
+            (folder / link.name).symlink_to(target, target_is_directory=True)
+            (folder / link.name).replace(link)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -72,42 +102,37 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_text("utf-8"))
 
 
-def remove(path: Path) -> None:
-    """Delete a file or a folder, if it exists."""
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    elif os.path.lexists(path):
-        path.unlink()
+def real_path(path: Path) -> Path:
+    """The absolute path without links. Unlike `Path.resolve`, it does not raise for a loop of links."""
+    return Path(os.path.realpath(path))
 
 
-def remove_leftovers(path: Path) -> None:
-    """Delete what killed writes of `path` left beside it. The caller must be its only writer."""
-    for leftover in path.parent.glob(f".{glob.escape(path.name[:100])}.????????.tmp"):
-        remove(leftover)
+def is_stream(path: Path) -> bool:
+    """Whether `path` is a device, a pipe or an open descriptor: it is written to, and never replaced."""
+    with writing_to(path):
+        return bool(_DESCRIPTOR.fullmatch(str(path))) or (path.exists() and not (path.is_file() or path.is_dir()))
 
 
 @contextmanager
-def _beside(path: Path) -> Iterator[Path]:
-    temporary = path.parent / f".{path.name[:100]}.{uuid.uuid4().hex[:8]}.tmp"
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield temporary
-    except OSError as error:
-        raise OutputError(f"Cannot write {path}: {error.strerror or error}.") from error
-    finally:
-        remove(temporary)
+def _staged(path: Path) -> Iterator[tuple[Path, Path]]:
+    """Yield an unused name in a staging folder, and the real path of the destination."""
+    target = real_path(path)
+    with writing_to(path), staging_folder(target) as folder:
+        temporary = folder / target.name
+        if target.is_symlink():
+            target.stat()  # only a loop of links leaves a link here, and this raises its error
+        try:
+            yield temporary, target
+        except DestinationChangedError as error:
+            kept = target.with_name(f"{target.stem[:50]}.new-{uuid.uuid4().hex[:8]}{target.suffix}")
+            temporary.chmod(temporary.stat().st_mode & 0o700)
+            temporary.rename(kept)
+            raise OutputError(f"{error} The result is in {kept}.") from None
+        except OutputError as error:  # a write inside the block names a path that the user never sees
+            raise OutputError(str(error).replace(str(temporary), str(path))) from error
 
 
 def _flush(path: Path) -> None:
-    with path.open("rb+") as file:
+    # Windows flushes only a file that is open for writing.
+    with path.open("rb+" if os.name == "nt" else "rb") as file:
         os.fsync(file.fileno())
-
-
-def _exchange(first: Path, second: Path) -> bool:
-    """Swap two paths in one step, where the system and the file system can."""
-    if sys.platform == "win32":
-        return False
-    libc, one, other = ctypes.CDLL(None), os.fsencode(first), os.fsencode(second)
-    if hasattr(libc, "renameat2"):
-        return bool(libc.renameat2(_AT_FDCWD, one, _AT_FDCWD, other, _RENAME_EXCHANGE) == 0)
-    return hasattr(libc, "renamex_np") and libc.renamex_np(one, other, _RENAME_EXCHANGE) == 0

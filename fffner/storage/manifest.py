@@ -4,7 +4,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-MANIFEST = "manifest.json"
+from fffner.storage.model_files import MANIFEST as MANIFEST
+
 FORMAT_VERSION = 1
 
 

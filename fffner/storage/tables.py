@@ -43,10 +43,10 @@ def write_rows(path: Path, kind: str, rows: Iterable[dict[str, Any]]) -> None:
             writer.write_table(pa.Table.from_pylist(group, schema))
 
 
-def read_rows(path: Path, kind: str) -> Iterator[dict[str, Any]]:
-    """Stream the rows of a file that `write_rows` made."""
+def read_rows(path: Path, kind: str, content: bytes | None = None) -> Iterator[dict[str, Any]]:
+    """Stream the rows of a file that `write_rows` made. `content` holds its bytes, if they have been read already."""
     try:
-        with pq.ParquetFile(path) as file:
+        with pq.ParquetFile(path if content is None else pa.BufferReader(content)) as file:
             metadata = file.schema_arrow.metadata or {}
             version = metadata.get(VERSION_KEY, b"")
             if metadata.get(KIND_KEY) != kind.encode() or not version.isdigit():
@@ -78,9 +78,9 @@ def write_records(path: Path, records: Iterable[Record]) -> None:
     write_rows(path, "records", rows)
 
 
-def read_records(path: Path) -> Iterator[Record]:
+def read_records(path: Path, content: bytes | None = None) -> Iterator[Record]:
     """Stream records back, with the source and place that they were first read from."""
-    for row in read_rows(path, "records"):
+    for row in read_rows(path, "records", content):
         words = None if row["words"] is None else tuple((word["start"], word["end"]) for word in row["words"])
         entities = tuple(Entity(**entity) for entity in row["entities"])
         yield Record(row["text"], entities, words, row["source"], row["place"])

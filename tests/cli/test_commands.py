@@ -1,7 +1,6 @@
 """The commands, as a user types them."""
 
 import json
-import logging
 import re
 import shlex
 import shutil
@@ -12,39 +11,14 @@ import pytest
 from tiny import LEARN, ROOT, SAMPLE, toy_corpus
 
 import fffner
-from fffner.cli import main
-from fffner.formats import write
-
-
-@pytest.fixture
-def run(monkeypatch, capfd, tmp_path):
-    """Runs `fffner ARGUMENTS` in this process, in an empty folder. Returns the standard output and error."""
-    logger = logging.getLogger("fffner")
-    for attribute in ("handlers", "propagate", "level"):
-        monkeypatch.setattr(logger, attribute, getattr(logger, attribute))
-    monkeypatch.chdir(tmp_path)
-    write(toy_corpus(), "conll", tmp_path / "toy.conll")
-
-    def command(*arguments, status=0):
-        capfd.readouterr()
-        monkeypatch.setattr(sys, "argv", ["fffner", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        output = capfd.readouterr()
-        assert stop.value.code == status, output.err
-        return output
-
-    return command
+from fffner.cli.speedups import describe_export
 
 
 def lines(text):
     return [json.loads(line) for line in text.split("\n") if line]
 
 
-def quickly(backbone):
-    return ["--backbone", backbone(), "--set", "sample.epochs=1", "--set", "train.min_f1=0"]
-
-
+@pytest.mark.slow
 def test_the_readmes_first_commands(run, backbone, tmp_path):
     """As they stand there, but for a tiny backbone."""
     shutil.copytree(SAMPLE, tmp_path / "data" / "sample")
@@ -77,8 +51,8 @@ def test_the_library_imports_neither_prefect_nor_dvc():
     ]
 
 
-def test_train_guards_what_is_there(run, backbone, tmp_path):
-    train = ["train", "toy.conll", *quickly(backbone), "-o"]
+def test_train_guards_what_is_there(run, brief, tmp_path):
+    train = ["train", "toy.conll", *brief, "-o"]
     assert run(*train, "model", "--held-out", "toy.conll").out == ""
     manifest = (tmp_path / "model/manifest.json").read_text()
     assert re.search(r"held-out text \| .* on 20 records", (tmp_path / "model/README.md").read_text())
@@ -106,14 +80,14 @@ def test_train_explains_bad_flags(flags, says, run, backbone):
     assert says in run("train", "toy.conll", "-o", "model", "--backbone", backbone(), *flags, status=1).err
 
 
-def test_train_refuses_data_with_no_entity(run, backbone, tmp_path):
+def test_train_refuses_data_with_no_entity(run, brief, tmp_path):
     (tmp_path / "none.jsonl").write_text('{"text": "Nothing here.", "label": []}\n')
-    assert "none.jsonl has no entity" in run("train", "none.jsonl", "-o", "m", *quickly(backbone), status=1).err
+    assert "none.jsonl has no entity" in run("train", "none.jsonl", "-o", "m", *brief, status=1).err
 
 
-def test_a_flat_method_says_how_many_nested_entities_it_left_out(run, backbone, tmp_path):
+def test_a_flat_method_says_how_many_nested_entities_it_left_out(run, brief, tmp_path):
     (tmp_path / "nested.jsonl").write_text('{"text": "Oslo Port opened", "label": [[0, 9, "ORG"], [0, 4, "LOC"]]}\n')
-    train = ["train", "nested.jsonl", "--force", "-o", "m", *quickly(backbone)]
+    train = ["train", "nested.jsonl", "--force", "-o", "m", *brief]
     assert "leaves out 1 entities" in run(*train, "--method", "tagger").err
     assert "leaves out" not in run(*train).err
 
@@ -136,6 +110,7 @@ def test_predict_reads_files_folders_and_lines(run, toy_folder, tmp_path):
     assert "does not exist" in run("predict", toy_folder, "Tom lives in Oslo", status=1).err
 
 
+@pytest.mark.slow
 def test_predict_reads_standard_input_offline(toy_folder, tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("HF_HOME", str(tmp_path / "empty"))
@@ -176,9 +151,30 @@ def test_the_public_api_is_what_the_docs_describe():
     assert all(name in page and getattr(fffner, name).__doc__ for name in fffner.__all__)
 
 
-def test_distill_writes_an_ordinary_model(run, toy_folder, backbone, tmp_path):
+def test_distill_writes_an_ordinary_model(run, toy_folder, brief, tmp_path):
     (tmp_path / "text.txt").write_text("\n".join(record.text for record in toy_corpus(seed=1)))
-    assert "20 of the 20" in run("distill", toy_folder, "text.txt", "--lines", "-o", "student", *quickly(backbone)).err
+    assert "20 of the 20" in run("distill", toy_folder, "text.txt", "--lines", "-o", "student", *brief).err
     assert json.loads((tmp_path / "student/manifest.json").read_text())["training"]["records"] == 40
     assert len(lines(run("predict", "student", "text.txt", "--lines").out)) == 20
     assert "runs on torch" in run("export", "student", "--precision", "none").err
+
+
+def test_export_claims_onnx_runtime_only_where_the_default_device_is_the_cpu(tmp_path):
+    assert "now runs on ONNX Runtime" in describe_export(tmp_path, "int8", "cpu")
+    for device in ("cuda", "mps"):
+        said = describe_export(tmp_path, "int8", device)
+        assert "runs on ONNX" not in said and "still runs on torch" in said and "--device cpu" in said
+
+
+def test_version(run):
+    assert run("--version").out == f"fffner {fffner.__version__}\n"
+
+
+def test_damaged_annotations_stop_only_the_commands_that_need_them(run, model, brief, tmp_path):
+    (model / "annotations.parquet").write_bytes(b"cut short")
+    (tmp_path / "text.txt").write_text("we met Ida today")
+    run("predict", model, "text.txt")
+    run("evaluate", model, "toy.conll")
+    for command in (["suggest", model, "text.txt"], ["distill", model, "text.txt", "-o", "student", *brief]):
+        assert re.fullmatch(r"Error: .*annotations.parquet, .* is damaged.*--gold.*\n", run(*command, status=1).err)
+    run("distill", model, "text.txt", "-o", "student", "--gold", "toy.conll", *brief)

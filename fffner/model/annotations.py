@@ -1,0 +1,66 @@
+"""The training annotations in a model folder. Prediction does not need them, so they are parsed only on demand."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import overload
+
+from fffner.errors import InputError, ModelError
+from fffner.records import Record
+from fffner.storage.model_files import ANNOTATIONS
+from fffner.storage.tables import read_records, write_records
+
+
+class StoredAnnotations(Sequence[Record]):
+    """The file as it was when the model was loaded. Using the records raises `ModelError` if it is damaged."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._content, self._read_failure = b"", ""
+        try:
+            self._content = path.read_bytes()
+        except OSError as error:
+            self._read_failure = f"Cannot read {path}: {error.strerror or error}."
+
+    @property
+    def content(self) -> bytes:
+        if self._read_failure:
+            raise ModelError(self._read_failure)
+        return self._content
+
+    @cached_property
+    def _records(self) -> list[Record]:
+        try:
+            return list(read_records(self._path, self.content))
+        except (InputError, TypeError, ValueError) as error:
+            raise ModelError(
+                f"{self._path}, which holds the model's training annotations, is damaged. Prediction does not need it. "
+                "Copy it again, or delete it and name the annotations with --gold (distill) or --exclude (suggest)."
+            ) from error
+
+    @overload
+    def __getitem__(self, index: int) -> Record: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Record]: ...
+    def __getitem__(self, index: int | slice) -> Record | Sequence[Record]:
+        return self._records[index]
+
+    def __iter__(self) -> Iterator[Record]:
+        return iter(self._records)
+
+    def __len__(self) -> int:
+        return len(self._records)
+
+
+def load_annotations(folder: Path) -> Sequence[Record]:
+    """Empty if the user has deleted the file before sharing the model."""
+    return StoredAnnotations(folder / ANNOTATIONS) if (folder / ANNOTATIONS).exists() else []
+
+
+def save_annotations(annotations: Sequence[Record], folder: Path) -> None:
+    """Stored annotations are copied byte for byte, damaged or not."""
+    if isinstance(annotations, StoredAnnotations):
+        (folder / ANNOTATIONS).write_bytes(annotations.content)
+    elif annotations:
+        write_records(folder / ANNOTATIONS, (replace(record, source="", place="") for record in annotations))

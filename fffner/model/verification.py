@@ -1,0 +1,101 @@
+"""Checks that a model folder is as it was saved: its manifest, its files and its labels."""
+
+import json
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import ValidationError
+from safetensors import safe_open
+
+from fffner.errors import ModelError
+from fffner.model.annotations import load_annotations
+from fffner.model.card import labels_missing_from_card
+from fffner.storage.hashes import hash_file, hash_value
+from fffner.storage.manifest import FORMAT_VERSION, Manifest
+from fffner.storage.model_files import ANNOTATIONS, CARD, GRAPHS, HEADS, MANIFEST
+
+# The key, in the metadata of HEADS, of the labels that the weights were trained for, with their readable names.
+LABELS_KEY = "fffner.label_names"
+
+# transformers picks files up by name, and the names vary with the backbone. It reads none of these.
+_NEVER_LOADED = re.compile(
+    r"(?i)\..*|thumbs\.db|desktop\.ini|__macosx|(?:readme|licen[cs]e|notice|notes).*"
+    r"|.*(?:~|\.md|\.bak|\.orig|\.dvc|:zone\.identifier)"
+)
+
+
+def verify_model(path: Path) -> Manifest:
+    """The manifest of a folder whose files and labels are as they were saved."""
+    try:
+        manifest = read_manifest(path)
+        for name, expected in manifest.files.items():
+            if not (path / name).is_file():
+                raise ModelError(f"The model {path} is damaged: {name} is missing. Copy the whole folder again.")
+            if hash_file(path / name) != expected:
+                raise ModelError(f"The model {path} is damaged: {name} has changed since it was saved.")
+        loaded = {"backbone", *(name.partition("/")[0] for name in manifest.files if "/" in name)}
+        if added := added_files(path, manifest, loaded | {GRAPHS} if manifest.exported else loaded):
+            raise ModelError(
+                f"The model {path} is damaged: {added[0]} was added after it was saved, and could change its "
+                f"predictions. Move it out of {added[0].partition('/')[0]}/."
+            )
+        if witness := _file_with_other_labels(path, manifest):
+            raise ModelError(
+                f"The model {path} is damaged: the list of labels in {MANIFEST} does not fit {witness}. "
+                "Undo the change to it. To rename a label, rename it in the annotations and train again."
+            )
+    except OSError as error:
+        raise ModelError(f"Cannot read {error.filename or path}: {error.strerror or error}.") from error
+    return manifest
+
+
+def read_manifest(path: Path) -> Manifest:
+    file = path / MANIFEST
+    if not file.is_file():
+        reason = f"it has no {MANIFEST}" if path.is_dir() else "there is no such folder"
+        raise ModelError(f"{path} is not an fffner model: {reason}.")
+    try:
+        fields = json.loads(file.read_bytes())
+        found = fields.get("format_version") if isinstance(fields, dict) else None
+        if isinstance(found, int) and found > FORMAT_VERSION:
+            raise ModelError(
+                f"{path} has model format {found}, and this fffner reads up to {FORMAT_VERSION}. Upgrade fffner."
+            )
+        manifest = Manifest.model_validate(fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise ModelError(f"{file} is damaged: {'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
+    except (OSError, ValueError, RecursionError) as error:
+        raise ModelError(f"{file} is damaged: {error}.") from None
+    if HEADS not in manifest.files or manifest.labels != sorted(manifest.label_names):
+        raise ModelError(f"{file} is damaged: its lists of files and labels are not as fffner wrote them.")
+    return manifest
+
+
+def added_files(path: Path, manifest: Manifest, folders: Iterable[str]) -> list[str]:
+    """What stands in these folders of the model, is not in its manifest, and might be read on loading."""
+    added = []
+    for folder in sorted(folders):
+        for entry in sorted((path / folder).iterdir()) if (path / folder).is_dir() else ():
+            name = f"{folder}/{entry.name}"
+            listed = any(file == name or file.startswith(f"{name}/") for file in manifest.files)
+            if not (listed or _NEVER_LOADED.fullmatch(entry.name) or (folder == GRAPHS and entry.suffix != ".onnx")):
+                added.append(name)
+    return added
+
+
+def _file_with_other_labels(path: Path, manifest: Manifest) -> str | None:
+    """The file that shows the model to have been trained for other labels than the manifest's, if one does."""
+    with safe_open(path / HEADS, "np") as heads:
+        stored = (heads.metadata() or {}).get(LABELS_KEY)
+    if stored is not None:
+        return None if json.loads(stored) == manifest.label_names else HEADS
+    # Folders of fffner 0.1.0 lack that key. Their annotations count if they are exactly the training data.
+    with suppress(ModelError):
+        records = load_annotations(path)
+        if hash_value([record.to_dict() for record in records]) == manifest.training.data_fingerprint:
+            trained = {entity.label for record in records for entity in record.entities}
+            return None if trained <= set(manifest.labels) else ANNOTATIONS
+    return CARD if labels_missing_from_card(path, manifest) else None

@@ -1,0 +1,9 @@
+"""The names in a model folder."""
+
+MANIFEST = "manifest.json"
+CARD = "README.md"
+HEADS = "heads.safetensors"
+ANNOTATIONS = "annotations.parquet"
+GRAPHS = "onnx"
+# Every folder that a model of some method has.
+MODEL_FOLDERS = ("backbone", "proposer", GRAPHS)

@@ -1,0 +1,138 @@
+"""Atomic writes: permissions, links, leftovers of killed writers, and failures."""
+
+import os
+import stat
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+
+from fffner.errors import OutputError
+from fffner.storage.destinations import claimed_checkpoints
+from fffner.storage.files import atomic_file, atomic_folder, remove_leftovers, replace_link, write_text
+
+
+def names(folder):
+    return sorted(path.name for path in folder.iterdir())
+
+
+def mode(path):
+    return stat.S_IMODE(path.stat().st_mode)
+
+
+@contextmanager
+def other_process(module, function, path):
+    """A process that stays inside `with function(path)`, and gets SIGKILL after the block."""
+    code = (
+        f"import pathlib, sys; from fffner.storage.{module} import {function}\n"
+        f"with {function}(pathlib.Path(sys.argv[1])): print(flush=True); sys.stdin.read()"
+    )
+    with subprocess.Popen([sys.executable, "-c", code, path], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        try:
+            assert process.stdout.readline()
+            yield
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize("wanted", [0o600, 0o664, 0o400], ids=oct)
+def test_a_file_keeps_its_mode_and_is_private_while_it_is_written(tmp_path, wanted):
+    (path := tmp_path / "out").touch()
+    path.chmod(wanted)
+    with atomic_file(path) as temporary:
+        temporary.write_text("secret")
+        assert [mode(entry) & 0o077 for entry in tmp_path.iterdir() if entry != path] == [0]
+    assert (path.read_text(), mode(path), names(tmp_path)) == ("secret", wanted, ["out"])
+
+
+def test_new_files_and_folders_get_the_usual_mode(tmp_path):
+    (tmp_path / "usual").mkdir()
+    (tmp_path / "usual" / "file").touch()
+    with atomic_folder(tmp_path / "above" / "new") as folder:
+        write_text(folder / "file", "")
+    assert mode(tmp_path / "above") == mode(tmp_path / "above" / "new") == mode(tmp_path / "usual")
+    assert mode(tmp_path / "above" / "new" / "file") == mode(tmp_path / "usual" / "file")
+
+
+@pytest.mark.parametrize("present", [True, False])
+def test_a_link_is_written_through(tmp_path, present):
+    if present:
+        (tmp_path / "real").write_text("old")
+    (tmp_path / "link").symlink_to("real")
+    write_text(tmp_path / "link", "new")
+    assert (tmp_path / "link").is_symlink() and (tmp_path / "real").read_text() == "new"
+
+
+def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    reader = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
+    write_text(pipe, "text")
+    assert pipe.is_fifo() and os.read(reader, 10) == b"text"
+    os.close(reader)
+
+
+@pytest.mark.parametrize("function", ["atomic_file", "atomic_folder"])
+def test_the_next_write_removes_a_killed_writers_leftovers_and_never_a_live_ones(tmp_path, function):
+    (tmp_path / ".out.0123abcd.tmp").write_text("left by an earlier release")
+    (tmp_path / ".out.my-notes.tmp").write_text("mine")
+    with other_process("files", function, tmp_path / "out"):
+        [live] = tmp_path.glob(".out.[0-9a-f]*.tmp")
+        write_text(tmp_path / "out", "first")
+        remove_leftovers(tmp_path / "out")
+        assert live.exists()
+    write_text(tmp_path / "out", "second")
+    assert names(tmp_path) == [".out.my-notes.tmp", "out"]
+
+
+def test_writers_of_one_name_never_disturb_each_other(tmp_path):
+    def write(number):
+        with atomic_folder(tmp_path / "out") as folder:
+            for name in "ab":
+                (folder / name).write_text(str(number))
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(write, range(60)))
+    assert names(tmp_path) == ["out"] and (tmp_path / "out/a").read_text() == (tmp_path / "out/b").read_text()
+
+
+def test_a_claim_on_checkpoints_ends_with_its_process_and_leaves_no_file(tmp_path):
+    folder = tmp_path / "checkpoints"
+    with (
+        other_process("destinations", "claimed_checkpoints", folder),
+        pytest.raises(OutputError, match="Another training"),
+        claimed_checkpoints(folder),
+    ):
+        pass
+    with claimed_checkpoints(folder):
+        assert names(tmp_path) == ["checkpoints"] and names(folder) == []
+
+
+def test_a_failure_names_the_destination_and_leaves_nothing(tmp_path):
+    out = tmp_path / "above" / "out"
+    with pytest.raises(OutputError, match=f"Cannot write {out}: No such file"), atomic_folder(out) as folder:
+        save_file({"a": np.zeros(1)}, folder / "absent" / "a.safetensors")
+    with pytest.raises(OutputError, match=f"Cannot write {out}/a/b: Not a directory"), atomic_folder(out) as folder:
+        write_text(folder / "a", "")
+        write_text(folder / "a" / "b", "")
+    assert names(tmp_path) == []
+
+
+def test_a_loop_of_links_is_an_error(tmp_path):
+    (tmp_path / "loop").symlink_to("loop")
+    with pytest.raises(OutputError, match="symbolic links"):
+        write_text(tmp_path / "loop", "")
+
+
+def test_a_link_is_replaced_and_not_followed(tmp_path):
+    for name in ("first", "second"):
+        (tmp_path / name).mkdir()
+        replace_link(tmp_path / "link", tmp_path / name)
+    assert (tmp_path / "link").readlink().name == "second" and names(tmp_path) == ["first", "link", "second"]
+
+
+def test_the_longest_name_can_be_written(tmp_path):
+    write_text(tmp_path / ("白" * 85), "")
