@@ -14,6 +14,9 @@ def printable(text: str) -> str:
 class FffnerError(Exception):
     """Base class of every error that fffner raises on purpose."""
 
+    def __str__(self) -> str:
+        return printable(super().__str__())
+
 
 class InputError(FffnerError):
     """A text or annotation input cannot be read. The message names the file and the place."""

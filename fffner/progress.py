@@ -24,7 +24,7 @@ _is_cancelled: ContextVar[Callable[[], bool]] = ContextVar("is_cancelled", defau
 
 @contextmanager
 def cancelled_when(check: Callable[[], bool]) -> Iterator[None]:
-    """Make the block's long loops fail at their next step once `check` is true. Threads get no signals."""
+    """Make the block's long loops fail at their next step once `check` is true. A signal cannot stop a thread."""
     token = _is_cancelled.set(check)
     try:
         yield
@@ -34,7 +34,7 @@ def cancelled_when(check: Callable[[], bool]) -> Iterator[None]:
 
 @contextmanager
 def progress(title: str, total: int | None, done: int = 0) -> Iterator[Callable[[int], None]]:
-    """Yield a function that records so many more finished items. `total` is None for a stream."""
+    """Yield a function that counts finished items. `total` is None for a stream."""
     console = Console(stderr=True)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     bar = Progress(*columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal)
@@ -47,7 +47,7 @@ def progress(title: str, total: int | None, done: int = 0) -> Iterator[Callable[
         if _is_cancelled.get()():
             raise FffnerError(f"{title} was cancelled.")
         elapsed = time.monotonic() - started
-        # Batched work arrives in bursts, and its pace is known only between two of them.
+        # A batch reports all its items at once. Only its first report, after a wait, gives a true time per item.
         pace = previous / (done - first) if done > first else None
         if pace is not None and elapsed >= next_line and elapsed - previous >= pace / 2:
             next_line = 10**9 if console.is_terminal else int(elapsed) + _LINE_SECONDS

@@ -26,7 +26,7 @@ class Component:
 
     @property
     def model(self) -> "Model":
-        """Loaded at first use: a pipeline that comes from disk brings its own copy, wherever the first one was."""
+        """Loaded at first use, since `from_disk` may bring a copy of a model whose configured folder is gone."""
         self._model = self._model or fffner.load(self._folder, device=self._device)
         return self._model
 
@@ -34,7 +34,7 @@ class Component:
         return next(self.pipe([doc]))
 
     def pipe(self, docs: Iterable[Doc], *, batch_size: int = 0) -> Iterator[Doc]:
-        """The model chooses its own batches."""
+        """`batch_size` is ignored: the model sizes its batches itself."""
         docs, again = tee(docs)
         records = self.model.predict_many((doc.text for doc in again), threshold=self._threshold, nested=self._nested)
         for doc, record in zip(docs, records, strict=True):

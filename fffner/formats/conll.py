@@ -58,7 +58,7 @@ def find_layout(file: TextFile, *, strict: bool, integers: bool) -> ColumnLayout
         return None
     if sum(bool(_LABEL_STUDIO.fullmatch(line)) for line in lines) * 2 > len(lines):
         return ColumnLayout(2, 0, 1)
-    # Cells between tabs may hold spaces, unless spaces part columns too.
+    # Tabs alone separate the columns if most lines have one, with no space in their first cell.
     tabs = sum("\t" in line and " " not in _split(line, tabs=True)[0] for line in lines) * 2 > len(lines)
     layouts = (_layout([_split(line, choice) for line in lines], choice, strict, integers) for choice in (tabs, False))
     return next(filter(None, layouts), None)
@@ -161,7 +161,7 @@ def _is_token_line(line: str, cells: list[str], layout: ColumnLayout) -> bool:
 
 
 def _as_written(record: Record, raw_text: str, notes: Notes) -> Record:
-    """Move a record in an unspaced script onto its `# text` line, which is what prediction will be given."""
+    """In a script without spaces, take the `# text` line as the text, since prediction will see such text."""
     if not _UNSPACED_CHARACTER.search(raw_text) or len(_UNSPACED_CHARACTER.findall(raw_text)) * 5 < len(raw_text):
         return record
     joined = [index for index, character in enumerate(record.text) if not character.isspace()]

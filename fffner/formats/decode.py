@@ -111,7 +111,7 @@ def without_surrogates(text: str) -> str:
 def _decode(stream: BufferedIOBase, start: bytes, name: str, notes: Notes) -> Iterator[str]:
     start += stream.read(CHUNK_BYTES)
     encoding, start = _evident_encoding(start, name)
-    # A file is checked ahead. A pipe cannot be, so it may turn out to be Windows-1252 while all so far is ASCII.
+    # A file is checked to its end first. A pipe cannot be, so its first chunk that is not ASCII decides.
     undecided = encoding is None
     if undecided and stream.seekable():
         position, undecided = stream.tell(), False

@@ -27,7 +27,7 @@ _SAMPLE_LINES = 300
 _TEXT_NAMES = (*TEXT_KEYS, "tokens", "tokenizedtext", "annotationid")
 # The columns for which a short row gets an empty cell. An empty cell in any other means nothing.
 _FILLED_NAMES = frozenset((*TEXT_KEYS, *TOKEN_KEYS, *TAG_KEYS, *SPAN_KEYS, "data", "id", "annotationid"))
-# What a spreadsheet quotes between tabs. Any other quote there is part of the token.
+# Between tabs, spreadsheets quote only a cell that holds a quote, comma or semicolon. Other quotes belong to the token.
 _QUOTED_CELL = re.compile(r'"(?=[^",;]*+[",;].*"$)((?:[^"]|"")++)"')
 
 
@@ -174,7 +174,7 @@ def _as_list(cell: str) -> Any:
         return json.loads(cell)
     with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        # NumPy writes no commas, and Python would join its strings into one.
+        # NumPy prints ['a' 'b'], which Python would read as ['ab'], so that form is left as text.
         if "," in cell and not re.search(r"""[^\[\s,]['"]\s+['"]""", cell):
             return ast.literal_eval(cell)
     return cell

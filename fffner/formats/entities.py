@@ -14,7 +14,7 @@ _CONTROL = re.compile(r"[\x00-\x1f]")
 
 
 class CharacterSpan(NamedTuple):
-    """A span as read. `quoted` is the text stored with it; `where` is its own place, if it has one."""
+    """A span as read. `quoted` is the text stored with it; `where` is its line, if each span has one."""
 
     start: int
     end: int

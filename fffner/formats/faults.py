@@ -1,4 +1,4 @@
-"""The limits on input, and what readers share to word their errors."""
+"""The limits on input, and helpers for the readers' error messages."""
 
 import reprlib
 

@@ -11,7 +11,7 @@ from fffner.formats.faults import MAX_JSON_DEPTH, MAX_RECORD_CHARACTERS, show, t
 
 _SPACE = re.compile(r"[ \t\r\n\ufeff\x1a]*")
 _STARTS_WITH_STRING = re.compile(r'\[\s*"')
-_LONGEST_LITERAL = 12  # a fault this near the end of the buffer may be only a literal or an escape cut short
+_LONGEST_LITERAL = 12  # a syntax error this near the buffer's end may vanish once more is read
 
 
 def json_values(file: TextFile) -> Iterator[tuple[str, Any]]:

@@ -48,7 +48,7 @@ def submitted_spans(task: Fields, where: str, notes: Notes) -> tuple[list[Charac
             if other is not chosen:
                 try:
                     versions.append(_spans(other, where, Notes())[0])
-                except InputError:  # a fault that the latest annotation has mended
+                except InputError:  # an earlier annotation that is unreadable counts as a disagreement
                     versions.append([CharacterSpan(0, 0, "")])
         warn_of_disagreement(versions, where, notes)
     return spans, target

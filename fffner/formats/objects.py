@@ -89,7 +89,7 @@ class _Reader:
         self.unmarked, self.first_unmarked = 0, ""
 
     def any_record(self, fields: Fields, place: str) -> Record:
-        """A record for every object: only its text is needed, so annotations that do not count are left off."""
+        """The object as a record, for prediction. Rejected or unreadable annotations are left off."""
         try:
             if not self._reason_to_drop(fields) and (record := self._record(fields, place, Notes())):
                 return record

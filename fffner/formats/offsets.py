@@ -26,7 +26,7 @@ _SPACING = re.compile(r"\s+|\\[nr]")
 
 
 class Offsets:
-    """Places the spans of one file. A unit that an earlier record needed settles a tie in a later one."""
+    """Places the spans of one file. Where two units fit a record equally, the one last used in the file wins."""
 
     def __init__(self, source: str, notes: Notes) -> None:
         self._source, self._notes = source, notes

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from fffner.errors import printable
+
 logger = logging.getLogger(__name__)
 
 _MOST_KEPT = 50
@@ -70,4 +72,4 @@ def logged_notes() -> Iterator[Notes]:
     notes = Notes()
     yield notes
     for message in notes.messages():
-        logger.warning("%s", message)
+        logger.warning("%s", printable(message))

@@ -14,7 +14,7 @@ from fffner.formats.options import Notes
 from fffner.formats.tags import RecordBuilder, is_evident_tag, tag_name
 from fffner.records import Record
 
-# fffner's own header. Only under it does a leading apostrophe stand for a guard against spreadsheet formulas.
+# The header that fffner writes. Only in such a file is a leading apostrophe removed as a guard against formulas.
 FFFNER_HEADER = ("record", "token", "tag", "start", "end", "score")
 _TOKEN_NAMES = ("token", "word", "tokens", "words", "form", "tokentext", "wordform", "text")
 _TAG_NAME = re.compile(r"(?!pos|upos|xpos|chunk).*(?:ner|tag|label|bio|iob|entity|class|type|annotation)")

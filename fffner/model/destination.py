@@ -9,7 +9,7 @@ from fffner.model.card import is_card_edited
 from fffner.model.verification import added_files, read_manifest
 from fffner.storage.destinations import check_destination
 from fffner.storage.failures import writing_to
-from fffner.storage.files import DestinationChangedError
+from fffner.storage.files import DestinationRefusedError
 from fffner.storage.manifest import Manifest
 from fffner.storage.model_files import ANNOTATIONS, CARD, GRAPHS, MANIFEST, MODEL_FOLDERS
 
@@ -37,11 +37,11 @@ class ModelDestination:
         try:
             present = self._model_present()
         except OutputError as error:
-            raise DestinationChangedError(str(error)) from None
+            raise DestinationRefusedError(str(error)) from None
         if present is None:
             return set()
         if self._old is None or _weights(present) != _weights(self._old):
-            raise DestinationChangedError(f"Another model was written to {self.path} meanwhile, and is left alone.")
+            raise DestinationRefusedError(f"Another model was written to {self.path} meanwhile, and is left alone.")
         return {*present.files, MANIFEST, ANNOTATIONS} | replaceable_card(self.path, present, new)
 
     def _model_present(self) -> Manifest | None:

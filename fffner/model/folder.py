@@ -22,6 +22,7 @@ from fffner.model.onnx.folder import use_graphs, write_graphs
 from fffner.model.trained import Trained
 from fffner.model.verification import LABELS_KEY, read_manifest, verify_model
 from fffner.storage.destinations import check_destination
+from fffner.storage.failures import writing_to
 from fffner.storage.files import atomic_folder, real_path, remove, write_json
 from fffner.storage.hashes import hash_file
 from fffner.storage.locks import locked
@@ -62,7 +63,9 @@ def load_model(path: Path, device: Device, *, graphs: bool = True) -> Trained:
 
 
 def export_model(path: Path, precision: Literal["int8", "float32"] | None) -> None:
-    """Give a model folder ONNX graphs of that precision, or take them away. Only they, manifest and card change."""
+    """Give a model folder ONNX graphs of that precision, or take them away. The weights and other files stay."""
+    with writing_to(path):
+        check_destination(path)
     method, manifest, _ = load_model(path, Device(torch.device("cpu"), torch.float32), graphs=False)
     old_graphs = _graph_hashes(manifest)
 
@@ -76,7 +79,6 @@ def export_model(path: Path, precision: Literal["int8", "float32"] | None) -> No
         check_in_the_way()
         return {*old_graphs, MANIFEST} | replaceable_card(path, manifest, new)
 
-    check_destination(path)
     check_in_the_way()
     with atomic_folder(path, check_again) as folder:
         if precision:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from fffner.errors import OutputError
 from fffner.storage.failures import writing_to
-from fffner.storage.files import DestinationChangedError, atomic_file, is_stream, real_path
+from fffner.storage.files import DestinationRefusedError, atomic_file, is_stream, real_path
 from fffner.storage.locks import LockState, try_lock
 from fffner.storage.staging import private_folder
 
@@ -34,7 +34,7 @@ def output_file(path: Path) -> Iterator[Path]:
 
     def check() -> None:
         if _state(path) not in (before, None):
-            raise DestinationChangedError(f"{path} was written by another program meanwhile, so it is left alone.")
+            raise DestinationRefusedError(f"{path} was written by another program meanwhile, so it is left alone.")
 
     with atomic_file(path, check) as temporary:
         yield temporary

@@ -14,14 +14,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from fffner.errors import OutputError
+from fffner.errors import OutputError, printable
 from fffner.storage.failures import writing_to
 from fffner.storage.locks import locked
 from fffner.storage.staging import remove, remove_leftovers, staging_folder
 from fffner.storage.swap import copy_permissions, swap_folders
 
 __all__ = [
-    "DestinationChangedError",
+    "DestinationRefusedError",
     "atomic_file",
     "atomic_folder",
     "is_stream",
@@ -37,8 +37,8 @@ __all__ = [
 _DESCRIPTOR = re.compile(r"/dev/(?:stdout|stderr|fd/\d+)|/proc/self/fd/\d+")
 
 
-class DestinationChangedError(OutputError):
-    """Raised by the last check of a destination, so that the finished result is kept under another name."""
+class DestinationRefusedError(OutputError):
+    """The destination cannot take a finished result, which is then kept under another name."""
 
 
 @contextmanager
@@ -75,10 +75,15 @@ def atomic_folder(path: Path, check: Callable[[Path], Collection[str]] | None = 
                 _flush(file)
         with locked(target) as exists:
             replaced = check(temporary) if check else None
-            if exists:
-                swap_folders(temporary, target, replaced)
-            else:
-                temporary.rename(target)  # fails on a file or a filled folder that has appeared since
+            try:
+                if exists:
+                    swap_folders(temporary, target, replaced)
+                else:
+                    temporary.rename(target)  # fails on a file or a filled folder that has appeared since
+            except OSError as error:
+                if check is None:
+                    raise
+                raise DestinationRefusedError(f"Cannot replace {path}: {error}.") from error
 
 
 def replace_link(link: Path, target: Path) -> None:
@@ -123,13 +128,13 @@ def _staged(path: Path) -> Iterator[tuple[Path, Path]]:
             target.stat()  # only a loop of links leaves a link here, and this raises its error
         try:
             yield temporary, target
-        except DestinationChangedError as error:
+        except DestinationRefusedError as error:
             kept = target.with_name(f"{target.stem[:50]}.new-{uuid.uuid4().hex[:8]}{target.suffix}")
             temporary.chmod(temporary.stat().st_mode & 0o700)
             temporary.rename(kept)
             raise OutputError(f"{error} The result is in {kept}.") from None
         except OutputError as error:  # a write inside the block names a path that the user never sees
-            raise OutputError(str(error).replace(str(temporary), str(path))) from error
+            raise OutputError(str(error).replace(printable(str(temporary)), str(path))) from error
 
 
 def _flush(path: Path) -> None:

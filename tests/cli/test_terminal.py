@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+import fffner
 from fffner.errors import printable
 
 CONTROLS = "\x1b\x07\x7f\x9b\u202e\u2066"
@@ -32,6 +33,12 @@ def hostile(run):
 
 def test_printable():
     assert printable("a\x1b[2J\r\t\x9b\u202e\udc80\né白\\") == "a\\x1b[2J\\r\\t\\x9b\\u202e\\udc80\né白\\"
+
+
+def test_errors_in_python_are_printable():
+    with pytest.raises(fffner.InputError) as caught:
+        fffner.train(f"absent{CONTROLS}")
+    assert is_safe(str(caught.value))
 
 
 def test_findings_logs_and_errors_hold_no_control_character(run, hostile, model, brief):

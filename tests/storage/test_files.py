@@ -1,18 +1,22 @@
 """Atomic writes: permissions, links, leftovers of killed writers, and failures."""
 
+import multiprocessing
 import os
 import stat
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
 from fffner.errors import OutputError
-from fffner.storage.destinations import claimed_checkpoints
+from fffner.storage import swap
+from fffner.storage.destinations import claimed_checkpoints, output_file
 from fffner.storage.files import atomic_file, atomic_folder, remove_leftovers, replace_link, write_text
 
 
@@ -136,3 +140,42 @@ def test_a_link_is_replaced_and_not_followed(tmp_path):
 
 def test_the_longest_name_can_be_written(tmp_path):
     write_text(tmp_path / ("白" * 85), "")
+
+
+@pytest.mark.parametrize("in_one_step", [True, False])
+def test_a_folder_keeps_all_but_the_files_named(tmp_path, in_one_step, monkeypatch):
+    if not in_one_step:
+        monkeypatch.setattr(swap, "_exchange", lambda *_: False)
+    for name in ("old/gone", "mixed/gone", "mixed/mine", "mine"):
+        write_text(tmp_path / "out" / name, name)
+    with atomic_folder(tmp_path / "out", lambda _: {"old/gone", "mixed/gone"}) as folder:
+        write_text(folder / "new", "")
+    assert names(tmp_path) == ["out"]
+    assert (names(tmp_path / "out"), names(tmp_path / "out/mixed")) == (["mine", "mixed", "new"], ["mine"])
+
+
+def as_an_ordinary_user():
+    if os.getuid() == 0:
+        os.setuid(65534)
+    with TemporaryDirectory() as temporary:
+        out = Path(temporary, "out")
+        write_text(out / "frozen" / "file", "mine")
+        (out / "frozen" / "file").chmod(0o444)
+        (out / "frozen").chmod(0o555)
+        for path in (out / "frozen" / "file", out / "frozen" / "new"):
+            with pytest.raises(OutputError, match="Permission denied"), output_file(path):
+                pytest.fail("the work started")
+        with atomic_folder(out, lambda _: ()):
+            pass
+        assert names(out.parent) == ["out"] and (mode(out / "frozen"), mode(out / "frozen/file")) == (0o555, 0o444)
+        (out / "frozen").chmod(0)
+        with pytest.raises(OutputError, match="The result is in"), atomic_folder(out, lambda _: ()) as folder:
+            write_text(folder / "result", "")
+        assert list(out.parent.glob("out.new-*/result"))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_permissions_that_bind_an_ordinary_user():
+    (process := multiprocessing.get_context("fork").Process(target=as_an_ordinary_user)).start()
+    process.join()
+    assert process.exitcode == 0
