@@ -13,7 +13,7 @@ from filelock import FileLock
 from fffner.errors import ConfigError
 from fffner.pipeline.code import code_hash
 from fffner.pipeline.outputs import Output
-from fffner.storage.files import atomic_file, atomic_folder, remove_leftovers
+from fffner.storage.files import atomic_file, atomic_folder
 from fffner.storage.hashes import hash_path, hash_value
 
 logger = logging.getLogger(__name__)
@@ -59,7 +59,6 @@ class Job:
             if self.output.is_made_from(fingerprint):
                 return False
             self.output.forget()
-            remove_leftovers(self.output.path)
             copied = self._copy_twin(fingerprint)
             if not copied:
                 resolve_name(self.function)(**self.arguments, out=self.output.path)

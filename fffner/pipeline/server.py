@@ -31,7 +31,7 @@ _SERVER = [
     "-m",
     "uvicorn",
     "--factory",
-    "fffner.pipeline.origin_guard:create_app",
+    "fffner.tasks.origin_guard:create_app",
     "--log-level=warning",
 ]
 _START_SECONDS = 300

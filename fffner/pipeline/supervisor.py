@@ -20,7 +20,12 @@ def supervise(command: list[str]) -> None:
     # A background job inherits SIGINT as ignored. Prefect's worker stops by it, so it must not inherit that.
     signal.signal(signal.SIGINT, lambda *_: done.set())
     process = subprocess.Popen(command, stdin=subprocess.DEVNULL)
-    threading.Thread(target=lambda: (sys.stdin.read(), done.set()), daemon=True).start()
+
+    def watch_input() -> None:
+        sys.stdin.read()
+        done.set()
+
+    threading.Thread(target=watch_input, daemon=True).start()
     while process.poll() is None and not done.wait(0.2):
         pass
     os.killpg(0, signal.SIGTERM)

@@ -21,10 +21,10 @@ def create_workspace(folder: Path) -> None:
         raise OutputError(f"{folder / taken[0]} exists already, and is left alone. Choose another folder.")
     for name, text in files.items():
         write_text(folder / name, text)
-    for name in _IGNORE_FILES:
-        path = folder / f".{name}"
+    for ignore_file in _IGNORE_FILES:
+        path = folder / f".{ignore_file}"
         present = path.read_text("utf-8").rstrip("\n") + "\n" if path.exists() else ""
-        write_text(path, present + (STARTER / name).read_text("utf-8"))
+        write_text(path, present + (STARTER / ignore_file).read_text("utf-8"))
     if not (folder / ".dvc").exists():
         _start_dvc(folder)
 

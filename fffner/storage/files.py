@@ -17,7 +17,7 @@ from typing import Any
 from fffner.errors import OutputError, printable
 from fffner.storage.failures import writing_to
 from fffner.storage.locks import locked
-from fffner.storage.staging import remove, remove_leftovers, staging_folder
+from fffner.storage.staging import remove, staging_folder
 from fffner.storage.swap import copy_permissions, swap_folders
 
 __all__ = [
@@ -28,7 +28,6 @@ __all__ = [
     "read_json",
     "real_path",
     "remove",
-    "remove_leftovers",
     "replace_link",
     "write_json",
     "write_text",

@@ -17,7 +17,8 @@ from safetensors.numpy import save_file
 from fffner.errors import OutputError
 from fffner.storage import swap
 from fffner.storage.destinations import claimed_checkpoints, output_file
-from fffner.storage.files import atomic_file, atomic_folder, remove_leftovers, replace_link, write_text
+from fffner.storage.files import atomic_file, atomic_folder, replace_link, write_text
+from fffner.storage.staging import remove_leftovers
 
 
 def names(folder):
