@@ -10,11 +10,9 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from fffner.backbones.attention import ATTENTION, BLOCK_FAMILIES, Blocks, SelectingAttention
-from fffner.backbones.batching import batches, cpu_batches, gpu_batches, gpu_shape, padded, run_halving
+from fffner.backbones.batching import cpu_batches, gpu_batches, gpu_shape, padded, run_halving
 from fffner.backbones.loading import first_position, layers_of, position_count
 from fffner.backbones.pickling import NetworkParts
-
-__all__ = ["Encoder", "Row", "batches", "padded", "to_device"]
 
 # oneDNN compiles and keeps a kernel for each input length. Rounding the length up keeps them few.
 _LENGTH_STEP = 32

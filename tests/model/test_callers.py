@@ -1,12 +1,13 @@
 """One model, many callers: threads, worker processes and forks."""
 
+import multiprocessing
 import os
 import pickle
 import shutil
 import signal
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
@@ -130,6 +131,20 @@ def test_an_unpickled_model_saves_the_same_weights_and_no_pickle(name, tmp_path)
         assert (tmp_path / "copy" / file).read_bytes() == (tmp_path / "original" / file).read_bytes(), file
 
 
+def test_an_unpickled_export_never_saves_the_graphs_of_a_model_that_replaced_it(tmp_path):
+    folder = shutil.copytree(stored("fff-int8"), tmp_path / "model")
+    pickled = pickle.dumps(fffner.load(folder))
+    fffner.load(stored("student-float32")).save(folder, overwrite=True)
+    pickle.loads(pickled).save(tmp_path / "copy")
+    expected, found = (
+        fffner.load(path).predict("Tom lives in Los Angeles").entities
+        for path in (STORED / "fff-int8", tmp_path / "copy")
+    )
+    assert [(e.text, e.label, e.score) for e in found] == [
+        (e.text, e.label, pytest.approx(e.score, abs=0.05)) for e in expected
+    ]
+
+
 @pytest.mark.parametrize("family", ["roberta", "distilbert", "modernbert", "deberta-v2", "bart"])
 def test_a_model_that_was_just_trained_can_be_pickled(family, backbone):
     model = fffner.train(toy_corpus(2), backbone=backbone(family), settings=GLANCE)
@@ -142,6 +157,16 @@ def test_a_fresh_process_predicts_with_every_pickled_model():
     expected = [predictions(model) for model in models]
     output = subprocess.check_output([sys.executable, "-c", _WORKER], input=pickle.dumps((models, TEXTS[:3])))
     assert pickle.loads(output) == expected
+
+
+@pytest.mark.slow
+def test_a_process_pool_maps_predict():
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        for name in ("fff-together", "fff-int8", "structshot"):
+            model = fffner.load(stored(name))
+            expected = list(map(model.predict, TEXTS[:3]))
+            assert list(pool.map(model.predict, TEXTS[:3], timeout=180)) == expected
+            assert list(map(model.predict, TEXTS[:3])) == expected
 
 
 @pytest.mark.slow

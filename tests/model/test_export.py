@@ -33,6 +33,7 @@ def runs_on_onnx(model):
     return [bool(module.runtime) for module in model._method.modules() if isinstance(module, Encoder)]
 
 
+@pytest.mark.slow
 def test_a_float32_export_gives_torchs_scores(folder, toy_model):
     export_model(folder, "float32")
     exported = fffner.load(folder)
@@ -47,6 +48,7 @@ def test_a_float32_export_gives_torchs_scores(folder, toy_model):
         assert [e.score for e in ours.entities] == pytest.approx([e.score for e in theirs.entities], abs=2e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["roberta", "distilbert", "modernbert"])
 def test_other_families_export_faithfully(family, backbone, tmp_path):
     pytest.importorskip("onnxruntime", reason="needs the onnx extra")
@@ -77,7 +79,7 @@ def test_an_int8_export_is_accurate_batch_independent_portable_and_removable(fol
     assert not (folder / "onnx").exists()
 
 
-@pytest.mark.parametrize("method", ["tagger", "entlm"])
+@pytest.mark.parametrize("method", ["tagger", pytest.param("entlm", marks=pytest.mark.slow)])
 def test_other_methods_export_faithfully(method, backbone, tmp_path):
     pytest.importorskip("onnxruntime", reason="needs the onnx extra")
     model = fffner.train(toy_corpus(5), method=method, backbone=backbone(), settings=LEARN)
@@ -120,6 +122,7 @@ def test_a_doubt_about_the_type_does_not_split_a_students_entity():
     ]
 
 
+@pytest.mark.slow
 def test_rescaling_outliers_keeps_float32_and_rescues_int8(backbone, tmp_path):
     pytest.importorskip("onnxruntime", reason="needs the onnx extra")
     from fffner.model.onnx.export import export_encoder
@@ -149,6 +152,7 @@ def test_distilling_no_text_is_an_error(toy_model, backbone):
         distillation.distill(toy_model._method, [], [Record(" ")], backbone=backbone())
 
 
+@pytest.mark.slow
 def test_the_speed_benchmark_runs_without_a_download(tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     command = [sys.executable, ROOT / "benchmarks" / "speed.py", "--random", "tiny", "--sentences", "20"]
