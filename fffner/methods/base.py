@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
@@ -22,13 +23,13 @@ from fffner.backbones.pieces import Pieces
 from fffner.config.base import given_keys, merge, unknown
 from fffner.config.method import MethodSettings
 from fffner.errors import ConfigError
-from fffner.methods.batching import chunks
 from fffner.records import Range, Record
 from fffner.text.sentences import Sentence
 
 logger = logging.getLogger(__name__)
 
 S = TypeVar("S", bound=MethodSettings)
+T = TypeVar("T")
 
 BERT = "google-bert/bert-base-uncased"
 # The pieces of a row that are not the sentence's: the start and end pieces, and a span's markers.
@@ -282,3 +283,9 @@ def all_pieces(pieces: Pieces, sentence: Sentence) -> Row:
 
 def shuffled_steps(examples: Sequence[Example], batch_size: int, random: np.random.Generator) -> Epoch:
     return list(chunks((examples[index] for index in random.permutation(len(examples))), batch_size))
+
+
+def chunks(items: Iterator[T], size: int) -> Iterator[list[T]]:
+    """Lists of `size` consecutive items. The last may be shorter."""
+    while chunk := list(islice(items, size)):
+        yield chunk

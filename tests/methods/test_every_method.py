@@ -18,12 +18,21 @@ CHANGES = {
     "entlm": {"sample": {"epochs": 60, "batch_size": 4}},
     "template": {"sample": {"epochs": 80}},
 }
-SYSTEMS = [
-    *((method, "bart" if method in GENERATIVE else "bert") for method in METHODS),
-    *((method, "t5") for method in GENERATIVE),
-    *(("fff", family) for family in ("roberta", "xlm-roberta", "distilbert", "modernbert", "deberta-v2", "bart")),
+QUICK = [
+    *((method, "bert") for method in METHODS if method not in GENERATIVE and not method.startswith("fff-")),
+    ("genre", "bart"),
+    ("template", "bart"),
     ("tagger", "bart"),
-    ("entlm", "roberta"),
+]
+SYSTEMS = [
+    pytest.param(*system, marks=() if system in QUICK else pytest.mark.slow)
+    for system in [
+        *((method, "bart" if method in GENERATIVE else "bert") for method in METHODS),
+        *((method, "t5") for method in GENERATIVE),
+        *(("fff", family) for family in ("roberta", "xlm-roberta", "distilbert", "modernbert", "deberta-v2", "bart")),
+        ("tagger", "bart"),
+        ("entlm", "roberta"),
+    ]
 ]
 AWKWARD = [
     "",

@@ -4,6 +4,7 @@ import pickle
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 from tiny import ROOT, toy_corpus
@@ -16,11 +17,10 @@ TEXTS = [record.text for record in toy_corpus(4)]
 
 
 @pytest.fixture
-def interleaved():
-    interval = sys.getswitchinterval()
+def interleaved(request):
+    """Make threads take turns often."""
+    request.addfinalizer(partial(sys.setswitchinterval, sys.getswitchinterval()))
     sys.setswitchinterval(1e-5)
-    yield
-    sys.setswitchinterval(interval)
 
 
 @pytest.mark.parametrize("method", METHODS)

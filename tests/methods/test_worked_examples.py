@@ -181,6 +181,14 @@ def test_genre_copies_even_untrained_and_through_markup_characters(family, beams
     )
 
 
+def test_an_output_that_fills_the_decoder_is_cut_short_and_counted(backbone):
+    genre = untrained("genre", backbone("bart"))
+    genre.network.config.max_position_embeddings = 6
+    with torch.no_grad():
+        genre.score([TOM])
+    assert genre.counts == {"outputs cut short by the backbone's length": 1}
+
+
 def test_types_with_one_readable_name_stay_apart(backbone):
     genre = untrained("genre", backbone("bart"), names={"PER": "person", "LOC": "person"})
     assert genre.closings["PER"] != genre.closings["LOC"]

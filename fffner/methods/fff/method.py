@@ -12,8 +12,7 @@ from torch import Tensor, nn
 from fffner.backbones.attention import BLOCK_FAMILIES
 from fffner.backbones.batching import batches
 from fffner.backbones.encoder import Encoder, Row
-from fffner.methods.base import Epoch, Example, Method, MethodContext, Scored, Step, Workload, shuffled_steps
-from fffner.methods.batching import limited_chunks
+from fffner.methods.base import Epoch, Example, Method, MethodContext, Scored, Step, Workload, chunks, shuffled_steps
 from fffner.methods.fff import sampling
 from fffner.methods.fff.formulation import Formulation, Markers
 from fffner.methods.fff.probe import Candidates
@@ -25,7 +24,7 @@ from fffner.text.sentences import Sentence
 
 # The most pieces of spans and markers in one shared row. Attention grows with the square of a row's length.
 _SHARED_PIECES = 768
-# Prediction builds at most this many rows at a time, with at most this many bytes in their attention masks.
+# Prediction runs at most this many rows at a time, and holds at most this many bytes of shared rows' masks.
 _ROWS_AT_ONCE = 1024
 _MASK_BYTES_AT_ONCE = 2**27
 # A span with its markers is about as many pieces as this many words.
@@ -162,7 +161,8 @@ class Fff(Method[FffSettings]):
 
     def _span_logits(self, rows: Iterator[Row]) -> Iterator[tuple[float, Floats]]:
         """For each span in the rows, the heads' logit that it is an entity, and their [types] logits."""
-        for chunk in limited_chunks(rows, _ROWS_AT_ONCE, _mask_bytes, _MASK_BYTES_AT_ONCE):
+        groups = map(iter, batches(rows, _mask_bytes, _MASK_BYTES_AT_ONCE)) if _shares_context(self.context) else [rows]
+        for chunk in (chunk for group in groups for chunk in chunks(group, _ROWS_AT_ONCE)):
             is_entity, which_type = self._logits(chunk)
             yield from zip((is_entity[:, 1] - is_entity[:, 0]).tolist(), which_type.cpu().numpy(), strict=True)
 

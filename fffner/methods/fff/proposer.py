@@ -9,12 +9,12 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 from torch import Tensor, nn
 
+from fffner.backbones.batching import batches
 from fffner.backbones.device import keep_cast_weights
 from fffner.backbones.encoder import Encoder
 from fffner.backbones.loading import keep_layers
 from fffner.errors import OutputError
-from fffner.methods.base import MethodContext, all_pieces
-from fffner.methods.batching import limited_chunks
+from fffner.methods.base import MethodContext, all_pieces, chunks
 from fffner.methods.fff import probe
 from fffner.methods.fff.settings import FffSettings
 from fffner.methods.spans import Floats, Spans, negative_spans
@@ -52,7 +52,11 @@ class Proposer(nn.Module):
         """Write the probe, and each sentence's non-entity spans as ranked by a probe that did not see it."""
         order = np.random.default_rng(self.context.seed).permutation(len(sentences)).tolist()
         order.sort(key=lambda index: not sentences[index].entities)  # those with an entity are chosen first
-        first, *rest = limited_chunks(order, _MOST_SENTENCES, lambda index: len(sentences[index].words), _MOST_WORDS)
+        first, *rest = (
+            batch
+            for chunk in chunks(iter(order), _MOST_SENTENCES)
+            for batch in batches(chunk, lambda index: len(sentences[index].words), _MOST_WORDS)
+        )
         seen = sorted(first)
         chosen = [sentences[index] for index in seen]
         fitted, held_out = probe.fit_probe(chosen, self._vectors(chosen), self.context.labels)

@@ -138,7 +138,7 @@ class Generative(Method[G]):
             ).tolist()
             written = {}
             for index, row in zip(batch, rows, strict=True):
-                ids = [*row[len(self.opening) :][: limits[index]], self.end]
+                ids = [*row[len(self.opening) :][: min(limits[index], self.longest_target)], self.end]
                 written[index] = self._rate(sources[index], ids[: ids.index(self.end)])
             return written
 
