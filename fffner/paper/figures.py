@@ -84,4 +84,4 @@ def published(dataset: str, method: str, backbone: str, shots: ShotCount, varian
     """The paper's figure for a system, if it has one. Of the α sweep it has only α = 3."""
     if variant.startswith("alpha-") and variant != "alpha-3":
         return None
-    return _FIGURES.get((dataset, method, backbone.rpartition("/")[2], shots))
+    return _FIGURES.get((dataset, method, backbone.partition("@")[0].rpartition("/")[2], shots))

@@ -208,7 +208,9 @@ def _key(identity: Identity, taken: set[str]) -> str:
 
 
 def _short(backbone: str) -> str:
-    return Path(backbone).name or backbone
+    """A hub name or a folder without what leads up to it. A revision, which may hold slashes, stays."""
+    name, at, revision = backbone.partition("@")
+    return Path(backbone).name if Path(name).is_absolute() else (Path(name).name or name) + at + revision
 
 
 def _shots(shots: ShotCount) -> str:

@@ -83,14 +83,16 @@ def test_shards_go_to_gpu_workers_and_none_is_lost_or_doubled_when_one_dies(work
     doomed = dask.add_worker("--resources", "GPU=1")
     job = {"corpus": "corpus", "model": str(toy_folder), "lines": True}
     run = server.start("predict", **job, output="found", params=dask.params(gpu=True))
-    eventually(
-        lambda: list(output.rglob("*.jsonl")) and list(output.rglob(".*.tmp")), "a shard in mid-write", pause=0.02
-    )
+
+    def finished():
+        return {path for name in names if (path := output / f"{name}.jsonl").exists()}
+
+    eventually(lambda: finished() and list(output.rglob(".*.jsonl.????????.tmp")), "a shard in mid-write", pause=0.02)
     doomed.send_signal(signal.SIGKILL)
     doomed.wait()
-    done = set(output.rglob("*.jsonl"))
+    done = finished()
     time.sleep(4)
-    assert set(output.rglob("*.jsonl")) == done and len(done) < len(names), "a worker with no GPU took a shard"
+    assert finished() == done and len(done) < len(names), "a worker with no GPU took a shard"
     dask.add_worker("--resources", "GPU=1")
     assert_completes(server, run)
 
