@@ -1,6 +1,7 @@
 """The source files behind a function, derived from its imports. A change to one of them makes its results stale."""
 
 import ast
+import gc
 import hashlib
 import re
 from collections.abc import Iterator
@@ -44,8 +45,19 @@ def code_hash(function: str) -> str:
 
 @cache
 def _imported_files(file: str) -> list[str]:
-    modules = _imported_names(ast.parse(package_files()[file]))
+    modules = _imported_names(_parse(package_files()[file]))
     return [imported for module in modules for imported in _files_of(module)]
+
+
+def _parse(source: bytes) -> ast.AST:
+    """In Python 3.11, a parse fails if the garbage collector runs in it and lets another parse begin."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        return ast.parse(source)
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _imported_names(node: ast.AST) -> Iterator[str]:
