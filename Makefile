@@ -29,9 +29,9 @@ serve: setup
 lint: setup
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
-	rm -rf build/typed && mkdir -p build/typed && cp -R fffner build/typed/ && cp -R flows tasks build/typed/fffner/
-	cd build/typed && ../../.venv/bin/lint-imports --config ../../pyproject.toml --no-cache
-	cd build/typed && ../../.venv/bin/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache fffner
+	rm -rf build/typed && mkdir -p build/typed && cp -R fffner pyproject.toml build/typed/ && cp -R flows tasks build/typed/fffner/
+	cd build/typed && ../../.venv/bin/lint-imports --no-cache
+	cd build/typed && ../../.venv/bin/mypy --cache-dir ../../.mypy_cache fffner
 
 test: lint
 	$(PYTEST) -m "not slow"

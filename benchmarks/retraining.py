@@ -62,8 +62,8 @@ def drops(sentences: list[Record], inbox: Path) -> Iterator[str]:
 
 def relabelled(records: list[Record], changes: Mapping[str, str]) -> list[Record]:
     return [
-        replace(own, entities=tuple(replace(e, label=changes.get(e.label, e.label)) for e in own.entities))
-        for own in records
+        replace(record, entities=tuple(replace(e, label=changes.get(e.label, e.label)) for e in record.entities))
+        for record in records
     ]
 
 
@@ -72,8 +72,8 @@ def run_flow(workspace: Path, environment: Mapping[str, str]) -> list[str]:
     command = [sys.executable, "-m", "prefect", "deployment", "run", "fffner/retrain", "--watch"]
     failed = subprocess.run(command, cwd=workspace, env=environment, stdout=sys.stderr).returncode
     ledger = Registry(workspace).read()
-    scores = [own for made in ledger.versions[known:] for own in (made.comparison.new, made.comparison.current)]
-    cells = [f"{own.f1:.1f}" if own else "" for own in scores or [None, None]]
+    scores = [score for made in ledger.versions[known:] for score in (made.comparison.new, made.comparison.current)]
+    cells = [f"{score.f1:.1f}" if score else "" for score in scores or [None, None]]
     return ["failed" if failed else "completed", f"{time.monotonic() - started:.0f}", *cells, *ledger.served[-1:]]
 
 

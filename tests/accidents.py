@@ -13,7 +13,9 @@ from fffner.retraining.job import retrain
 
 # Each process is forked from one that has paid for the imports.
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["fffner.api", "fffner.pipeline.stages.train", "transformers.models.bert.modeling_bert"])
+_CONTEXT.set_forkserver_preload(
+    ["fffner.api", "fffner.pipeline.stages.train", "transformers.models.bert.modeling_bert"]
+)
 
 
 def start(workspace, log, *, die_before=None, most_bytes=None):
