@@ -1,5 +1,6 @@
 """The one record type. Offsets count code points, and every end is exclusive."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,6 +29,7 @@ class Record:
 
     `words` holds character ranges where the input came as tokens, and is None where fffner splits the text itself.
     `source` and `place` say where it was read, for messages: "train.conll" and "line 12".
+    `meta` holds the other columns or keys of its row, such as an id or a date, as JSON values. Equality ignores it.
     """
 
     text: str
@@ -35,6 +37,7 @@ class Record:
     words: tuple[Range, ...] | None = None
     source: str = field(default="", compare=False)
     place: str = field(default="", compare=False)
+    meta: Mapping[str, Any] = field(default_factory=dict, compare=False)
 
     @property
     def where(self) -> str:
@@ -46,4 +49,6 @@ class Record:
         fields: dict[str, Any] = {"text": self.text, "entities": [entity.to_dict() for entity in self.entities]}
         if self.words is not None:
             fields["words"] = [list(word) for word in self.words]
+        if self.meta:
+            fields["meta"] = dict(self.meta)
         return fields

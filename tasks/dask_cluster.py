@@ -27,7 +27,7 @@ class DaskCluster:
         self._runner, self._params = runner, params
 
     def submit(
-        self, task: Task[..., Any], parameters: dict[str, Any], upstream: Sequence[Future], *, runs_model: bool = False
+        self, task: Task[..., Any], parameters: dict[str, Any], upstream: Sequence[Any], *, runs_model: bool = False
     ) -> Future:
         with dask.annotate(resources={_GPU: 1} if runs_model and self._params.gpu else {}):
             return self._runner.submit(task, {**parameters, "on_worker": True}, wait_for=upstream)

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import fffner
-from fffner.cli import annotations, models, pipeline, retraining, speedups
+from fffner.cli import annotations, models, pipeline, retraining, speedups, suggest
 from fffner.cli.outputs import show
 from fffner.errors import FffnerError, printable
 from fffner.storage.failures import full_disk_reported
@@ -21,7 +21,7 @@ for command in (
     models.train,
     models.predict,
     models.evaluate,
-    models.suggest,
+    suggest.suggest,
     speedups.distill,
     speedups.export,
     pipeline.init,

@@ -15,6 +15,13 @@ ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="A folder tha
 TagNames = Annotated[
     str | None, typer.Option("--tag-names", help="The tags that integer tags stand for, in order: O,B-PER,I-PER")
 ]
+InputFormat = Annotated[str | None, typer.Option("--from", help="The input's format. Default: by its content.")]
+Encoding = Annotated[str | None, typer.Option(help="The input's encoding, such as cp1252. Default: detected.")]
+TextColumn = Annotated[str | None, typer.Option(help="The column or key that holds the text.")]
+Renames = Annotated[
+    list[str] | None, typer.Option("--rename", metavar="OLD=NEW", help="Rename a type; two to one name merges them.")
+]
+Drops = Annotated[list[str] | None, typer.Option("--drop", metavar="TYPE", help="Leave a type out. Repeatable.")]
 OutputFile = Annotated[Path | None, typer.Option("--output", "-o", help="A file to write. Default: standard output.")]
 Format = Annotated[
     str | None, typer.Option("--to", help=f"{', '.join(FORMATS)}. Default: by the output's extension, else jsonl.")

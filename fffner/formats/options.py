@@ -22,12 +22,18 @@ class ReadOptions:
         lines: Plain text is one record a line, not one a file.
         annotated: The input must hold annotations. If False, bare text will do, and no record is dropped.
         as_text: Read plain text, whatever the content looks like.
+        format: The name of the input's format. By default its content decides.
+        encoding: The name of the text's encoding. By default it is detected.
+        text_column: The column or key that holds the text.
     """
 
     tag_names: tuple[str, ...] | None = None
     lines: bool = False
     annotated: bool = True
     as_text: bool = False
+    format: str | None = None
+    encoding: str | None = None
+    text_column: str | None = None
 
 
 @dataclass

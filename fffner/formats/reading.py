@@ -5,6 +5,7 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from io import BufferedIOBase
 from pathlib import Path
@@ -59,10 +60,12 @@ def read_with_pauses(source: str, options: ReadOptions, notes: Notes) -> Iterato
             yield None
 
 
-def read_annotations(source: Path | str, tag_names: Sequence[str] | None = None) -> list[Record]:
+def read_annotations(
+    source: Path | str, tag_names: Sequence[str] | None = None, options: ReadOptions = _DEFAULTS
+) -> list[Record]:
     """All of an input's annotated records. What the reader has to say about them is logged."""
     with logged_notes() as notes:
-        return list(read(source, ReadOptions(tag_names=tuple(tag_names) if tag_names else None), notes))
+        return list(read(source, replace(options, tag_names=tuple(tag_names)) if tag_names else options, notes))
 
 
 def read_values(values: Iterable[Any], name: str, tag_names: Sequence[str] | None = None) -> list[Record]:

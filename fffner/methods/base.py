@@ -243,6 +243,10 @@ class Method(nn.Module, ABC, Generic[S]):
     def networks(self) -> dict[str, Any]:
         """The transformers networks by name, "backbone" among them. Each is saved as a folder of that name."""
 
+    def tokenizers(self) -> dict[str, Any]:
+        """The tokenizers, each by the name of the network in whose folder it is saved."""
+        return {"backbone": self.pieces.tokenizer}
+
     @property
     def threshold(self) -> float:
         """The default threshold. A method that decodes by itself keeps all that it returns."""

@@ -42,7 +42,8 @@ def save_model(trained: Trained, path: Path, check: Callable[[Path], Collection[
             save_network(network, folder / name)
         heads = {name: tensor.contiguous() for name, tensor in _head_tensors(method).items()}
         save_file(heads, folder / HEADS, {LABELS_KEY: json.dumps(manifest.label_names, sort_keys=True)})
-        method.pieces.tokenizer.save_pretrained(folder / "backbone")
+        for name, tokenizer in method.tokenizers().items():
+            tokenizer.save_pretrained(folder / name)
         exported = manifest.exported if manifest.exported and _copy_graphs(trained, folder) else None
         hashes = _hashes(folder)
         save_annotations(annotations, folder)

@@ -12,7 +12,7 @@ from safetensors import safe_open
 from fffner.errors import ModelError
 from fffner.model.annotations import load_annotations
 from fffner.model.card import labels_missing_from_card
-from fffner.storage.hashes import hash_file, hash_value
+from fffner.storage.hashes import hash_file, hash_records
 from fffner.storage.manifest import FORMAT_VERSION, Manifest
 from fffner.storage.model_files import ANNOTATIONS, CARD, GRAPHS, HEADS, MANIFEST
 
@@ -95,7 +95,7 @@ def _file_with_other_labels(path: Path, manifest: Manifest) -> str | None:
     # Folders of fffner 0.1.0 lack that key. Their annotations count if they are exactly the training data.
     with suppress(ModelError):
         records = load_annotations(path)
-        if hash_value([record.to_dict() for record in records]) == manifest.training.data_fingerprint:
+        if hash_records(records) == manifest.training.data_fingerprint:
             trained = {entity.label for record in records for entity in record.entities}
             return None if trained <= set(manifest.labels) else ANNOTATIONS
     return CARD if labels_missing_from_card(path, manifest) else None

@@ -37,6 +37,7 @@ methods:
     sample: {epochs: null, batch_size: null, negatives: null, alpha: null}
     train: {learning_rate: null}
     model: {context: null, cutoff: null, probe_weight: null, max_span_words: null}
+  probe: {recipe: fast, propose: {}, sample: {}, train: {}, model: {}}
   tagger:
     recipe: fast
     propose: {}

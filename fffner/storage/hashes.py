@@ -2,8 +2,12 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+from fffner.records import Record
 
 
 def hash_file(path: Path) -> str:
@@ -22,3 +26,8 @@ def hash_path(path: Path) -> str:
 def hash_value(value: Any) -> str:
     """SHA-256 of a value's JSON form."""
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def hash_records(records: Iterable[Record]) -> str:
+    """SHA-256 of what a model learns from records: their texts, entities and words."""
+    return hash_value([replace(record, meta={}).to_dict() for record in records])

@@ -6,4 +6,4 @@ HEADS = "heads.safetensors"
 ANNOTATIONS = "annotations.parquet"
 GRAPHS = "onnx"
 # Every folder that a model of some method has.
-MODEL_FOLDERS = ("backbone", "proposer", GRAPHS)
+MODEL_FOLDERS = ("backbone", "second", "proposer", GRAPHS)

@@ -22,7 +22,7 @@ from fffner.model.decoding import resolve
 from fffner.model.scoring import score_records
 from fffner.model.trained import Trained, describe
 from fffner.records import Record
-from fffner.storage.hashes import hash_path, hash_value
+from fffner.storage.hashes import hash_path, hash_records, hash_value
 from fffner.storage.manifest import Training
 from fffner.storage.tables import read_rows, write_rows
 from fffner.text.sentences import Sentence, Span, training_sentences
@@ -115,7 +115,7 @@ class Fitting:
     def train(self, prepared: Path, samples: Path, checkpoints: Path | None = None) -> Trained:
         """Train on the files in `samples`, after the method's source task if it has one."""
         context = self.context
-        fingerprint = hash_value([record.to_dict() for record in self.records])
+        fingerprint = hash_records(self.records)
         identity = [context.method, context.backbone, context.settings.model_dump(), context.seed, fingerprint]
         checkpoint = Checkpoint(checkpoints, hash_value([identity, hash_path(samples)])) if checkpoints else None
         source_task = self.kind.source_task(context)
