@@ -4,7 +4,6 @@ import json
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,11 +15,9 @@ from fffner.errors import ConfigError, InputError
 from fffner.evaluation import measure
 from fffner.formats import read_annotations
 from fffner.formats.reading import read_values
-from fffner.model.decoding import resolve
 from fffner.model.destination import ModelDestination
 from fffner.model.folder import load_model, save_model
-from fffner.model.scoring import score_records
-from fffner.model.trained import Trained
+from fffner.model.recogniser import Recogniser
 from fffner.records import Record
 from fffner.storage.destinations import claimed_checkpoints
 from fffner.storage.failures import full_disk_reported
@@ -35,9 +32,9 @@ Annotations = str | PathLike[str] | Iterable[Record | Mapping[str, Any]]
 class Model:
     """A trained recogniser. Get one from `fffner.train` or `fffner.load`."""
 
-    def __init__(self, trained: Trained) -> None:
-        self._trained = trained
-        self._method, self._manifest, _ = trained
+    def __init__(self, recogniser: Recogniser) -> None:
+        self._trained = recogniser
+        self._method, self._manifest = recogniser.method, recogniser.manifest
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -69,11 +66,8 @@ class Model:
         """As `predict`, for a stream of texts: lazy, in order, and batched, which is faster than one by one."""
         if isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
             raise InputError(f"predict_many takes several texts, found {type(texts).__name__}. For one, use predict.")
-        floor = self._method.threshold if threshold is None else threshold
-        if not isinstance(floor, int | float) or not 0 <= floor <= 1:
-            raise ConfigError(f"The threshold must be a number from 0 to 1, found {threshold!r}.")
-        scored = score_records(self._method, (_as_record(*pair) for pair in enumerate(texts, 1)), floor=floor)
-        return (replace(record, entities=tuple(resolve(record.entities, floor, nested=nested))) for record in scored)
+        records = (_as_record(*pair) for pair in enumerate(texts, 1))
+        return self._trained.predict(records, threshold=threshold, nested=nested)
 
     def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write the model as a folder, atomically. It loads offline, wherever it is moved.
@@ -136,7 +130,7 @@ def train(
     folder = None if checkpoints is None else Path(checkpoints)
     with full_disk_reported(), nullcontext() if folder is None else claimed_checkpoints(folder):
         trained = Fitting(context, records).run(folder)
-    model = Model(trained)
+    model = Model(Recogniser(*trained))
     if gold is not None:
         metrics = measure(gold, [record.entities for record in model.predict_many(gold)])
         trained.manifest.training.held_out = HeldOutScores.model_validate(metrics, from_attributes=True)

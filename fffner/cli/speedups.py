@@ -34,7 +34,8 @@ def distill(
     from fffner.training import distillation
 
     with logged_notes() as notes, model_output(output, force, [model, source, gold, backbone]) as (checkpoints, save):
-        teacher, _, stored = load_model(model, Device.choose(device))
+        loaded = load_model(model, Device.choose(device))
+        teacher, stored = loaded.method, loaded.annotations
         if not (annotations := read_annotations(gold) if gold else list(stored)):
             logger.warning("%s holds no annotations, so the student learns from its labels alone. See --gold.", model)
         student = distillation.distill(

@@ -63,4 +63,9 @@ def save_annotations(annotations: Sequence[Record], folder: Path) -> None:
     if isinstance(annotations, StoredAnnotations):
         (folder / ANNOTATIONS).write_bytes(annotations.content)
     elif annotations:
-        write_records(folder / ANNOTATIONS, (replace(record, source="", place="") for record in annotations))
+        write_records(folder / ANNOTATIONS, map(anonymous, annotations))
+
+
+def anonymous(record: Record) -> Record:
+    """The record without its file's name and its row's other columns, which must not travel with a model."""
+    return replace(record, source="", place="", meta={})

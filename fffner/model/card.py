@@ -3,20 +3,31 @@
 import json
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
-from fffner.storage.manifest import Manifest
-from fffner.storage.model_files import CARD
+from fffner.storage.manifest import RULES_ALONE, Manifest
+from fffner.storage.model_files import CARD, RULES
+
+_USAGE = (
+    "Run it with `fffner predict FOLDER INPUT`, or `fffner.load(FOLDER).predict(text)`. "
+    "Measure it with `fffner evaluate FOLDER GOLD`."
+)
 
 
 def model_card(manifest: Manifest) -> str:
     training = manifest.training
     held_out, losses = training.held_out, training.losses
+    measured = f"{held_out.f1:.1f} on {held_out.records} records" if held_out else "not measured"
+    versions = ", ".join(f"{package} {number}" for package, number in manifest.versions.items())
+    if manifest.method == RULES_ALONE:
+        table = _table({**_label_facts(manifest), "F1 on held-out text": measured, "Versions": versions})
+        return f"# A named-entity recogniser of rules, made with fffner\n\n{_USAGE}\n\n{table}\n"
     facts = {
         "Method": f"{manifest.method}, {manifest.settings.get('recipe')} recipe",
         "Backbone": manifest.backbone,
         "Backbone revision": manifest.backbone_revision or "not known",
-        "Labels": ", ".join(manifest.labels),
+        **_label_facts(manifest),
         "Training data": f"{training.records} records with {training.entities} entities",
         "Data fingerprint (SHA-256)": training.data_fingerprint,
         "Other inputs": " ".join(manifest.extra_inputs) or "none",
@@ -24,19 +35,16 @@ def model_card(manifest: Manifest) -> str:
         "Hardware": training.hardware,
         "Loss, first and last epoch": ", ".join(f"{loss:.4f}" for loss in losses[:1] + losses[-1:]) or "none",
         "F1 on training text (no measure of accuracy)": training.f1_on_training_text,
-        "F1 on held-out text": f"{held_out.f1:.1f} on {held_out.records} records" if held_out else "not measured",
+        "F1 on held-out text": measured,
         "ONNX export": manifest.exported or "none",
-        "Versions": ", ".join(f"{package} {number}" for package, number in manifest.versions.items()),
+        "Versions": versions,
     }
-    rows = "\n".join(f"| {name} | {_escape(str(value))} |" for name, value in facts.items())
     settings = "\n".join(f"    {line}" for line in json.dumps(manifest.settings, indent=2).splitlines())
     return (
-        "# A named-entity recogniser trained with fffner\n\n"
-        "Run it with `fffner predict FOLDER INPUT`, or `fffner.load(FOLDER).predict(text)`. "
-        "Measure it with `fffner evaluate FOLDER GOLD`.\n\n"
+        f"# A named-entity recogniser trained with fffner\n\n{_USAGE}\n\n"
         "Prediction does not need `annotations.parquet`, the training annotations that `fffner distill` reads. "
         "Delete it before you share a model whose training text is private.\n\n"
-        f"| | |\n|---|---|\n{rows}\n\n## Settings\n\n{settings}\n"
+        f"{_table(facts)}\n\n## Settings\n\n{settings}\n"
     )
 
 
@@ -50,10 +58,28 @@ def is_card_edited(folder: Path, manifest: Manifest) -> bool:
 def labels_missing_from_card(folder: Path, manifest: Manifest) -> list[str]:
     """The manifest's labels that the card does not list. A README without this model's table of facts says nothing."""
     card = _read_card(folder)
-    row = re.search(r"(?m)^\| Labels \|(.*)", card)
+    row = re.search(r"(?m)^\| Trained for \|(.*)", card) or re.search(r"(?m)^\| Labels \|(.*)", card)
     if not row or manifest.training.data_fingerprint not in card:
         return []
     return [label for label in manifest.labels if not re.search(rf"(?<!\w){re.escape(_escape(label))}(?!\w)", row[1])]
+
+
+def _label_facts(manifest: Manifest) -> dict[str, str]:
+    """The types that the model finds, and a row for each kind of change that it has."""
+    changed = [f"{old} is now {new or 'dropped'}" for old, new in manifest.former_names.items()]
+    rules = [f"{count:,} for {label}" for label, count in manifest.rules.items()]
+    facts = {
+        "Labels": manifest.found_labels,
+        "Trained for": manifest.labels if manifest.relabelled else [],
+        "Renamed and dropped": changed,
+        "Thresholds": [f"{label} {threshold:g}" for label, threshold in manifest.thresholds.items()],
+        f"Rules, in `{RULES}`": rules,
+    }
+    return {name: ", ".join(values) for name, values in facts.items() if values}
+
+
+def _table(facts: Mapping[str, object]) -> str:
+    return "\n".join(["| | |", "|---|---|", *(f"| {name} | {_escape(str(value))} |" for name, value in facts.items())])
 
 
 def _read_card(folder: Path) -> str:

@@ -11,7 +11,7 @@ from fffner.storage.destinations import check_destination
 from fffner.storage.failures import writing_to
 from fffner.storage.files import DestinationRefusedError
 from fffner.storage.manifest import Manifest
-from fffner.storage.model_files import ANNOTATIONS, CARD, GRAPHS, MANIFEST, MODEL_FOLDERS
+from fffner.storage.model_files import ANNOTATIONS, CARD, GRAPHS, MANIFEST, MODEL_FOLDERS, RULES
 
 logger = logging.getLogger(__name__)
 
@@ -42,6 +42,7 @@ class ModelDestination:
             return set()
         if self._old is None or _weights(present) != _weights(self._old):
             raise DestinationRefusedError(f"Another model was written to {self.path} meanwhile, and is left alone.")
+        refuse_users_rules(self.path, present, new)
         return {*present.files, MANIFEST, ANNOTATIONS} | replaceable_card(self.path, present, new)
 
     def _model_present(self) -> Manifest | None:
@@ -51,7 +52,7 @@ class ModelDestination:
         try:
             manifest = read_manifest(path)
         except ModelError as error:
-            if (path / MANIFEST).is_file() and (path / "backbone").is_dir():
+            if (path / MANIFEST).is_file() and ((path / "backbone").is_dir() or (path / RULES).is_file()):
                 raise OutputError(
                     f"{error} Without it, the model's files cannot be told from yours, so {path} is left alone. "
                     "Delete it yourself, or choose another name."
@@ -73,6 +74,12 @@ def refuse_files_in_the_way(path: Path, manifest: Manifest, folders: tuple[str, 
     ]
     if names := [*taken, *added_files(path, manifest, folders)]:
         raise OutputError(f"{path / names[0]} is not fffner's, and stands where a model's files go. Move it first.")
+
+
+def refuse_users_rules(path: Path, manifest: Manifest, new: Path) -> None:
+    """Refuse to put the rules in `new` in the place of a user's file of the same name."""
+    if RULES not in manifest.files and (new / RULES).exists() and os.path.lexists(path / RULES):
+        raise DestinationRefusedError(f"{path / RULES} is not fffner's, and stands where a model's rules go.")
 
 
 def replaceable_card(path: Path, manifest: Manifest, new: Path) -> set[str]:

@@ -1,4 +1,4 @@
-"""A trained method with what is known about it: all that a model folder stores."""
+"""A trained method with what is known about it. `Recogniser(*trained)` makes it a model that predicts."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple

@@ -13,8 +13,8 @@ from fffner.errors import ModelError
 from fffner.model.annotations import load_annotations
 from fffner.model.card import labels_missing_from_card
 from fffner.storage.hashes import hash_file, hash_records
-from fffner.storage.manifest import FORMAT_VERSION, Manifest
-from fffner.storage.model_files import ANNOTATIONS, CARD, GRAPHS, HEADS, MANIFEST
+from fffner.storage.manifest import FORMAT_VERSION, RULES_ALONE, Manifest
+from fffner.storage.model_files import ANNOTATIONS, CARD, GRAPHS, HEADS, MANIFEST, RULES
 
 # The key, in the metadata of HEADS, of the labels that the weights were trained for, with their readable names.
 LABELS_KEY = "fffner.label_names"
@@ -26,15 +26,18 @@ _NEVER_LOADED = re.compile(
 )
 
 
-def verify_model(path: Path) -> Manifest:
-    """The manifest of a folder whose files and labels are as they were saved."""
+def verify_model(path: Path, *, rules: bool = True) -> Manifest:
+    """The manifest of a folder whose files and labels are as they were saved. `rules` checks their file too."""
     try:
         manifest = read_manifest(path)
         for name, expected in manifest.files.items():
+            if name == RULES and not rules:
+                continue
             if not (path / name).is_file():
                 raise ModelError(f"The model {path} is damaged: {name} is missing. Copy the whole folder again.")
             if hash_file(path / name) != expected:
-                raise ModelError(f"The model {path} is damaged: {name} has changed since it was saved.")
+                advice = " To store changed rules, run `fffner edit MODEL --rules FILE`." if name == RULES else ""
+                raise ModelError(f"The model {path} is damaged: {name} has changed since it was saved.{advice}")
         loaded = {"backbone", *(name.partition("/")[0] for name in manifest.files if "/" in name)}
         if added := added_files(path, manifest, loaded | {GRAPHS} if manifest.exported else loaded):
             raise ModelError(
@@ -44,7 +47,7 @@ def verify_model(path: Path) -> Manifest:
         if witness := _file_with_other_labels(path, manifest):
             raise ModelError(
                 f"The model {path} is damaged: the list of labels in {MANIFEST} does not fit {witness}. "
-                "Undo the change to it. To rename a label, rename it in the annotations and train again."
+                "Undo the change to it. To rename a label, run `fffner edit MODEL --rename OLD=NEW`."
             )
     except OSError as error:
         raise ModelError(f"Cannot read {error.filename or path}: {error.strerror or error}.") from error
@@ -69,7 +72,7 @@ def read_manifest(path: Path) -> Manifest:
         raise ModelError(f"{file} is damaged: {'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
     except (OSError, ValueError, RecursionError) as error:
         raise ModelError(f"{file} is damaged: {error}.") from None
-    if HEADS not in manifest.files or manifest.labels != sorted(manifest.label_names):
+    if not _is_consistent(manifest):
         raise ModelError(f"{file} is damaged: its lists of files and labels are not as fffner wrote them.")
     return manifest
 
@@ -86,8 +89,22 @@ def added_files(path: Path, manifest: Manifest, folders: Iterable[str]) -> list[
     return added
 
 
+def _is_consistent(manifest: Manifest) -> bool:
+    has_network = manifest.method != RULES_ALONE
+    return (
+        has_network == (HEADS in manifest.files) == bool(manifest.labels)
+        and bool(manifest.rules) == (RULES in manifest.files)
+        and manifest.labels == sorted(manifest.label_names)
+        and manifest.relabelled.keys() <= set(manifest.labels)
+        and manifest.thresholds.keys() <= set(manifest.learned_labels)
+        and bool(manifest.found_labels)
+    )
+
+
 def _file_with_other_labels(path: Path, manifest: Manifest) -> str | None:
     """The file that shows the model to have been trained for other labels than the manifest's, if one does."""
+    if manifest.method == RULES_ALONE:
+        return None
     with safe_open(path / HEADS, "np") as heads:
         stored = (heads.metadata() or {}).get(LABELS_KEY)
     if stored is not None:

@@ -1,12 +1,14 @@
 """The shape of a model folder's `manifest.json`. Reports read it too, without loading the model."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from fffner.storage.model_files import MANIFEST as MANIFEST
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# The `method` of a model that has rules and no network.
+RULES_ALONE = "rules"
 
 
 class HeldOutScores(BaseModel):
@@ -32,11 +34,14 @@ class Training(BaseModel):
 
 
 class Manifest(BaseModel):
+    """The default of each field that format 1 lacks is what a model of that format does."""
+
     format_version: int = FORMAT_VERSION
     method: str
     backbone: str
     # The backbone's commit on the hub. A local folder has none.
     backbone_revision: str | None = None
+    # The types that the weights were trained for.
     labels: list[str]
     label_names: dict[str, str]
     # Their keys depend on the method, whose settings class checks them.
@@ -48,3 +53,21 @@ class Manifest(BaseModel):
     exported: Literal["int8", "float32"] | None = None
     # SHA-256 of each file that prediction reads.
     files: dict[str, str] = {}
+    # The present name of each of `labels` that has been renamed since training. None stands for a dropped type.
+    relabelled: dict[str, str | None] = {}
+    # The same for every earlier name, from before training too, so that annotations which use one can follow.
+    former_names: dict[str, str | None] = {}
+    # By present name. A type without one has its method's.
+    thresholds: dict[str, Annotated[float, Field(ge=0, le=1)]] = {}
+    # The number of rules of each type.
+    rules: dict[str, int] = {}
+
+    @property
+    def learned_labels(self) -> list[str]:
+        """The types that the network finds, under their present names."""
+        return sorted({name for label in self.labels if (name := self.relabelled.get(label, label)) is not None})
+
+    @property
+    def found_labels(self) -> list[str]:
+        """The types that the network or the rules find."""
+        return sorted({*self.learned_labels, *self.rules})

@@ -75,7 +75,7 @@ def edit_manifest(folder, **changes):
 @pytest.mark.parametrize(
     ("damage", "says"),
     [
-        (lambda folder: edit_manifest(folder, format_version=2), "format 2.*Upgrade fffner"),
+        (lambda folder: edit_manifest(folder, format_version=3), "format 3.*Upgrade fffner"),
         (lambda folder: edit_manifest(folder, method="from-the-future"), "from a newer fffner"),
         (lambda folder: edit_manifest(folder, labels=["A"], label_names={"A": "a"}), "does not fit"),
         (lambda folder: edit_manifest(folder, labels=7), "manifest.json is damaged: labels"),

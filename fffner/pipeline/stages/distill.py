@@ -23,10 +23,10 @@ def distill(
     sentences: int | None,
     seed: int,
 ) -> None:
-    method, _, gold = load_model(teacher, Device.choose())
+    loaded = load_model(teacher, Device.choose())
     student = distillation.distill(
-        method,
-        gold,
+        loaded.method,
+        loaded.gold(),
         unlabelled_text(data),
         backbone=None if backbone is None else str(backbone),
         settings=settings,

@@ -1,0 +1,20 @@
+"""Writes the two files that describe a model folder: its manifest and its card."""
+
+from pathlib import Path
+
+from fffner.model.card import model_card
+from fffner.storage.files import write_json
+from fffner.storage.hashes import hash_file
+from fffner.storage.manifest import FORMAT_VERSION, Manifest
+from fffner.storage.model_files import CARD, MANIFEST
+
+
+def write_description(folder: Path, manifest: Manifest) -> None:
+    """Always in the newest format, whichever the model was read in."""
+    write_json(folder / MANIFEST, manifest.model_dump() | {"format_version": FORMAT_VERSION})
+    (folder / CARD).write_text(model_card(manifest), "utf-8")
+
+
+def file_hashes(folder: Path) -> dict[str, str]:
+    files = sorted(file for file in folder.rglob("*") if file.is_file())
+    return {file.relative_to(folder).as_posix(): hash_file(file) for file in files}

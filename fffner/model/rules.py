@@ -1,0 +1,133 @@
+"""Rules: phrases and regular expressions that mark entities, and the search for them in a text."""
+
+import unicodedata
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import accumulate
+from typing import Any, Literal, NamedTuple
+
+import ahocorasick
+import regex
+
+from fffner.errors import ConfigError
+from fffner.model.decoding import first_come
+from fffner.records import Entity, Range, Record
+from fffner.text.words import split_words, words_of
+
+# The processor time that one expression gets for one text.
+_SECONDS, _SECONDS_A_CHARACTER = 2.0, 1e-5
+# Normalising takes quadratic time on a long run of accents, and no real word is longer than this.
+_LONGEST_NORMALISED_WORD = 100
+_BLANK_LINE = regex.compile(r"\n[^\S\n]*+\n")
+
+
+class Rule(NamedTuple):
+    """`text` is a phrase, a phrase that matches in any letter case, or a regular expression."""
+
+    label: str
+    kind: Literal["phrase", "caseless", "regex"]
+    text: str
+
+    def to_dict(self) -> dict[str, Any]:
+        """The rule as it stands in a file of JSON Lines."""
+        if self.kind == "caseless":
+            return {"label": self.label, "pattern": [{"LOWER": word} for word in self.text.split()]}
+        return {"label": self.label, "regex" if self.kind == "regex" else "pattern": self.text}
+
+
+class _Match(NamedTuple):
+    start: int
+    end: int
+    # The rule's place in the list.
+    number: int
+
+
+class RuleMatcher:
+    """Finds the entities that rules mark. It never changes, so threads can share it."""
+
+    def __init__(self, rules: Iterable[Rule] = ()) -> None:
+        self.rules = tuple(rules)
+        self._phrases = {kind: found for kind in ("phrase", "caseless") if (found := _automaton(self.rules, kind))}
+        self._expressions = {n: regex.compile(rule.text) for n, rule in enumerate(self.rules) if rule.kind == "regex"}
+
+    def __reduce__(self) -> tuple[type["RuleMatcher"], tuple[tuple[Rule, ...]]]:
+        return RuleMatcher, (self.rules,)
+
+    def find(self, record: Record, *, nested: bool = False) -> list[Entity]:
+        """The matches, with a score of 1. Of two that overlap, the longer wins, then the first, then the rule above.
+
+        Raises:
+            ConfigError: An expression ran out of time or memory.
+        """
+        matches = [*self._phrase_matches(record), *self._expression_matches(record)]
+        matches.sort(key=lambda match: (match.start - match.end, match.start, match.number))
+        entities = (Entity(start, end, self.rules[n].label, record.text[start:end], 1.0) for start, end, n in matches)
+        return first_come(entities, nested=nested)
+
+    def _phrase_matches(self, record: Record) -> Iterator[_Match]:
+        if not self._phrases:
+            return
+        text, ranges = record.text, split_words(record.text)
+        tokens: Sequence[Range] = ranges if record.words is None else words_of(replace(record, entities=()))
+        starts, ends = {start for start, _ in tokens}, {end for _, end in tokens}
+        for kind, automaton in self._phrases.items():
+            words = _comparable([text[start:end] for start, end in ranges], kind)
+            separators = list(accumulate(len(word) + 1 for word in words))
+            for separator, (count, number) in automaton.iter(_joined(words)):
+                last = bisect_left(separators, separator)
+                start, end = ranges[last - count + 1][0], ranges[last][1]
+                if start in starts and end in ends and not _BLANK_LINE.search(text, start, end):
+                    yield _Match(start, end, number)
+
+    def _expression_matches(self, record: Record) -> Iterator[_Match]:
+        seconds = _SECONDS + _SECONDS_A_CHARACTER * len(record.text)
+        for number, expression in self._expressions.items():
+            try:
+                found = list(expression.finditer(record.text, timeout=seconds))
+            except (TimeoutError, MemoryError) as error:
+                fault = f"timed out after {seconds:.0f} s" if isinstance(error, TimeoutError) else "ran out of memory"
+                raise ConfigError(
+                    f"The {self.rules[number].label} rule's regex '{expression.pattern[:200]}' {fault} on "
+                    f"{record.where}. A repeat inside a repeat, as in (a+)+, is the usual cause. "
+                    "Mend it, and store the rules again with `fffner edit MODEL --rules FILE`."
+                ) from None
+            for match in found:
+                if trimmed := match[0].strip():
+                    start = match.end() - len(match[0].lstrip())
+                    yield _Match(start, start + len(trimmed), number)
+
+
+def _automaton(rules: Sequence[Rule], kind: str) -> Any:
+    """An Aho-Corasick automaton of the phrases of one kind. A phrase's value is its word count and its rule's place."""
+    automaton = ahocorasick.Automaton()
+    # Backwards, since the value that is added last stays.
+    for number in reversed(range(len(rules))):
+        if rules[number].kind == kind:
+            words = _comparable(_phrase_words(rules[number].text), kind)
+            automaton.add_word(_joined(words), (len(words), number))
+    automaton.make_automaton()
+    return automaton
+
+
+def _phrase_words(phrase: str) -> list[str]:
+    if phrase.isascii() and phrase.replace(" ", "").isalnum():  # most phrases, and ten times as fast
+        return phrase.split()
+    return [phrase[start:end] for start, end in split_words(phrase)]
+
+
+def _comparable(words: list[str], kind: str) -> list[str]:
+    """The words with their accents composed and their apostrophes straight, and for a caseless rule in lower case."""
+    if kind == "caseless":
+        words = [word.casefold() for word in words]
+    return [
+        word
+        if word.isascii() or len(word) > _LONGEST_NORMALISED_WORD
+        else unicodedata.normalize("NFC", word).replace("’", "'")
+        for word in words
+    ]
+
+
+def _joined(words: Sequence[str]) -> str:
+    """No word holds a line feed. With one on both sides of each, only whole words match, however they were spaced."""
+    return "\n" + "\n".join(words) + "\n"
