@@ -14,7 +14,17 @@ from typing import Any
 from fffner.errors import InputError
 from fffner.formats.decode import TextFile
 from fffner.formats.faults import MAX_RECORD_CHARACTERS, show, too_large
-from fffner.formats.fields import SPAN_KEYS, TAG_KEYS, TEXT_KEYS, TOKEN_KEYS, plain_name
+from fffner.formats.fields import (
+    SPAN_KEYS,
+    TAG_KEYS,
+    TEXT_KEYS,
+    TOKEN_KEYS,
+    column_named,
+    fields_of,
+    no_such_column,
+    plain_name,
+)
+from fffner.formats.meta import distinct_names
 from fffner.formats.objects import read_objects
 from fffner.formats.options import Notes, ReadOptions
 from fffner.formats.tags import is_evident_tag
@@ -42,13 +52,13 @@ class TableLayout:
     bare_quotes: bool = False
 
 
-def find_token_table(file: TextFile, *, strict: bool) -> TableLayout | None:
+def find_token_table(file: TextFile, text_column: str | None, *, strict: bool) -> TableLayout | None:
     """A table whose header names a token column."""
     lines = file.head_lines(_SAMPLE_LINES)
     for number, separator, header in _candidate_headers(lines):
         bare_quotes = separator == "\t" and not lines[number - 1].startswith('"')
         sample = [_cells(line, separator) for line in lines[number:]]
-        if len(header) > 1 and (columns := named_columns(header, sample, strict=strict)):
+        if len(header) > 1 and (columns := named_columns(header, sample, strict=strict, text_column=text_column)):
             return TableLayout(separator, number, columns.header, columns, bare_quotes)
     return None
 
@@ -77,6 +87,19 @@ def find_text_table(file: TextFile, *, strict: bool) -> TableLayout | None:
             separator = "\t" if file.name.lower().endswith(".tsv") else ","
         return TableLayout(separator, number, tuple(header), None)
     return None
+
+
+def find_named_column(file: TextFile, text_column: str) -> TableLayout:
+    """The table whose header has the column that the user named."""
+    candidates = list(_candidate_headers(file.head_lines(_SAMPLE_LINES)))
+    for number, separator, header in candidates:
+        if column_named(text_column, header) is not None:
+            single = "\t" if file.name.lower().endswith(".tsv") else ","
+            return TableLayout(separator if len(header) > 1 else single, number, tuple(header), None)
+    number, _, header = next((found for found in candidates if sum(map(bool, found[2])) > 1), None) or next(
+        iter(candidates), (1, "", [])
+    )
+    raise InputError(no_such_column(text_column, header, f"{file.name}, line {number}"))
 
 
 def read_table(file: TextFile, table: TableLayout, options: ReadOptions, notes: Notes) -> Iterator[Record]:
@@ -152,18 +175,22 @@ def _objects(
     rows: Iterable[tuple[str, list[str]]], table: TableLayout, source: str, options: ReadOptions
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     width = len(table.header)
-    known = {plain_name(name): name for name in table.header if plain_name(name) in _FILLED_NAMES}.values()
+    names = distinct_names(table.header)
+    named = column_named(options.text_column, names) if options.text_column is not None else None
+    known = [name for name in names if plain_name(name) in _FILLED_NAMES or name == named]
     for place, row in rows:
-        if not row or (options.annotated and not any(row)):
+        # In a table of one column, a blank line is an empty text.
+        if not any(row) and (options.annotated or (not row and width > 1)):
             continue
         if any(row[width:]):
             raise InputError(
                 f"{source}, {place}: expected {width} cells, found {len(row)}. "
                 f"Put quotes around a text that holds {show(table.separator)}."
             )
-        cells = dict(zip(table.header, row, strict=False))
-        cells |= {name: "" for name in known if name not in cells}
-        yield place, {name: cell if plain_name(name) in TEXT_KEYS else _as_list(cell) for name, cell in cells.items()}
+        cells = {name: cell for name, heading, cell in zip(names, table.header, row, strict=False) if heading or cell}
+        fields = fields_of(cells | {name: "" for name in known if name not in cells})
+        fields.update({name: _as_list(cell) for name, cell in fields.items() if name not in TEXT_KEYS})
+        yield place, fields
 
 
 def _as_list(cell: str) -> Any:

@@ -47,12 +47,16 @@ def read_content(
     head = file.head.lstrip()
     if _holds_json_records(head, strict=strict, whole=file.fits_in_head):
         return read_objects(json_values(file), file.name, options, notes)
+    if options.text_column is not None and (suffix in _JSON or head.startswith(("{", "[{", "[\n", "[\r"))):
+        return _other_json(file, options, notes, named=named)
     if not strict and "\n" not in head.rstrip() and "\r" in head.rstrip() and suffix not in _JSON:
         raise (InputError if structured else UnrelatedError)(
             f"{file.name}, line 1: its lines end in a carriage return alone. Save it with LF or CRLF line ends."
         )
-    if table := delimited.find_token_table(file, strict=strict or not (structured or named)):
+    if table := delimited.find_token_table(file, options.text_column, strict=strict or not (structured or named)):
         return delimited.read_table(file, table, options, notes)
+    if options.text_column is not None and (named or suffix in _TABLES):
+        return delimited.read_table(file, delimited.find_named_column(file, options.text_column), options, notes)
     integers = bool(options.tag_names) or suffix in _COLUMNS or (named and options.annotated)
     if suffix in _TABLES and (table := delimited.find_text_table(file, strict=False)):
         return delimited.read_table(file, table, options, notes)

@@ -9,8 +9,6 @@ from fffner.errors import InputError
 from fffner.formats.entities import CharacterSpan, checked_label
 from fffner.formats.faults import show
 
-Fields = dict[str, Any]
-
 # Each in order of preference, and spelled as `plain_name` gives them.
 TEXT_KEYS = ("text", "sentence", "content", "body", "document", "rawtext", "fulltext", "sourcetext")
 TOKEN_KEYS = ("tokens", "tokenizedtext", "words", "token", "word")
@@ -25,6 +23,19 @@ _LABEL_KEYS = ("label", "labels", "type", "entity", "entitytype", "entitygroup",
 _PUNCTUATION = re.compile(r"[\W_]+")
 
 
+class Fields(dict[str, Any]):
+    """An object's values under plain names.
+
+    Attributes:
+        as_written: The object itself.
+        keys_as_written: The object's key for each plain name.
+    """
+
+    __slots__ = ("as_written", "keys_as_written")
+    as_written: Mapping[str, Any]
+    keys_as_written: dict[str, str]
+
+
 @lru_cache(maxsize=256)
 def plain_name(name: str) -> str:
     """A key or heading without letter case, spaces and punctuation: `NER Tags` and `ner_tags` are one name."""
@@ -33,11 +44,40 @@ def plain_name(name: str) -> str:
 
 def fields_of(value: Mapping[str, Any]) -> Fields:
     """An object under plain names. Of keys that come to the same name, the one in lower case counts."""
-    fields: Fields = {}
+    if isinstance(value, Fields):
+        return value
+    fields = Fields()
+    fields.as_written, fields.keys_as_written = value, {}
     for key, item in value.items():
         name = plain_name(str(key))
         if name not in fields or key == name:
-            fields[name] = item
+            fields[name], fields.keys_as_written[name] = item, key
+    return fields
+
+
+def column_named(wanted: str, columns: Iterable[str]) -> str | None:
+    """The column that the user means: the one of exactly that name, else of the same plain name."""
+    alike = [column for column in columns if plain_name(str(column)) == plain_name(wanted)]
+    return wanted if wanted in alike else next(iter(alike), None)
+
+
+def no_such_column(wanted: str, columns: Iterable[str], where: str) -> str:
+    names = [show(column) for column in columns if column]
+    listed = ", ".join(names[:50]) + (f" and {len(names) - 50:,} more" if len(names) > 50 else "")
+    return f"{where}: there is no text column {show(wanted)}. The columns are: {listed or 'none'}."
+
+
+def with_text_from(fields: Fields, wanted: str, where: str) -> Fields:
+    """The same object, with the value of the column `wanted` as its text. A null counts as an empty text."""
+    key = column_named(wanted, fields.as_written)
+    if key is None:
+        raise InputError(no_such_column(wanted, fields.as_written, where))
+    value = fields.as_written[key]
+    if not isinstance(value, str | list | None):
+        raise InputError(f"{where}: expected a text under {show(key)}, found {show(value)}.")
+    if plain_name(key) != "text" and fields.keys_as_written.get(plain_name(key)) == key:
+        fields.pop(plain_name(key))
+    fields["text"], fields.keys_as_written["text"] = "" if value is None else value, key
     return fields
 
 
@@ -75,8 +115,8 @@ def parse_spans(items: Iterable[Any], where: str) -> list[CharacterSpan]:
 
 def offset(value: Any, span: Any, where: str) -> int:
     """A whole number, which spreadsheets and data frames may have written as `"12"` or `12.0`."""
-    if isinstance(value, str) and value.strip().isdecimal() and len(value) < 16:
-        return int(value)
+    if isinstance(value, str) and (digits := value.strip().removesuffix(".0")).isdecimal() and len(digits) < 16:
+        return int(digits)
     if (type(value) is int or (isinstance(value, float) and value.is_integer())) and abs(value) < 10**15:
         return int(value)
     raise InputError(f"{where}: expected whole numbers as the start and end of {show(span)}.")

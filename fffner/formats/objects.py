@@ -4,6 +4,7 @@ Covers fffner's own records, Hugging Face, doccano, Prodigy, spaCy pairs, GLiNER
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby, pairwise
 from typing import Any
 
@@ -12,7 +13,8 @@ from fffner.formats import label_studio, shapes
 from fffner.formats.decode import without_surrogates
 from fffner.formats.entities import CharacterSpan
 from fffner.formats.faults import MAX_RECORD_CHARACTERS, UnrelatedError, show, too_large
-from fffner.formats.fields import Fields, fields_of, offset, parse_spans
+from fffner.formats.fields import TEXT_KEYS, TOKEN_KEYS, Fields, fields_of, offset, parse_spans, with_text_from
+from fffner.formats.meta import merged, other_keys
 from fffner.formats.offsets import Offsets
 from fffner.formats.options import Notes, ReadOptions
 from fffner.formats.tags import record_from_tokens, record_from_word_spans, tag_name
@@ -33,7 +35,7 @@ def read_objects(
 ) -> Iterator[Record]:
     """Read values, each with its place. `tag_names` has the names of the integer tags under each key."""
     reader = _Reader(source, options, notes, tag_names or {})
-    objects = shapes.record_objects(values, source, notes)
+    objects = shapes.record_objects(values, source, options, notes)
     if not options.annotated:
         yield from (reader.any_record(fields, place) for place, fields in objects)
         return
@@ -80,7 +82,7 @@ def _latest_rows(objects: Iterable[tuple[str, Fields]], source: str, notes: Note
 
 class _Reader:
     def __init__(self, source: str, options: ReadOptions, notes: Notes, tag_names: Mapping[str, Sequence[str]]) -> None:
-        self._source, self._notes = source, notes
+        self._source, self._options, self._notes = source, options, notes
         self._given_names, self._file_names = options.tag_names, tag_names
         self._offsets = Offsets(source, notes)
         self._text_key = ""
@@ -96,11 +98,11 @@ class _Reader:
         except InputError:
             self._notes.dropped["unreadable annotations of a record whose text was read"] += 1
         if label_studio.is_task(fields):
-            return self._from_task_data(fields_of(fields["data"]), [], "", place)
+            return self._from_task(fields, [], "", place)
         if (text := shapes.text_of(fields)) is not None:
-            return self._from_text(text, [], place)
+            return self._with_meta(self._from_text(text, [], place), fields, shapes.text_key(fields))
         if (tokens := shapes.tokens_of(fields, f"{self._source}, {place}")) is not None:
-            return record_from_word_spans(tokens, [], source=self._source, place=place, notes=self._notes)
+            return self._with_meta(self._from_token_spans(tokens, [], fields, place), fields)
         if "annotationid" in fields:
             return self._from_task_data(fields, [], "", place)
         raise shapes.no_text(fields, f"{self._source}, {place}")
@@ -129,14 +131,17 @@ class _Reader:
         if label_studio.is_task(fields):
             submitted = label_studio.submitted_spans(fields, where, notes)
             self.saw_annotation |= submitted is not None
-            return submitted and self._from_task_data(fields_of(fields["data"]), *submitted, place)
+            return submitted and self._from_task(fields, *submitted, place)
         text, tokens = shapes.text_of(fields), shapes.tokens_of(fields, where)
+        if text is not None and self._options.text_column is not None and not self._options.annotated:
+            return self._with_meta(self._from_text(text, [], place), fields, "text")
         if tagged := shapes.tags_of(fields, has_tokens=tokens is not None):
             key, values = tagged
             self.saw_annotation = True
             tags = [tag_name(value, self._given_names or self._file_names.get(key), where) for value in values]
             tokens = (text or "").split() if tokens is None else tokens
-            return record_from_tokens(tokens, tags, source=self._source, place=place, notes=notes)
+            record = record_from_tokens(tokens, tags, source=self._source, place=place, notes=notes)
+            return self._with_meta(record, fields, key, shapes.text_key(fields))
         items = shapes.spans_of(fields, where)
         if items is not None or fields.get("answer") == "accept" or "annotationid" in fields:
             self.saw_annotation = True
@@ -147,12 +152,30 @@ class _Reader:
             notes.dropped["Prodigy spans answered 'reject'"] += len(items or []) - len(kept)
         spans = parse_spans(kept, where)
         if tokens is not None and (text is None or "tokenizedtext" in fields):
-            return self._from_token_spans(tokens, spans, fields, place)
+            return self._with_meta(self._from_token_spans(tokens, spans, fields, place), fields)
         if text is not None and "annotationid" not in fields:
-            return self._from_text(text, spans, place, _words(fields.get("words"), len(text), where))
+            record = self._from_text(text, spans, place, _words(fields.get("words"), len(text), where))
+            return self._with_meta(record, fields, shapes.text_key(fields))
         if "annotationid" in fields or any(span.quoted for span in spans):
             return self._from_task_data(fields, spans, "", place)
         raise shapes.no_text(fields, where)
+
+    def _with_meta(self, record: Record, fields: Fields, *used: str | None) -> Record:
+        """Add the keys that hold neither the text, tokens nor spans, and are not among `used`."""
+        tokens = [key for key in (*TOKEN_KEYS, *TEXT_KEYS) if isinstance(fields.get(key), list)]
+        if record.words is not None:
+            tokens += ["tokens", "words"]
+        spans = shapes.annotation_keys(fields, empty_too=self._options.annotated)
+        meta = other_keys(fields, {*filter(None, used), *tokens, *spans})
+        return replace(record, meta=meta) if meta else record
+
+    def _from_task(self, task: Fields, spans: list[CharacterSpan], target: str, place: str) -> Record:
+        """Of a Label Studio task's own keys, only its id and its `meta` are kept: the others are bookkeeping."""
+        data = fields_of(task["data"])
+        if self._options.text_column is not None:
+            data = with_text_from(data, self._options.text_column, f"{self._source}, {place}")
+        record = self._from_task_data(data, spans, target, place)
+        return replace(record, meta=merged(other_keys(task, task.keys() - {"id", "meta"}), record.meta))
 
     def _from_text(
         self, text: str, spans: list[CharacterSpan], place: str, words: tuple[Range, ...] | None = None
@@ -166,6 +189,8 @@ class _Reader:
 
     def _from_task_data(self, data: Fields, spans: list[CharacterSpan], target: str, place: str) -> Record:
         keys = label_studio.text_keys(data, [self._text_key, target], f"{self._source}, {place}")
+        if self._options.text_column is not None and "text" in keys:
+            keys = ["text"]
         errors = []
         for key in keys[: _MOST_TEXT_KEYS if all(span.quoted for span in spans) else 1]:
             try:
@@ -174,7 +199,7 @@ class _Reader:
                 errors.append(error)
                 continue
             self._text_key = key if spans else self._text_key
-            return record
+            return self._with_meta(record, data, key)
         raise errors[0]
 
     def _from_token_spans(self, tokens: list[str], spans: list[CharacterSpan], fields: Fields, place: str) -> Record:

@@ -10,9 +10,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fffner.errors import InputError
-from fffner.formats.fields import plain_name
+from fffner.formats.fields import Fields, fields_of, plain_name
 from fffner.formats.objects import read_objects
 from fffner.formats.options import Notes, ReadOptions
+from fffner.formats.shapes import fill_null_text
 from fffner.formats.token_rows import named_columns, read_token_rows
 from fffner.records import Record
 from fffner.storage import tables
@@ -33,18 +34,25 @@ def _records(file: pq.ParquetFile, path: Path, source: str, options: ReadOptions
     metadata = schema.metadata or {}
     names = _class_names(metadata.get(b"huggingface", b"{}"))
     if tables.KIND_KEY in metadata:
-        rows = tables.read_rows(path, "records")
+        # Where a record was first read is no column of the user's.
+        rows = (record.to_dict() for record in tables.read_records(path))
     else:
         rows = (row for batch in file.iter_batches(_BATCH_ROWS, use_threads=False) for row in batch.to_pylist())
     sample = list(islice(rows, _BATCH_ROWS))
     placed = ((f"row {number}", row) for number, row in enumerate(chain(sample, rows), 1))
     if not any(pa.types.is_nested(field.type) for field in schema):
-        columns = named_columns(list(dict.fromkeys(schema.names)), [_cells(row) for row in sample], strict=False)
+        header = list(dict.fromkeys(schema.names))
+        columns = named_columns(header, [_cells(row) for row in sample], strict=False, text_column=options.text_column)
         if columns and (columns.tag is not None or not options.annotated):
             tag_names = None if columns.tag is None else names.get(plain_name(columns.header[columns.tag]))
             cells = ((place, _cells(row)) for place, row in placed)
             return read_token_rows(cells, columns, source, options.tag_names or tag_names, notes)
-    return read_objects(placed, source, options, notes, names)
+    return read_objects(((place, _fields(row)) for place, row in placed), source, options, notes, names)
+
+
+def _fields(row: dict[str, Any]) -> Fields:
+    fill_null_text(fields := fields_of(row))
+    return fields
 
 
 def _cells(row: dict[str, Any]) -> list[str]:

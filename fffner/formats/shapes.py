@@ -6,30 +6,56 @@ from typing import Any
 
 from fffner.errors import InputError
 from fffner.formats.faults import UnrelatedError, show
-from fffner.formats.fields import SPAN_KEYS, TAG_KEYS, TEXT_KEYS, TOKEN_KEYS, Fields, fields_of, is_span
+from fffner.formats.fields import (
+    SPAN_KEYS,
+    TAG_KEYS,
+    TEXT_KEYS,
+    TOKEN_KEYS,
+    Fields,
+    column_named,
+    fields_of,
+    first_of,
+    is_span,
+    with_text_from,
+)
 from fffner.formats.label_studio import is_task
-from fffner.formats.options import Notes
+from fffner.formats.options import Notes, ReadOptions
 from fffner.formats.tags import is_evident_tag
 
 _OTHER_TAG_KEY = re.compile(r"(?!pos|upos|xpos|chunk|dep).*(?:ner|tag|label)")
 _NOT_SPAN_KEYS = (*TOKEN_KEYS, "sents", "sentences", "relations", "comments", "predictions", "offsets")
 
 
-def record_objects(values: Iterable[tuple[str, Any]], source: str, notes: Notes) -> Iterator[tuple[str, Fields]]:
+def record_objects(
+    values: Iterable[tuple[str, Any]], source: str, options: ReadOptions, notes: Notes
+) -> Iterator[tuple[str, Fields]]:
     """Each record as an object with its place, taken out of any wrapper such as `{"annotations": [...]}`."""
     first = True
     for outer_place, outer in values:
-        for place, value in _unwrapped(outer_place, outer):
+        for place, value in _unwrapped(outer_place, outer, options.text_column):
             if value is None:
                 notes.dropped["null entries"] += 1
                 continue
             fields = _as_fields(value)
+            if fields is not None and options.text_column is not None and not is_task(fields):
+                fields = with_text_from(fields, options.text_column, f"{source}, {place}")
+            elif fields is not None and not options.annotated:
+                fill_null_text(fields)
             if fields is None or (first and not _is_record(fields)):
                 error = no_text(value, f"{source}, {place}")
                 broken = not first or (fields is not None and has_spans(fields))
                 raise error if broken else UnrelatedError(str(error))
             first = False
             yield place, fields
+
+
+def fill_null_text(fields: Fields) -> None:
+    """Make a null text an empty one, so that its row still gives a record."""
+    key = next((key for key in TEXT_KEYS if key in fields), None)
+    if key and fields[key] is None and text_of(fields) is None and not first_of(fields, TOKEN_KEYS):
+        fields[key] = ""
+    elif key is None and "tokens" in fields and fields["tokens"] is None:
+        fields["tokens"] = []
 
 
 def starts_with_record(value: Any) -> bool:
@@ -49,10 +75,15 @@ def no_text(value: Any, where: str) -> InputError:
 
 
 def text_of(fields: Fields) -> str | None:
-    """The text. Old doccano exports have it under `data`."""
+    key = text_key(fields)
+    return key and fields[key]
+
+
+def text_key(fields: Fields) -> str | None:
+    """The key of the text. Old doccano exports have it under `data`."""
     for key in (*TEXT_KEYS, "data"):
         if isinstance(fields.get(key), str):
-            return str(fields[key])
+            return key
         if key == "text" and key in fields:
             break
     return None
@@ -93,6 +124,20 @@ def tags_of(fields: Fields, *, has_tokens: bool) -> tuple[str, list[Any]] | None
     if has_tokens and fields.keys().isdisjoint(SPAN_KEYS):
         return next(((key, []) for key in TAG_KEYS if fields.get(key) == []), None)
     return None
+
+
+def annotation_keys(fields: Fields, *, empty_too: bool) -> list[str]:
+    """The keys that hold spans. With `empty_too`, also those that are named for spans and hold nothing."""
+    empty = ([], "", None) if empty_too else ([],)
+    named = [key for key in (*SPAN_KEYS, "nertags") if key in fields]
+    return [
+        *_span_lists(fields),
+        *(
+            key
+            for key in named
+            if fields[key] in empty or (isinstance(fields[key], dict) and "entities" in fields[key])
+        ),
+    ]
 
 
 def has_spans(fields: Fields) -> bool:
@@ -149,9 +194,9 @@ def _is_pair(value: Any) -> bool:
 
 def _as_fields(value: Any) -> Fields | None:
     if _is_pair(value):
-        return {**(fields_of(value[1]) if isinstance(value[1], dict) else {"entities": value[1]}), "text": value[0]}
+        return fields_of({**(value[1] if isinstance(value[1], dict) else {"entities": value[1]}), "text": value[0]})
     if isinstance(value, str):
-        return {"text": value}
+        return fields_of({"text": value})
     return fields_of(value) if isinstance(value, dict) else None
 
 
@@ -165,15 +210,19 @@ def _is_record(fields: Fields) -> bool:
     return isinstance(fields.get("tokens"), str) or (has_spans(fields) and str in map(type, fields.values()))
 
 
-def _unwrapped(place: str, value: Any) -> Iterable[tuple[str, Any]]:
+def _unwrapped(place: str, value: Any, text_column: str | None = None) -> Iterable[tuple[str, Any]]:
     items: list[Any] = []
     if isinstance(value, list) and not _is_pair(value):
         items = value if place.startswith("line") and all(isinstance(item, str) for item in value) else []
-    elif isinstance(value, dict) and not _is_record(fields_of(value)):
+    elif isinstance(value, dict) and not (_has_column(value, text_column) or _is_record(fields_of(value))):
         for inner in value.values():
-            if isinstance(inner, list) and _holds_records(inner):
+            if isinstance(inner, list) and inner and (_has_column(inner[0], text_column) or _holds_records(inner)):
                 items += inner
     return [(f"record {number}", item) for number, item in enumerate(items, 1)] or [(place, value)]
+
+
+def _has_column(value: Any, name: str | None) -> bool:
+    return name is not None and isinstance(value, dict) and column_named(name, value) is not None
 
 
 def _holds_records(items: list[Any]) -> bool:

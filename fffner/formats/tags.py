@@ -1,12 +1,14 @@
 """Between tag sequences and spans of words."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import accumulate
 
 from fffner.errors import InputError
 from fffner.formats.decode import without_surrogates
 from fffner.formats.entities import CharacterSpan, checked_label, entities_from
 from fffner.formats.faults import MAX_RECORD_CHARACTERS, MAX_RECORD_TOKENS, show, too_large
+from fffner.formats.meta import SharedCells
 from fffner.formats.options import Notes
 from fffner.records import Record
 
@@ -105,6 +107,7 @@ class RecordBuilder:
         self._source, self._notes = source, notes
         self._place, self._size = "", 0
         self._first_of_style: dict[bool, tuple[str, str]] = {}
+        self.cells = SharedCells()
         self.tokens: list[str] = []
         self.tags: list[str] = []
 
@@ -129,4 +132,5 @@ class RecordBuilder:
         if not self.tokens:
             return []
         tokens, tags, self.tokens, self.tags = self.tokens, self.tags, [], []
-        return [record_from_tokens(tokens, tags, source=self._source, place=self._place, notes=self._notes)]
+        record = record_from_tokens(tokens, tags, source=self._source, place=self._place, notes=self._notes)
+        return [replace(record, meta=meta) if (meta := self.cells.take()) else record]

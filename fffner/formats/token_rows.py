@@ -9,7 +9,8 @@ from itertools import pairwise
 from fffner.errors import InputError
 from fffner.formats.cells import unguard_cell
 from fffner.formats.faults import show
-from fffner.formats.fields import TAG_KEYS, plain_name
+from fffner.formats.fields import TAG_KEYS, column_named, plain_name
+from fffner.formats.meta import distinct_names
 from fffner.formats.options import Notes
 from fffner.formats.tags import RecordBuilder, is_evident_tag, tag_name
 from fffner.records import Record
@@ -32,13 +33,17 @@ class Columns:
     counter: int | None = None
 
 
-def named_columns(header: Sequence[str], sample: Sequence[Sequence[str]], *, strict: bool) -> Columns | None:
+def named_columns(
+    header: Sequence[str], sample: Sequence[Sequence[str]], *, strict: bool, text_column: str | None = None
+) -> Columns | None:
     """The columns of a table with this header, or None if it has not a token in each row.
 
     `strict` asks that the rows show evident tags, as well as the header naming them.
     """
     names = [plain_name(cell) for cell in header]
     token = next((names.index(name) for name in _TOKEN_NAMES if name in names), None)
+    if text_column is not None:
+        token = None if (found := column_named(text_column, header)) is None else header.index(found)
     if token is None:
         return None
     columns = _transposed(sample, len(names))
@@ -49,7 +54,7 @@ def named_columns(header: Sequence[str], sample: Sequence[Sequence[str]], *, str
     candidates += [index for index, name in enumerate(names) if _TAG_NAME.match(name) and index != token]
     tag = max(candidates, key=lambda index: _share_of_tags(columns[index]) >= 0.2, default=None)
     evident = tag is not None and _share_of_tags(columns[tag]) >= 0.2
-    if not evident and (strict or names[token] == "text"):
+    if not evident and (strict or names[token] not in _TOKEN_NAMES[:-1]):
         return None
     others = [index for index in range(len(names)) if index not in (token, tag)]
     groups = [index for index in others if _GROUP_NAME.fullmatch(names[index])]
@@ -80,8 +85,10 @@ def read_token_rows(
 ) -> Iterator[Record]:
     """Read rows, each with its place. `names` explains integer tags."""
     builder = RecordBuilder(source, notes)
-    width, guarded = len(columns.header), tuple(map(plain_name, columns.header)) == FFFNER_HEADER
+    width, guarded = len(columns.header), tuple(map(plain_name, columns.header[:6])) == FFFNER_HEADER
     header, groups = _without_blank_end(columns.header), frozenset(columns.groups)
+    own = range(len(FFFNER_HEADER)) if guarded else (columns.token, columns.tag, columns.counter)
+    others = {i: name for i, name in enumerate(distinct_names(columns.header)) if i not in own and columns.header[i]}
     ids: dict[int, str] = {}
     count = -1
     for place, row in rows:
@@ -112,6 +119,9 @@ def read_token_rows(
         if changed or restarted:
             yield from builder.close()
         builder.add(unguard_cell(token) if guarded else token, tag, place)
+        if others:
+            shown = map(unguard_cell, row) if guarded else row
+            builder.cells.add((others[index], cell) for index, cell in enumerate(shown) if index in others)
     yield from builder.close()
 
 
