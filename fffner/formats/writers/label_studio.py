@@ -1,0 +1,82 @@
+"""Label Studio's tasks, and the labelling config that shows them."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple, Self
+from xml.etree import ElementTree
+
+from fffner.errors import ConfigError, OutputError
+from fffner.formats.faults import show
+from fffner.formats.writers.json_text import json_line
+from fffner.records import Record
+
+_NAME = re.compile(r"\w[\w-]*")
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+class StudioNames(NamedTuple):
+    """The names in `<Labels name="FROM_NAME" toName="TO_NAME">` and `<Text name="TO_NAME" value="$DATA_KEY"/>`."""
+
+    from_name: str = "label"
+    to_name: str = "text"
+    data_key: str = "text"
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """From "FROM_NAME,TO_NAME,DATA_KEY". Without a data key it is the same as `to_name`."""
+        names = [name.strip().removeprefix("$") for name in text.split(",")]
+        if len(names) not in (2, 3) or not all(map(_NAME.fullmatch, names)):
+            raise ConfigError(
+                f"Expected Label Studio's names as FROM_NAME,TO_NAME,DATA_KEY, such as label,text,text, each of "
+                f"letters, digits, _ and -; found {show(text)}."
+            )
+        if names[0] == names[1]:
+            raise ConfigError(f"Label Studio needs a different name for each tag, and both are {show(names[0])}.")
+        if names[-1] == "meta":
+            raise ConfigError("The data key cannot be 'meta': a task holds the record's other columns there.")
+        return cls(names[0], names[1], names[-1])
+
+
+STOCK_NAMES = StudioNames()
+
+
+def tasks(records: Iterable[Record], names: StudioNames) -> Iterator[str]:
+    """A JSON array of tasks, with the entities as pre-annotations."""
+    opening = "["
+    for record in records:
+        yield f"{opening}\n{json_line(_task(record, names))}"
+        opening = ","
+    yield "[]\n" if opening == "[" else "\n]\n"
+
+
+def labelling_config(labels: Iterable[str], names: StudioNames) -> str:
+    """The XML of a project's labelling interface."""
+    view = ElementTree.Element("View")
+    choices = ElementTree.SubElement(view, "Labels", name=names.from_name, toName=names.to_name)
+    for label in sorted(set(labels)):
+        if _NOT_IN_XML.search(label):
+            raise OutputError(f"The type {show(label)} holds a character that XML does not allow. Rename the type.")
+        ElementTree.SubElement(choices, "Label", value=label)
+    ElementTree.SubElement(view, "Text", name=names.to_name, value=f"${names.data_key}")
+    ElementTree.indent(view)
+    return ElementTree.tostring(view, encoding="unicode") + "\n"
+
+
+def _task(record: Record, names: StudioNames) -> dict[str, Any]:
+    results = [
+        {
+            "id": f"e{number}",
+            "from_name": names.from_name,
+            "to_name": names.to_name,
+            "type": "labels",
+            "value": {"start": entity.start, "end": entity.end, "text": entity.text, "labels": [entity.label]},
+            **({} if entity.score is None else {"score": entity.score}),
+        }
+        for number, entity in enumerate(record.entities, 1)
+    ]
+    prediction: dict[str, Any] = {"model_version": "fffner", "result": results}
+    if scores := [entity.score for entity in record.entities if entity.score is not None]:
+        prediction["score"] = min(scores)  # sorting by it brings the doubtful tasks first
+    # A task's data comes back in Label Studio's flat exports too, which the task's own `meta` does not.
+    data = {names.data_key: record.text, **({"meta": record.meta} if record.meta else {})}
+    return {"data": data, "predictions": [prediction]}

@@ -1,0 +1,153 @@
+"""A table with a row for each entity, and with the other columns of the entity's record."""
+
+import csv
+import io
+import json
+import re
+import tempfile
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from fffner.errors import OutputError
+from fffner.formats.cells import guard_cell
+from fffner.formats.faults import show
+from fffner.formats.options import Notes
+from fffner.records import Record
+
+# The columns of every span table, with the type of their values.
+SPAN_COLUMNS: dict[str, type] = {"record": int, "start": int, "end": int, "label": str, "text": str, "score": float}
+_COLUMNS: dict[str, type] = {**SPAN_COLUMNS, "source": str, "place": str}
+_NEGATIVE_NUMBER = re.compile(r"-[0-9]+(?:\.[0-9]+)?")
+
+Row = list[Any]
+
+
+class SpanTable(NamedTuple):
+    """`columns` has each column's name and type: bool, int, float or str. Any value of a row may be None."""
+
+    columns: dict[str, type]
+    rows: Iterator[Row]
+
+
+def span_rows(record: Record, number: int) -> list[Row]:
+    """The values of `SPAN_COLUMNS` for each entity. `number` is the record's, counted from 1."""
+    return [[number, entity.start, entity.end, entity.label, entity.text, entity.score] for entity in record.entities]
+
+
+def free_names(names: Collection[str], taken: Collection[str]) -> dict[str, str]:
+    """A name for each of a user's columns: its own, or else one with `meta_` before it, if fffner has taken that."""
+    used = {*names, *taken}
+    renamed = {}
+    for name in names:
+        free = name
+        while name in taken and free in used:
+            free = f"meta_{free}"
+        used.add(free)
+        renamed[name] = free
+    return renamed
+
+
+@contextmanager
+def span_table(records: Iterable[Record], notes: Notes) -> Iterator[SpanTable]:
+    """The last record can still bring a new column, so the rows wait in a temporary file until then."""
+    kinds: dict[str, set[str]] = {}
+    with tempfile.TemporaryFile("w+", encoding="ascii") as waiting:
+        for record, rows in _with_rows(records):
+            for key, value in record.meta.items():
+                kinds.setdefault(key, set()).add(_kind(value))
+            if rows:
+                waiting.write(json.dumps([rows, record.meta]) + "\n")
+        waiting.seek(0)
+        types = {key: _column_type(found) for key, found in kinds.items()}
+        joined = (row for rows, meta in map(json.loads, waiting) for row in _joined(rows, meta, types))
+        yield SpanTable(_columns(types, notes), joined)
+
+
+def csv_lines(records: Iterable[Record], notes: Notes, delimiter: str, live: bool) -> Iterator[str]:
+    """With `live`, a record's rows come before the next record is asked for."""
+    with nullcontext(_live_span_table(records, notes)) if live else span_table(records, notes) as table:
+        for row in chain([list(table.columns)], table.rows):
+            line = io.StringIO()
+            csv.writer(line, delimiter=delimiter).writerow(map(_csv_cell, row))
+            yield line.getvalue()
+
+
+def write_parquet(table: SpanTable, path: Path) -> None:
+    import pyarrow as pa  # slow to import
+
+    from fffner.storage.tables import write_parquet_rows
+
+    arrow_types = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string()}
+    schema = pa.schema((name, arrow_types[kind]) for name, kind in table.columns.items())
+    write_parquet_rows(path, schema, (dict(zip(table.columns, row, strict=True)) for row in table.rows))
+
+
+def as_text(value: Any) -> str:
+    """A value in a column of text. Lists and objects become JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _live_span_table(records: Iterable[Record], notes: Notes) -> SpanTable:
+    """For a pipe that waits for each answer. The first record decides the columns."""
+    remaining = iter(records)
+    first = next(remaining, Record(""))
+    types: dict[str, type] = dict.fromkeys(first.meta, str)
+
+    def joined() -> Iterator[Row]:
+        for record, rows in _with_rows(chain([first], remaining)):
+            if late := [key for key in record.meta if key not in types]:
+                raise OutputError(
+                    f"{record.where}: the key {show(late[0])} comes after the table's header was written. "
+                    "Name a file with -o, or give the first record every key."
+                )
+            yield from _joined(rows, record.meta, types)
+
+    return SpanTable(_columns(types, notes), joined())
+
+
+def _with_rows(records: Iterable[Record]) -> Iterator[tuple[Record, list[Row]]]:
+    """Records are counted within their file, so that the number is a row's in the input table."""
+    counts: Counter[str] = Counter()
+    for record in records:
+        counts[record.source] += 1
+        yield record, [[*row, record.source, record.place] for row in span_rows(record, counts[record.source])]
+
+
+def _joined(rows: list[Row], meta: Mapping[str, Any], types: Mapping[str, type]) -> list[Row]:
+    values = [_converted(meta.get(key), column_type) for key, column_type in types.items()]
+    return [row + values for row in rows]
+
+
+def _converted(value: Any, column_type: type) -> Any:
+    return as_text(value) if column_type is str and value is not None else value
+
+
+def _columns(types: Mapping[str, type], notes: Notes) -> dict[str, type]:
+    names = free_names(types, _COLUMNS)
+    for key, name in names.items():
+        if key != name:
+            notes.warn(f"The input's column '{key}' is written as '{name}', since the spans have one of that name.")
+    return _COLUMNS | {names[key]: column_type for key, column_type in types.items()}
+
+
+def _kind(value: Any) -> str:
+    """A float holds an "int" exactly, and only a 64-bit integer holds a "long"."""
+    if type(value) is int and abs(value) > 2**53:
+        return "long" if -(2**63) <= value < 2**63 else "str"
+    return type(value).__name__
+
+
+def _column_type(kinds: set[str]) -> type:
+    """The type that holds all of a column's values without loss."""
+    present = kinds - {"NoneType"}
+    fitting = {bool: {"bool"}, int: {"int", "long"}, float: {"int", "float"}}
+    return next((column_type for column_type, held in fitting.items() if present and present <= held), str)
+
+
+def _csv_cell(value: Any) -> Any:
+    """A negative number runs nothing, and an apostrophe before it would break a join."""
+    return guard_cell(value) if isinstance(value, str) and not _NEGATIVE_NUMBER.fullmatch(value) else value

@@ -1,0 +1,51 @@
+"""A token a line, with its BIO tag: CoNLL columns and CSV."""
+
+import csv
+import io
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator
+
+from fffner.formats.cells import guard_cell
+from fffner.formats.options import Notes
+from fffner.formats.tags import outermost, tags_from_spans
+from fffner.formats.token_rows import FFFNER_HEADER
+from fffner.records import Range, Record
+from fffner.text.words import cut_words, split_words
+
+_UNBROKEN = re.compile(r"[^ \t\r\n]+")
+
+
+def conll_lines(records: Iterable[Record], notes: Notes) -> Iterator[str]:
+    for _, record, words in _tagged(records, notes):
+        yield "".join(f"{record.text[start:end]}\t{tag}\n" for (start, end), tag in words) + "\n"
+
+
+def token_csv(records: Iterable[Record], notes: Notes) -> Iterator[str]:
+    yield ",".join(FFFNER_HEADER) + "\r\n"
+    for number, record, words in _tagged(records, notes):
+        rows = io.StringIO()
+        writer = csv.writer(rows)
+        scores = {(entity.start, f"B-{entity.label}"): entity.score for entity in record.entities}
+        for (start, end), tag in words:
+            writer.writerow([number, guard_cell(record.text[start:end]), tag, start, end, scores.get((start, tag))])
+        yield rows.getvalue()
+
+
+def _tagged(records: Iterable[Record], notes: Notes) -> Iterator[tuple[int, Record, list[tuple[Range, str]]]]:
+    """Each record's number, and its words with BIO tags. No word holds a space or looks like a document boundary."""
+    for number, record in enumerate(records, 1):
+        text = record.text
+        words = split_words(text) if record.words is None else list(record.words)
+        words = cut_words(words, (edge for entity in record.entities for edge in (entity.start, entity.end)))
+        words = [match.span() for word in words for match in _UNBROKEN.finditer(text, *word)]
+        words = cut_words(words, (start + 1 for start, end in words if text[start:end] == "-DOCSTART-"))
+        if not words:
+            notes.dropped["records with no words, which a token a line cannot show"] += 1
+            continue
+        starts, ends = [start for start, _ in words], [end for _, end in words]
+        spans = [(bisect_left(starts, e.start), bisect_right(ends, e.end), e.label) for e in record.entities]
+        kept = outermost(span for span in spans if span[0] < span[1])
+        if len(kept) < len(spans):
+            notes.dropped["entities that overlap a longer one, which tags cannot show"] += len(spans) - len(kept)
+        yield number, record, list(zip(words, tags_from_spans(kept, len(words)), strict=True))
