@@ -16,11 +16,13 @@ if TYPE_CHECKING:
 
 SPANS_KEY = "fffner"
 
+_Threshold = float | dict[str, float] | None
+
 
 class Component:
     """Writes every entity to `doc.spans["fffner"]`, with `attrs["scores"]`, and the outermost ones to `doc.ents`."""
 
-    def __init__(self, folder: str, threshold: float | None, nested: bool, device: str | None) -> None:
+    def __init__(self, folder: str, threshold: _Threshold, nested: bool, device: str | None) -> None:
         self._folder, self._threshold, self._nested, self._device = Path(folder), threshold, nested, device
         self._model: Model | None = None
 
@@ -61,6 +63,6 @@ class Component:
     default_config={"threshold": None, "nested": False, "device": None},
 )
 def make_component(
-    nlp: Language, name: str, model: str, threshold: float | None, nested: bool, device: str | None
+    nlp: Language, name: str, model: str, threshold: _Threshold, nested: bool, device: str | None
 ) -> Component:
     return Component(model, threshold, nested, device)

@@ -23,6 +23,9 @@ def distill(
     assignments: options.Assignments = None,
     lines: options.Lines = False,
     as_text: options.AsText = False,
+    input_format: options.InputFormat = None,
+    encoding: options.Encoding = None,
+    text_column: options.TextColumn = None,
     seed: int = 0,
     device: options.DeviceName = None,
     force: options.Force = False,
@@ -33,20 +36,24 @@ def distill(
     from fffner.model.folder import load_model
     from fffner.training import distillation
 
+    reading = ReadOptions(
+        lines=lines, annotated=False, as_text=as_text, format=input_format, encoding=encoding, text_column=text_column
+    )
     with logged_notes() as notes, model_output(output, force, [model, source, gold, backbone]) as (checkpoints, save):
-        loaded = load_model(model, Device.choose(device))
-        teacher, stored = loaded.method, loaded.annotations
-        if not (annotations := read_annotations(gold) if gold else list(stored)):
+        teacher = load_model(model, Device.choose(device))
+        annotations = teacher.with_present_names(read_annotations(gold)) if gold else teacher.gold()
+        if not annotations:
             logger.warning("%s holds no annotations, so the student learns from its labels alone. See --gold.", model)
         student = distillation.distill(
             teacher,
             annotations,
-            read(source, ReadOptions(lines=lines, annotated=False, as_text=as_text), notes),
+            read(source, reading, notes),
             backbone=backbone,
             settings=parse_assignments(assignments or ()),
             sentences=sentences,
             seed=seed,
             checkpoints=checkpoints,
+            device=device,
         )
         save(student)
     logger.info("Saved the student to %s.", output)

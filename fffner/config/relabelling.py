@@ -74,6 +74,10 @@ class Relabelling:
             yield self.record(record)
         self.check(labels)
 
+    def keeping(self, labels: Collection[str]) -> "Relabelling":
+        """The same, except that none of `labels` is dropped."""
+        return Relabelling({old: new for old, new in self.changes.items() if new is not None or old not in labels})
+
     def then(self, later: "Relabelling", labels: Iterable[str]) -> "Relabelling":
         """What this one and then `later` do to `labels`, as one step."""
         names = {label: None if (name := self.name(label)) is None else later.name(name) for label in sorted(labels)}

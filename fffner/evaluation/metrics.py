@@ -98,8 +98,8 @@ def measure(
 
     per_type = _per_type(pair_counts)
     types = per_type.values()
-    overall = _scores(sum(t.gold for t in types), sum(t.predicted for t in types), sum(t.correct for t in types))
-    untyped = _scores(gold_ranges, predicted_ranges, shared_ranges)
+    overall = type_scores(sum(t.gold for t in types), sum(t.predicted for t in types), sum(t.correct for t in types))
+    untyped = type_scores(gold_ranges, predicted_ranges, shared_ranges)
     order = sorted(pair_counts, key=lambda pair: [(label is None, label or "") for label in pair])
     return Metrics(
         **asdict(overall),
@@ -134,10 +134,10 @@ def _per_type(pair_counts: Counter[_LabelPair]) -> dict[str, TypeScores]:
         gold[actual] += count
         predicted[guess] += count
     labels = sorted(label for label in gold.keys() | predicted.keys() if label is not None)
-    return {label: _scores(gold[label], predicted[label], pair_counts[label, label]) for label in labels}
+    return {label: type_scores(gold[label], predicted[label], pair_counts[label, label]) for label in labels}
 
 
-def _scores(gold: int, predicted: int, correct: int) -> TypeScores:
+def type_scores(gold: int, predicted: int, correct: int) -> TypeScores:
     precision, recall = _percent(correct, predicted), _percent(correct, gold)
     return TypeScores(precision, recall, _percent(2 * correct, gold + predicted), gold, predicted, correct)
 

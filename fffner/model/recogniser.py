@@ -1,5 +1,6 @@
 """A whole model: a trained method, rules, or both, with its names and thresholds. Every prediction goes through it."""
 
+import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,8 @@ from fffner.text.sentences import Sentence, prediction_sentences
 
 if TYPE_CHECKING:
     from fffner.methods.base import Method
+
+logger = logging.getLogger(__name__)
 
 # The longest sentence, in words, where there is no backbone to set a limit.
 _WINDOW_WORDS = 256
@@ -87,6 +90,15 @@ class Recogniser:
     def gold(self) -> list[Record]:
         """The training annotations, under the present names. Raises `ModelError` if their file is damaged."""
         return list(map(Relabelling(self.manifest.relabelled).record, self.annotations))
+
+    def with_present_names(self, records: Sequence[Record]) -> Sequence[Record]:
+        """Annotations follow the model's renames and drops, if they use a name that it no longer has."""
+        former = Relabelling(self.manifest.former_names)
+        retired = former.changes.keys() - set(self.labels)
+        if not (used := sorted({entity.label for record in records for entity in record.entities} & retired)):
+            return records
+        logger.info("The model has renamed or dropped %s, and the annotations follow it.", ", ".join(used))
+        return list(map(former.record, records))
 
     def _with_rules_and_names(self, scored: Record, nested: bool) -> Record:
         matches = self.matcher.find(scored, nested=nested)

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt
 
 from fffner.config.base import Settings, merge, unknown
 from fffner.config.sources import read_yaml
+from fffner.config.thresholds import Thresholds
 from fffner.errors import ConfigError
 from fffner.methods import METHODS
 from fffner.paper.presets import PRESETS
@@ -48,6 +49,14 @@ def _shots(value: Any) -> Any:
     return value
 
 
+def _threshold(value: Any) -> Any:
+    try:
+        Thresholds.of(value)
+    except ConfigError as error:
+        raise ValueError(str(error)) from None
+    return value
+
+
 def _distinct(values: list[Any]) -> list[Any]:
     if len(set(values)) < len(values):
         raise ValueError(f"a value stands twice in {values}.")
@@ -58,6 +67,8 @@ DatasetName = Annotated[str, AfterValidator(_dataset_name)]
 MethodName = Annotated[str, _one_of("method", METHODS)]
 BackboneName = Annotated[str, AfterValidator(_backbone_name)]
 Shots = Annotated[int | Literal["full"], BeforeValidator(_shots)]
+# One for all types, or one for each type named.
+ThresholdParam = Annotated[float | dict[str, float] | None, BeforeValidator(_threshold)]
 _AXIS = Field(min_length=1), AfterValidator(_distinct)
 
 
@@ -108,7 +119,7 @@ class ScoreParams(Settings):
 
 
 class EvaluateParams(Settings):
-    threshold: float | None = Field(default=None, ge=0, le=1)
+    threshold: ThresholdParam = None
     resamples: int = Field(default=1000, ge=1)
 
 
@@ -121,6 +132,10 @@ class RetrainParams(Settings):
     timezone: str = "UTC"
     method: MethodName = "fff"
     backbone: BackboneName = DEFAULT_BACKBONE
+    rules: Path | None = None
+    rename: dict[str, str] = Field(default={})
+    drop: list[str] = Field(default=[])
+    threshold: ThresholdParam = None
     export: Literal["int8", "float32"] | None = None
     held_out: float = Field(default=0.2, ge=0, lt=1)
     gold: Path | None = None

@@ -53,7 +53,7 @@ def folds_chart(systems: Sequence[System]) -> Markup:
         axes.set(ylim=(len(systems) - 0.4, -0.5), xlabel="F1")
         axes.grid(axis="y", visible=False)
         axes.legend(legend.values(), legend, ncols=3, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
-        return _svg(axes)
+        return as_svg(axes)
 
 
 def loss_chart(system: System) -> Markup | None:
@@ -71,7 +71,7 @@ def loss_chart(system: System) -> Markup | None:
         axes.locator_params(axis="x", integer=True, min_n_ticks=1)
         if len(runs) <= 10:
             axes.legend(ncols=2, fontsize=8)
-        return _svg(axes)
+        return as_svg(axes)
 
 
 def preset_chart(grid: Grid) -> Markup:
@@ -96,7 +96,7 @@ def preset_chart(grid: Grid) -> Markup:
         axes.set_xticks(xs, grid.columns)
         axes.set(xlim=(-0.4, len(xs) - 0.6), xlabel=grid.preset.x_label, ylabel="F1")
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
-        return _svg(axes)
+        return as_svg(axes)
 
 
 @contextmanager
@@ -116,7 +116,7 @@ def _label(name: str) -> str:
     return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…"
 
 
-def _svg(axes: "Axes") -> Markup:
+def as_svg(axes: "Axes") -> Markup:
     """The figure without its XML header, its page-wide style rule, and the group ids that every chart would repeat."""
     figure = axes.get_figure(root=True)
     assert figure is not None

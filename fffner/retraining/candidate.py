@@ -17,6 +17,7 @@ from fffner.retraining.data import Data, caseless_key
 from fffner.retraining.registry import Registry
 from fffner.retraining.scores import Comparison, VersionScores
 from fffner.storage.files import atomic_folder, read_json
+from fffner.storage.hashes import hash_value
 from fffner.storage.manifest import MANIFEST
 from fffner.storage.tables import read_records, write_records
 
@@ -34,8 +35,10 @@ class Candidate:
 
     @cached_property
     def params(self) -> dict[str, Any]:
-        """The parameters that shape the model."""
-        chosen = self.plan.params.retrain.model_dump(include={"method", "backbone", "export"})
+        """The parameters that shape the model. Rules count by their content, and not by their file's name or format."""
+        retrain, rules = self.plan.params.retrain, self.data.changes.rules
+        chosen = retrain.model_dump(include={"method", "backbone", "export", "rename", "threshold"})
+        chosen |= {"drop": sorted(set(retrain.drop)) or None, "rules": hash_value(rules) if rules else None}
         source = self.plan.params.backbones.get(self.run.backbone)
         settings = _without_nulls(self.plan.settings(self.run))
         return _without_nulls(
@@ -62,7 +65,13 @@ class Candidate:
             stage="store",
             title=self.name,
             function="fffner.retraining.steps:store",
-            arguments={"model": model, "train": train, "held_out": held_out, "export": self.plan.params.retrain.export},
+            arguments={
+                "model": model,
+                "train": train,
+                "held_out": held_out,
+                "changes": self.data.changes,
+                "export": self.plan.params.retrain.export,
+            },
             inputs=[model / MANIFEST, train, held_out],
             output=Output(self.registry.folder / self.name, self._work(f"{self.name}.fingerprint")),
         ).run_if_stale()
@@ -84,7 +93,8 @@ class Candidate:
     def _scores(self, name: str, gold: Path) -> VersionScores:
         model, output = self.registry.model(name), self.plan.output(f"scores/{name}.json")
         function = "fffner.retraining.steps:score"
-        Job("score", name, function, {"model": model, "gold": gold}, [model / MANIFEST, gold], output).run_if_stale()
+        arguments = {"model": model, "gold": gold, "relabelling": self.data.changes.before_training}
+        Job("score", name, function, arguments, [model / MANIFEST, gold], output).run_if_stale()
         return VersionScores(**read_json(output.path))
 
     def _work(self, name: str) -> Path:

@@ -68,7 +68,7 @@ score:
   sample: whole          # or rotating: each fold scores its own share of the split
 
 evaluate:
-  threshold: null        # the model's own
+  threshold: null        # the model's own; or a number, or TYPE: NUMBER for each
   resamples: 1000        # for the bootstrap interval
 
 # `fffner retrain`, and the fffner/retrain deployment. See docs/operations.md.
@@ -78,6 +78,10 @@ retrain:
   timezone: UTC
   method: fff            # with its settings from `methods`
   backbone: default
+  rules: null            # a file of phrases and regular expressions; see docs/rules.md
+  rename: {}             # OLD: NEW, for the inbox's types
+  drop: []               # types not to learn
+  threshold: null        # to store in each model: a number, or TYPE: NUMBER for each
   held_out: 0.2          # the share of texts that judge a new model, and are never trained on
   gold: null             # or a fixed file or folder of annotations, in their place
   tolerance: 1.0         # a new model may be this many F1 points worse, and still be promoted

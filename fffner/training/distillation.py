@@ -1,19 +1,25 @@
 """A teacher labels unlabelled text, and a one-pass student learns from that and from the gold sentences."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from fffner.backbones.loading import load_config
 from fffner.config.base import merge
-from fffner.methods.base import Method
-from fffner.model.decoding import resolve
-from fffner.model.trained import Trained
+from fffner.config.relabelling import Relabelling
+from fffner.datasets.splits import labels_of
+from fffner.errors import InputError
+from fffner.model.changes import Changes
+from fffner.model.recogniser import Recogniser
+from fffner.progress import counted
 from fffner.records import Record
+from fffner.training.building import build_model
 from fffner.training.fitting import Fitting, make_context
-from fffner.training.unlabelled import score_sample, sentences_of
 
 logger = logging.getLogger(__name__)
 
@@ -22,7 +28,7 @@ SENTENCES = 4000
 
 
 def distill(
-    teacher: Method[Any],
+    teacher: Recogniser,
     gold: Sequence[Record],
     unlabelled: Iterable[Record],
     *,
@@ -31,37 +37,42 @@ def distill(
     sentences: int | None = None,
     seed: int = 0,
     checkpoints: Path | None = None,
-) -> Trained:
+    device: str | None = None,
+) -> Recogniser:
     """`settings` change the student's recipe; `sentences` bounds the teacher's work."""
     backbone = backbone or STUDENT
     # Check the settings and the backbone before the slow labelling.
-    load_config(make_context("student", backbone, settings or {}, {}, seed=seed).backbone)
+    load_config(make_context("student", backbone, settings or {}, {}, seed=seed, device=device).backbone)
     labelled = label_sentences(teacher, unlabelled, sentences or SENTENCES, seed)
-    return teach(teacher, gold, labelled, backbone, settings or {}, seed, checkpoints)
+    return teach(teacher, gold, labelled, backbone, settings or {}, seed, checkpoints, device)
 
 
 def teach(
-    teacher: Method[Any],
+    teacher: Recogniser,
     gold: Sequence[Record],
     labelled: Sequence[Record],
     backbone: str,
     settings: Mapping[str, Any],
     seed: int = 0,
     checkpoints: Path | None = None,
-) -> Trained:
-    """Train a student on the gold records and on those that `teacher` has labelled."""
-    records = [*gold, *labelled]
-    names = {entity.label: entity.label for record in gold for entity in record.entities} | {
-        **teacher.context.label_names
-    }
+    device: str | None = None,
+) -> Recogniser:
+    """Train a student on the gold records and on those that `teacher` has labelled.
+
+    It gets the teacher's names and rules. It does not get the thresholds, since its scores are on a scale of their own.
+    """
+    records, manifest = [*gold, *labelled], teacher.manifest
+    if not (labels := labels_of(records)):
+        raise InputError("The teacher finds no entity in the unlabelled text, so a student has nothing to learn.")
+    names = {label: manifest.label_names.get(label, label) for label in (*labels, *manifest.learned_labels)}
     values = merge(student_recipe(load_config(backbone).hidden_size, len(records)), settings)
-    device = str(teacher.context.device.place)
     context = make_context("student", backbone, values, names, seed=seed, device=device, warn=False)
     student = Fitting(context, records).run(checkpoints)
-    labeller = f"{teacher.context.method} on {teacher.context.backbone}"
+    labeller = "rules" if teacher.method is None else f"{manifest.method} on {manifest.backbone}"
     used = f"{len(labelled)} unlabelled sentences, model-labelled by {labeller}."
-    student.manifest.extra_inputs = [*teacher.extra_inputs(), used]
-    return student._replace(annotations=gold)
+    student.manifest.extra_inputs = [*manifest.extra_inputs, used]
+    inherited = Changes(rules=teacher.matcher.rules, before_training=Relabelling(manifest.former_names))
+    return build_model(student._replace(annotations=gold), inherited, None)
 
 
 def student_recipe(width: int, sentences: int) -> dict[str, Any]:
@@ -71,7 +82,36 @@ def student_recipe(width: int, sentences: int) -> dict[str, Any]:
     return {"sample": {"epochs": epochs}, "train": {"learning_rate": 5e-5 * narrower**2}}
 
 
-def label_sentences(teacher: Method[Any], unlabelled: Iterable[Record], most: int, seed: int) -> list[Record]:
-    """A random choice of the text's sentences, with the teacher's entities. Any entities in the input are ignored."""
-    scored = score_sample(teacher, sentences_of(teacher, unlabelled), most, seed)
-    return [replace(record, entities=tuple(resolve(record.entities, teacher.threshold))) for record in scored]
+def label_sentences(teacher: Recogniser, unlabelled: Iterable[Record], most: int, seed: int) -> list[Record]:
+    """A random choice of the text's sentences, with the teacher's entities. Any entities in the input are ignored.
+
+    A type that only rules find is left to them, as the gold records lack it; unless the teacher has only rules.
+    """
+    chosen = _random_choice(_sentences(teacher, unlabelled), most, seed)
+    manifest = teacher.manifest
+    untaught = manifest.rules.keys() - set(manifest.learned_labels) if manifest.learned_labels else ()
+    predicted = counted("Labelling", teacher.predict(chosen), len(chosen))
+    return list(map(Relabelling(dict.fromkeys(untaught)).record, predicted))
+
+
+def _sentences(teacher: Recogniser, records: Iterable[Record]) -> Iterator[Record]:
+    """Each sentence as a record with its words, spaced as in the original, and with no entities."""
+    for record in records:
+        for sentence in teacher.sentences(record):
+            first, last = sentence.ranges[0][0], sentence.ranges[-1][1]
+            words = tuple((start - first, end - first) for start, end in sentence.ranges)
+            yield replace(record, text=record.text[first:last], entities=(), words=words, meta={})
+
+
+def _random_choice(sentences: Iterator[Record], most: int, seed: int) -> list[Record]:
+    """At most `most` of the sentences. Reservoir sampling lets any corpus stream."""
+    random, chosen = np.random.default_rng(seed), list(islice(sentences, most))
+    total = len(chosen)
+    for sentence in sentences:
+        total += 1
+        if (place := random.integers(total)) < most:
+            chosen[place] = sentence
+    if not chosen:
+        raise InputError("The unlabelled input holds no text.")
+    logger.info("The model reads %d of the %d unlabelled sentences.", len(chosen), total)
+    return chosen

@@ -98,7 +98,8 @@ def test_a_model_that_cannot_be_exported_stays_as_it_was(backbone, tmp_path):
 
 
 def test_a_student_learns_from_the_teachers_labels_and_never_from_the_inputs(toy_folder, backbone, tmp_path):
-    teacher, _, gold = load_model(toy_folder, Device.choose())
+    teacher = load_model(toy_folder, Device.choose())
+    gold = teacher.gold()
     assert list(gold) == toy_corpus()
     poisoned = [Record(record.text, (Entity(0, 2, "WRONG", record.text[:2]),)) for record in toy_corpus(62, seed=4)]
     student = distillation.distill(
@@ -149,7 +150,7 @@ def test_rescaling_outliers_keeps_float32_and_rescues_int8(backbone, tmp_path):
 
 def test_distilling_no_text_is_an_error(toy_model, backbone):
     with pytest.raises(fffner.InputError, match="holds no text"):
-        distillation.distill(toy_model._method, [], [Record(" ")], backbone=backbone())
+        distillation.distill(toy_model._recogniser, [], [Record(" ")], backbone=backbone())
 
 
 @pytest.mark.slow

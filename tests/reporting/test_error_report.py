@@ -3,12 +3,16 @@ import io
 from rich.console import Console
 
 from fffner.evaluation import measure
+from fffner.evaluation.calibration import measure_calibration
+from fffner.evaluation.curves import curves
+from fffner.evaluation.result import Evaluation
 from fffner.records import Entity, Record
 from fffner.reporting import metrics_table, write_error_report
 
 
 def page_of(tmp_path, gold, predicted, title="Errors"):
-    write_error_report(tmp_path / "errors.html", gold, predicted, measure(gold, predicted), title=title)
+    scores = measure(gold, predicted), {}, *curves(gold, predicted), measure_calibration([])
+    write_error_report(tmp_path / "errors.html", Evaluation(gold, predicted, *scores, None, None, []), title=title)
     return (tmp_path / "errors.html").read_text("utf-8")
 
 

@@ -25,7 +25,7 @@ def distill(
 ) -> None:
     loaded = load_model(teacher, Device.choose())
     student = distillation.distill(
-        loaded.method,
+        loaded,
         loaded.gold(),
         unlabelled_text(data),
         backbone=None if backbone is None else str(backbone),

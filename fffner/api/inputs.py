@@ -1,0 +1,41 @@
+"""From the arguments of the public functions to records."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
+from typing import Any
+
+from fffner.errors import InputError
+from fffner.formats import ReadOptions, read_annotations
+from fffner.formats.reading import read_values
+from fffner.model.frames import is_null
+from fffner.records import Record
+
+Annotations = str | PathLike[str] | Iterable[Record | Mapping[str, Any]]
+
+
+def annotated_records(
+    data: Annotations, caller: str, tag_names: Sequence[str] | None, options: ReadOptions
+) -> list[Record]:
+    """`caller` is the public function's name, for messages."""
+    if isinstance(data, str | PathLike):
+        return read_annotations(str(data), tag_names, options)
+    source = f"the data passed to {caller}"
+    try:  # the reader expects JSON's types: lists for tuples, strings as keys, and nothing that refers to itself
+        values = [json.loads(json.dumps(_as_dict(item))) for item in data]
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"In {source}: expected a path, records or plain dicts: {error}.") from None
+    return read_values(values, source, tag_names)
+
+
+def text_record(number: int, text: object) -> Record:
+    """One of the texts to predict, counted from 1."""
+    if isinstance(text, Record):
+        return text
+    if not isinstance(text, str) and not is_null(text):
+        raise InputError(f"Text {number}: expected a string or a Record, found {type(text).__name__}.")
+    return Record(text if isinstance(text, str) else "")
+
+
+def _as_dict(item: Record | Mapping[str, Any]) -> Mapping[str, Any]:
+    return item.to_dict() if isinstance(item, Record) else item

@@ -1,0 +1,90 @@
+"""`fffner.train`."""
+
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from fffner.api.inputs import Annotations, annotated_records
+from fffner.api.model import Model
+from fffner.config.base import merge
+from fffner.config.relabelling import Relabelling
+from fffner.errors import InputError
+from fffner.formats import ReadOptions
+from fffner.model.rule_files import RuleSources, read_rules
+from fffner.storage.destinations import claimed_checkpoints
+from fffner.storage.failures import full_disk_reported
+from fffner.training.building import build_model, readable_names, relabelled_inputs
+from fffner.training.fitting import Fitting, make_context
+
+logger = logging.getLogger(__name__)
+
+
+def train(
+    data: Annotations | None = None,
+    *,
+    rules: RuleSources | None = None,
+    rename: Mapping[str, str] | None = None,
+    drop: Iterable[str] | None = None,
+    method: str = "fff",
+    recipe: str | None = None,
+    backbone: str | PathLike[str] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    held_out: Annotations | None = None,
+    tag_names: Sequence[str] | None = None,
+    input_format: str | None = None,
+    encoding: str | None = None,
+    text_column: str | None = None,
+    label_names: Mapping[str, str] | None = None,
+    seed: int = 0,
+    device: str | None = None,
+    checkpoints: str | PathLike[str] | None = None,
+) -> Model:
+    """Train a recogniser on annotated sentences or documents. With `rules` and no `data`, make one of rules alone.
+
+    Args:
+        data: A file or folder in any format that fffner reads; or records, or dicts shaped like a JSON export's lines.
+        rules: A file of rules, or a list of files or of dicts such as `{"label": "DRUG", "pattern": "aspirin"}` and
+            `{"label": "CODE", "regex": "[A-Z]-[0-9]+"}`. Their matches win over the entities that the model finds.
+        rename: New names for types: `{"PER": "PERSON"}`. Two that get one name are merged.
+        drop: Types not to learn.
+        method: "fff", "tagger" or another name from docs/methods.md.
+        recipe: "fast" (the default) or "paper".
+        backbone: A Hugging Face name or a local folder. By default the method's own.
+        settings: Changes to the recipe, by section: `{"sample": {"epochs": 20}}`.
+        held_out: Annotations on which to measure the finished model, for its card. They shape nothing in it.
+        tag_names: The tags that integer tags stand for, in order.
+        input_format: The format of `data` and `held_out`, as for `--from`. By default their content decides.
+        encoding: Their encoding, such as "cp1252". By default it is detected.
+        text_column: The column or key that holds their text.
+        label_names: Readable names for the types, such as `{"PER": "person"}`, for methods that write or read them.
+        seed: The same data, settings and seed give the same model on the same machine.
+        device: "cpu", "mps", "cuda" or "cuda:N". By default the fastest present.
+        checkpoints: A folder for a checkpoint, from which the same call resumes after a crash. Delete it afterwards.
+
+    Raises:
+        InputError: The data or the rules cannot be read, or the data holds no entity.
+        ConfigError: A name or a setting is unknown or out of range.
+        ModelError: The backbone cannot be loaded.
+        TrainingError: Training diverged, learned nothing or ran out of memory.
+        OutputError: The disk is full, or `checkpoints` cannot be written or is in use by another training.
+    """
+    relabelling, given_rules = Relabelling.of(rename, drop), [] if rules is None else read_rules(rules)
+    if data is None and not given_rules:
+        raise InputError("There is nothing to train on. Give annotations, rules or both.")
+    reading = ReadOptions(format=input_format, encoding=encoding, text_column=text_column)
+    records = [] if data is None else annotated_records(data, "train", tag_names, reading)
+    gold = None if held_out is None else annotated_records(held_out, "train", tag_names, reading)
+    records, changes = relabelled_inputs(records, given_rules, relabelling)
+    if data is None:
+        if method != "fff" or recipe or backbone or settings or label_names:
+            logger.warning("Without annotations nothing is trained, so a method, backbone or setting has no effect.")
+        return Model(build_model(None, changes, gold))
+    names, values = readable_names(records, label_names or {}), merge(settings or {}, {"recipe": recipe})
+    context = make_context(method, None if backbone is None else str(backbone), values, names, seed=seed, device=device)
+    folder = None if checkpoints is None else Path(checkpoints)
+    with full_disk_reported(), nullcontext() if folder is None else claimed_checkpoints(folder):
+        trained = Fitting(context, records).run(folder)
+    return Model(build_model(trained, changes, gold))

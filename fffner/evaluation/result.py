@@ -1,0 +1,41 @@
+"""All that `fffner evaluate` finds out about a model."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from fffner.evaluation.calibration import Calibration
+from fffner.evaluation.curves import Curve
+from fffner.evaluation.metrics import Metrics
+from fffner.evaluation.picking import Picked
+from fffner.records import Entity, Record
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """`predicted`, `metrics` and `calibration` are at `thresholds`, whatever was picked."""
+
+    gold: Sequence[Record]
+    predicted: Sequence[Sequence[Entity]]
+    metrics: Metrics
+    thresholds: dict[str, float]
+    curve: Curve
+    type_curves: dict[str, Curve]
+    calibration: Calibration
+    picked: Picked | None
+    # How many of the records the model was trained on. None if its annotations are gone or damaged.
+    trained_on: int | None
+    warnings: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints: the keys of the pipeline's `metrics.json`, and more."""
+        per_type = {label: list(map(asdict, curve.points())) for label, curve in self.type_curves.items()}
+        return {
+            **self.metrics.to_dict(),
+            "thresholds": self.thresholds,
+            "trained_on": self.trained_on,
+            "warnings": self.warnings,
+            "picked": self.picked and asdict(self.picked),
+            "calibration": asdict(self.calibration),
+            "curves": {"all": list(map(asdict, self.curve.points())), "per_type": per_type},
+        }

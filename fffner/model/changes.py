@@ -1,0 +1,77 @@
+"""What can change in a model without training: its names, thresholds and rules, and whether it keeps annotations."""
+
+import logging
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from fffner.config.relabelling import Relabelling
+from fffner.config.thresholds import Thresholds
+from fffner.errors import ConfigError
+from fffner.model.recogniser import Recogniser
+from fffner.model.rules import Rule, RuleMatcher
+from fffner.storage.manifest import Manifest
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Changes:
+    """`rules` replace the model's, unless they are None. `thresholds` go by the types' names after `relabelling`.
+
+    `before_training` is what was renamed and dropped in the annotations. The model only remembers it.
+    """
+
+    relabelling: Relabelling = field(default_factory=Relabelling)
+    thresholds: Thresholds = field(default_factory=Thresholds)
+    rules: Sequence[Rule] | None = None
+    annotations: bool = True
+    before_training: Relabelling = field(default_factory=Relabelling)
+
+    @property
+    def affect_predictions(self) -> bool:
+        return bool(self.relabelling or self.thresholds) or self.rules is not None
+
+    def apply(self, model: Recogniser) -> Recogniser:
+        """A new model that shares the weights of `model`, which stays as it is."""
+        manifest, rules = self.apply_to(model.manifest, model.matcher.rules)
+        matcher = model.matcher if tuple(rules) == model.matcher.rules else RuleMatcher(rules)
+        return Recogniser(model.method, manifest, model.annotations if self.annotations else (), matcher)
+
+    def apply_to(self, manifest: Manifest, stored_rules: Sequence[Rule]) -> tuple[Manifest, list[Rule]]:
+        """The changed manifest and rules. Raises `ConfigError` if a type is unknown, or none is left."""
+        relabelling, learned = self.relabelling, manifest.learned_labels
+        rules = stored_rules if self.rules is None else self.rules
+        relabelling.check({*manifest.found_labels, *(rule.label for rule in rules)})
+        rules = relabelled_rules(rules, relabelling, () if self.rules is None else learned)
+
+        new = manifest.model_copy(deep=True)
+        new.rules = dict(sorted(Counter(rule.label for rule in rules).items()))
+        new.relabelled = dict(Relabelling(manifest.relabelled).then(relabelling, manifest.labels).changes)
+        if not new.found_labels:
+            raise ConfigError("That would leave the model with no type to find.")
+        former = Relabelling({**self.before_training.changes, **manifest.former_names})
+        former = former.then(relabelling, {*former.changes, *relabelling.changes})
+        new.former_names = dict(former.keeping(new.rules).changes)
+        new.thresholds = self._thresholds(manifest, new)
+        if self.affect_predictions and new.training.held_out:
+            new.training.held_out = None
+            logger.info("The held-out F1 is taken off the card, as predictions change. `fffner evaluate` measures it.")
+        return new, rules
+
+    def _thresholds(self, old: Manifest, new: Manifest) -> dict[str, float]:
+        kept: dict[str, float] = {}
+        for label, threshold in old.thresholds.items():
+            if (name := self.relabelling.name(label)) is not None:
+                kept[name] = min(threshold, kept.get(name, 1))
+        given, learned = self.thresholds.for_types(new.found_labels), new.learned_labels
+        if unused := [label for label in self.thresholds.by_type if label not in learned]:
+            logger.warning("A threshold has no effect on %s, which only rules find.", ", ".join(unused))
+        return {label: threshold for label, threshold in sorted((kept | given).items()) if label in learned}
+
+
+def relabelled_rules(rules: Sequence[Rule], relabelling: Relabelling, learned: Collection[str]) -> list[Rule]:
+    """The rules under their new names. Those of a dropped type go, unless it is `learned`: they then take its place."""
+    relabelling = relabelling.keeping(learned)
+    names = ((rule, relabelling.name(rule.label)) for rule in rules)
+    return [rule if name == rule.label else rule._replace(label=name) for rule, name in names if name is not None]
