@@ -1,18 +1,21 @@
 """`fffner check` and `fffner convert`."""
 
 import json
-from typing import Any
 
-from fffner.cli import options
-from fffner.cli.outputs import file_output, show
-from fffner.errors import ModelError, printable
-from fffner.formats import Notes, ReadOptions, logged_notes, read, write
+from fffner.cli import options, output_options
+from fffner.cli.output_options import WriteOptions, record_output
+from fffner.cli.outputs import show
+from fffner.errors import printable
+from fffner.formats import Notes, ReadOptions, logged_notes, read
 
 
 def check(
     source: options.AnnotatedInput,
     backbone: options.Backbone = None,
     tag_names: options.TagNames = None,
+    input_format: options.InputFormat = None,
+    encoding: options.Encoding = None,
+    text_column: options.TextColumn = None,
     as_json: options.Json = False,
 ) -> None:
     """Count the annotations, and say what will hurt training."""
@@ -20,15 +23,18 @@ def check(
     from rich.table import Column, Table
     from rich.text import Text
 
+    from fffner.methods.base import BERT
     from fffner.validation.annotations import check as check_annotations
+    from fffner.validation.vocabulary import tokenizer_to_check
 
     notes = Notes()
-    records = list(read(source, ReadOptions(tag_names=options.tag_list(tag_names)), notes))
-    findings = check_annotations(records, tokenizer=_tokenizer(backbone, notes))
-    warnings = [*notes.messages(), *findings.warnings]
+    records = list(read(source, _reading(tag_names, input_format, encoding, text_column), notes))
+    tokenizer = tokenizer_to_check(backbone, BERT, notes)
+    findings = check_annotations(records, tokenizer=tokenizer, notes=notes.messages())
     if as_json:
-        show(json.dumps({**findings.to_dict(), "warnings": warnings}, indent=2))
+        show(json.dumps(findings.to_dict(), indent=2))
         return
+    warnings = findings.warnings
     numbers = (Column(title, justify="right") for title in ("Entities", "Records"))
     table = Table(Column("Type", overflow="fold"), *numbers, box=box.SIMPLE_HEAD)
     for label, count in findings.counts.items():
@@ -36,30 +42,35 @@ def check(
     show(f"{findings.records} records.")
     show(table)
     show("\n".join(f"- {warning}" for warning in warnings) or "No problem found.")
+    if len(warnings) < len(findings.findings):
+        show(f"--json lists all {len(findings.findings):,} findings, with their offsets.")
 
 
 def convert(
     source: options.AnnotatedInput,
     to: options.Format = None,
     output: options.OutputFile = None,
+    renames: options.Renames = None,
+    drops: options.Drops = None,
     tag_names: options.TagNames = None,
+    input_format: options.InputFormat = None,
+    encoding: options.Encoding = None,
+    text_column: options.TextColumn = None,
+    label_config: output_options.LabelConfig = None,
+    studio_names: output_options.StudioNames = None,
 ) -> None:
     """Write annotations in another format."""
-    to = options.output_format(to, output)
-    with logged_notes() as notes, file_output(output, [source]) as path:
-        write(read(source, ReadOptions(tag_names=options.tag_list(tag_names)), notes), to, path, notes)
+    writing = WriteOptions.from_flags(to, output, label_config, studio_names)
+    with logged_notes() as notes, record_output(writing, [source]) as destination:
+        records = read(source, _reading(tag_names, input_format, encoding, text_column), notes)
+        if renames or drops:
+            from fffner.config.relabelling import Relabelling  # pydantic is slow to import
+
+            records = Relabelling.parse(renames, drops).apply(records)
+        destination.write(records, notes)
 
 
-def _tokenizer(backbone: str | None, notes: Notes) -> Any:
-    """The tokenizer, or None with a warning if the default backbone cannot be downloaded."""
-    from fffner.backbones.loading import load_tokenizer
-    from fffner.backbones.pieces import Pieces
-    from fffner.methods.base import BERT
-
-    try:
-        return Pieces(load_tokenizer(backbone or BERT)).backend
-    except ModelError:
-        if backbone:
-            raise
-        notes.warn(f"The vocabulary was not checked: {BERT} could not be downloaded.")
-        return None
+def _reading(
+    tag_names: str | None, input_format: str | None, encoding: str | None, text_column: str | None
+) -> ReadOptions:
+    return ReadOptions(options.tag_list(tag_names), format=input_format, encoding=encoding, text_column=text_column)

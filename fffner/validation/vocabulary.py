@@ -6,6 +6,8 @@ from typing import Any
 
 import regex
 
+from fffner.errors import ModelError
+from fffner.formats import Notes
 from fffner.records import Record
 
 _SAMPLED_RECORDS = 1000
@@ -22,6 +24,20 @@ _LETTER = regex.compile(
 _MULTILINGUAL = (
     "Use a multilingual backbone, such as google-bert/bert-base-multilingual-cased or FacebookAI/xlm-roberta-base."
 )
+
+
+def tokenizer_to_check(backbone: str | None, default: str, notes: Notes) -> Any:
+    """The backbone's tokenizer. If none is named and the default cannot be downloaded, None with a warning."""
+    from fffner.backbones.loading import load_tokenizer  # transformers is slow to import
+    from fffner.backbones.pieces import Pieces
+
+    try:
+        return Pieces(load_tokenizer(backbone or default)).backend
+    except ModelError:
+        if backbone:
+            raise
+        notes.warn(f"The vocabulary was not checked: {default} could not be downloaded.")
+        return None
 
 
 def coverage_warnings(records: Sequence[Record], tokenizer: Any) -> Iterator[str]:

@@ -34,6 +34,7 @@ def test_clean_records_are_counted_without_warnings():
         "records": 3,
         "counts": {"PER": {"entities": 6, "records": 3}},
         "warnings": [],
+        "findings": [],
     }
 
 
@@ -91,10 +92,43 @@ def test_unlabelled_phrases_equal_a_plain_search():
     for _ in range(200):
         phrases = {" ".join(rng.choices(["aa", "bb"], k=rng.randint(1, 4))) for _ in range(4)}
         words = rng.choices(["aa", "bb", "cc"], k=8)
-        prefixes = (" ".join(words[:end]) for end in range(1, 9))
-        longest = {max(filter(prefix.endswith, phrases), key=len, default=None) for prefix in prefixes} - {None}
+        found = [(a, b) for a in range(8) for b in range(a + 1, 9) if " ".join(words[a:b]) in phrases]
+        outermost = [
+            span for span in found if not any(o != span and o[0] <= span[0] and span[1] <= o[1] for o in found)
+        ]
+        expected = []
+        for first, end in outermost:
+            if not expected or 3 * first > expected[-1][1]:
+                expected.append((3 * first, 3 * end - 1))
         records = [record(phrase, (phrase, "X")) for phrase in sorted(phrases)] + [record(" ".join(words))]
-        assert {warning.split("'")[1] for warning in warnings(*records, about="unlabelled in")} == longest
+        missed = [finding.location for finding in check(records).findings if finding.kind == "unlabelled"]
+        assert [(location.start, location.end) for location in missed] == expected
+
+
+def test_every_finding_is_listed_once_with_its_offsets():
+    records = [
+        record("Carrow won", ("Carrow", "ORG")),
+        record("to Carrow", ("Carrow", "LOC")),
+        record("Carrow, Carrow and Carrow", ("Carrow", "LOC")),
+        record("Miranda Holt", ("Mira", "org"), ("Miranda Holt", "ORG")),
+        record("to Carrow", ("Carrow", "LOC")),
+    ]
+    findings = check(records, notes=["Left out one."]).to_dict()["findings"]
+    assert [(f["kind"], f["record"], f["start"], f["end"], f["other"] and f["other"]["record"]) for f in findings] == [
+        ("reading", None, None, None, None),
+        ("rare_type", 4, 0, 4, None),
+        ("rare_type", 1, 0, 6, None),
+        ("rare_type", 2, 3, 9, None),
+        ("letter_case", 4, 0, 4, 1),
+        ("two_types", 1, 0, 6, 2),
+        ("unlabelled", 3, 8, 14, 1),
+        ("unlabelled", 3, 19, 25, 1),
+        ("overlap", 4, 0, 12, 4),
+        ("duplicate", 5, None, None, 2),
+        ("cut_word", 4, 0, 4, None),
+    ]
+    assert all(f["text"] == records[f["record"] - 1].text[f["start"] : f["end"]] for f in findings if f["end"])
+    assert len(warnings(*records, about="unlabelled in")) == 1
 
 
 def test_many_warnings_of_a_kind_are_counted():
