@@ -50,8 +50,8 @@ def measure_fold(work: Path, fold: int, options: argparse.Namespace) -> None:
         print(f"| {fold} | {name} | {words} | {entities} | {f1:.1f} |", flush=True)
         return model
 
-    method = trained("none", [])._method
-    trained("suggested", suggest(method, pool, start, count=options.count, pool=options.pool, seed=0))
+    model = trained("none", [])._recogniser
+    trained("suggested", suggest(model, pool, start, count=options.count, pool=options.pool, seed=0))
     trained("random", pool[: options.count])
 
 

@@ -13,7 +13,7 @@ from fffner.formats.reading import files_read
 from fffner.storage.destinations import claimed_checkpoints, output_file
 from fffner.storage.failures import writing_to
 from fffner.storage.files import is_stream, real_path, remove
-from fffner.storage.model_files import ANNOTATIONS, HEADS, MANIFEST, MODEL_FOLDERS
+from fffner.storage.model_files import ANNOTATIONS, HEADS, MANIFEST, MODEL_FOLDERS, RULES
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -70,6 +70,11 @@ def model_output(output: Path, force: bool, inputs: Inputs) -> Iterator[tuple[Pa
         remove(checkpoints)
 
 
+def is_model(folder: Path) -> bool:
+    """A manifest alone does not tell: other programs use that name too."""
+    return (folder / MANIFEST).is_file() and any((folder / name).is_file() for name in (HEADS, RULES))
+
+
 def _protect_inputs(output: Path, replaced: Collection[Path], inputs: Inputs) -> None:
     """Refuse to replace a file that is an input under any name, or that lies in an input folder."""
     present = [file for file in replaced if file.exists()]
@@ -87,6 +92,6 @@ def _refuse_model_files(output: Path) -> None:
     """A result must not take the place of a model's file, nor stand among those that it loads."""
     target = real_path(output)
     for folder in target.parents[:2]:
-        is_model = (folder / MANIFEST).is_file() and (folder / HEADS).is_file()
-        if is_model and target.relative_to(folder).parts[0] in (MANIFEST, HEADS, ANNOTATIONS, *MODEL_FOLDERS):
+        name = target.relative_to(folder).parts[0]
+        if name in (MANIFEST, HEADS, RULES, ANNOTATIONS, *MODEL_FOLDERS) and is_model(folder):
             raise OutputError(f"{output} would be a part of the model {folder}. Choose another name.")

@@ -1,53 +1,106 @@
-"""Picks the sentences whose annotation should teach a model most: doubtful ones, and unlike each other."""
+"""Picks what to annotate next: what a model is in doubt about, or without one, what covers the text best."""
 
+import heapq
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
+from random import Random
+from typing import TYPE_CHECKING
 
 import numpy as np
-from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
-from fffner.methods.base import Method
-from fffner.model.decoding import resolve
+from fffner.errors import InputError
+from fffner.model.decoding import resolve_by_type
+from fffner.progress import counted
 from fffner.records import Record
 from fffner.text.identity import text_key
-from fffner.training.unlabelled import score_sample, sentences_of
+from fffner.text.words import words_of
+from fffner.training.passages import Passage, known_texts, new_documents, new_passages
+
+if TYPE_CHECKING:
+    from fffner.model.recogniser import Recogniser
 
 logger = logging.getLogger(__name__)
 
-# Spans below this share of the model's threshold are plainly no entity.
+# Spans below this share of their type's threshold are plainly no entity.
 _LOWEST_SHARE = 0.2
+# Opening a task takes about as long as reading this many words.
+_TASK_WORDS = 10
+# How much more a word that looks like a name counts in a first batch.
+_NAME_WEIGHT = 3
+_DOCUMENTS_FOR_EACH_PICK = 5
 
 
 def suggest(
-    method: Method[Any], text: Iterable[Record], done: Iterable[Record], *, count: int, pool: int, seed: int
+    model: "Recogniser | None",
+    text: Iterable[Record],
+    done: Iterable[Record] = (),
+    *,
+    count: int,
+    pool: int,
+    seed: int,
+    documents: bool = False,
 ) -> list[Record]:
-    """Sentences of `text` that are not in `done`, the most useful first, with the model's entities."""
-    known = {text_key(sentence.text) for sentence in sentences_of(method, done)}
-    fresh = (sentence for sentence in sentences_of(method, text) if text_key(sentence.text) not in known)
-    scored = list({text_key(record.text): record for record in score_sample(method, fresh, pool, seed)}.values())
-    if len(scored) < count:
-        logger.warning("There are only %d different new sentences to pick from.", len(scored))
-    picked = (scored[index] for index in pick(scored, method.threshold, count))
-    return [replace(record, entities=tuple(resolve(record.entities, method.threshold))) for record in picked]
+    """`count` sentences or whole documents of `text`, the most useful first, with the model's entities.
 
-
-def pick(scored: Sequence[Record], threshold: float, count: int) -> list[int]:
-    """The indices of the most useful sentences, picked one at a time.
-
-    A sentence is worth more if it has much doubt for its length, and is unlike those already picked. A phrase that a
-    picked sentence holds adds no more doubt.
+    They are picked from a random `pool` of sentences. What is in `done`, or what the model was trained on, is left out.
     """
-    doubts = _doubts(scored, threshold)
+    unit = "documents" if documents else "sentences"
+    known = known_texts(chain(model.annotations if model else (), done))
+    passages = new_documents(text, known) if documents else new_passages(text, known)
+    chosen, total = _random_choice(passages, pool, _DOCUMENTS_FOR_EACH_PICK * count if documents else 1, seed)
+    if not chosen:
+        raise InputError("The unlabelled input holds no text that has not been annotated already.")
+    records = [passage.to_record() for passage in _distinct(_without_fragments(chosen))]
+    logger.info("Picking from %d of the %d unlabelled %s.", len(records), total, unit)
+    if len(records) < count:
+        logger.warning("There are only %d different new %s to pick from.", len(records), unit)
+    if model is None or not model.manifest.learned_labels:  # rules have no doubts
+        picked = [records[index] for index in pick_varied(records, count)]
+        return list(model.predict(picked)) if model else picked
+    scored = list(counted("Labelling", model.candidates(records), len(records)))
+    return [model.decide(scored[index]) for index in pick_doubtful(scored, model.thresholds(), count)]
+
+
+def pick_varied(records: Sequence[Record], count: int) -> list[int]:
+    """The indices of records that hold many of the text's words for their length, picked one at a time.
+
+    A word counts for more if many records have it, or if it always has a capital, as names do. It counts for nothing
+    once a picked record holds it.
+    """
+    words = [[record.text[start:end] for start, end in words_of(record)] for record in records]
+    vectorizer = CountVectorizer(analyzer=list, binary=True)
+    holds = vectorizer.fit_transform(words)
+    vocabulary = vectorizer.vocabulary_
+    names = [index for word, index in vocabulary.items() if word.istitle() and word.lower() not in vocabulary]
+    weights = np.log1p(np.asarray(holds.sum(axis=0)).ravel())
+    weights[names] *= _NAME_WEIGHT
+    effort = np.array([len(record_words) + _TASK_WORDS for record_words in words])
+    picked: list[int] = []
+    for _ in range(min(count, len(records))):
+        worth = holds @ weights / effort
+        worth[picked] = -np.inf
+        picked.append(best := int(worth.argmax()))
+        weights[holds[best].indices] = 0
+    return picked
+
+
+def pick_doubtful(scored: Sequence[Record], thresholds: Mapping[str, float], count: int) -> list[int]:
+    """The indices of the most useful records, picked one at a time.
+
+    A record is worth more if it has much doubt for its length, and is unlike those already picked. A phrase that a
+    picked record holds adds no more doubt.
+    """
+    doubts = _doubts(scored, thresholds)
     vectors = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 4)).fit_transform(record.text for record in scored)
-    effort = np.sqrt([len(record.words or ()) + 10 for record in scored])
+    effort = np.sqrt([len(record.words or words_of(Record(record.text))) + _TASK_WORDS for record in scored])
     likeness = np.zeros(len(scored))
     picked: list[int] = []
     asked: set[str] = set()
     for _ in range(min(count, len(scored))):
-        # The constant lets variety decide among sentences that hold no doubt.
+        # The constant lets variety decide among records that hold no doubt.
         unasked = [sum(value for phrase, value in phrases.items() if phrase not in asked) for phrases in doubts]
         doubt = np.array(unasked) + 1e-3
         worth = doubt / effort * (1 - likeness)
@@ -58,15 +111,47 @@ def pick(scored: Sequence[Record], threshold: float, count: int) -> list[int]:
     return picked
 
 
-def _doubts(scored: Sequence[Record], threshold: float) -> list[dict[str, float]]:
-    """For each sentence, its phrases' doubt: a score far from 0 and 1, or a type that the phrase lacks elsewhere."""
-    spans_by_sentence = [resolve(record.entities, _LOWEST_SHARE * threshold) for record in scored]
+def _doubts(scored: Sequence[Record], thresholds: Mapping[str, float]) -> list[dict[str, float]]:
+    """For each record, its phrases' doubt: a score far from 0 and 1, or a type that the phrase lacks elsewhere."""
+    floors = {label: _LOWEST_SHARE * threshold for label, threshold in thresholds.items()}
+    spans_by_record = [resolve_by_type(record.entities, floors) for record in scored]
     types: dict[str, Counter[str]] = defaultdict(Counter)
-    for span in (span for spans in spans_by_sentence for span in spans):
+    for span in (span for spans in spans_by_record for span in spans):
         types[span.text.casefold()][span.label] += 1
     doubts: list[dict[str, float]] = [{} for _ in scored]
-    for phrases, spans in zip(doubts, spans_by_sentence, strict=True):
+    for phrases, spans in zip(doubts, spans_by_record, strict=True):
         for span in spans:
             score, votes = span.score or 0, types[phrase := span.text.casefold()]
             phrases[phrase] = 4 * score * (1 - score) + score * (1 - votes[span.label] / votes.total())
     return doubts
+
+
+def _random_choice(passages: Iterable[Passage], sentences: int, fewest: int, seed: int) -> tuple[list[Passage], int]:
+    """At least `fewest` passages, and beyond that up to so many sentences, in their order; and how many there were.
+
+    Each passage draws a lot, and the lowest lots make room, so any corpus streams. Fragments make room first.
+    """
+    random = Random(seed)
+    kept: list[tuple[bool, float, int, Passage]] = []
+    size = total = 0
+    for total, passage in enumerate(passages, 1):
+        heapq.heappush(kept, (not passage.is_fragment, random.random(), total, passage))
+        size += passage.sentences
+        while size > sentences and len(kept) > fewest:
+            size -= heapq.heappop(kept)[-1].sentences
+    return [passage for *_, passage in sorted(kept, key=lambda entry: entry[2])], total
+
+
+def _without_fragments(passages: list[Passage]) -> list[Passage]:
+    """Fragments stay where they are all that there is, as in a list of product names."""
+    whole = [passage for passage in passages if not passage.is_fragment]
+    if 0 < len(whole) < len(passages):
+        logger.info("Headings and other fragments that stand alone are left out. --documents takes records whole.")
+    return whole or passages
+
+
+def _distinct(passages: Iterable[Passage]) -> Iterable[Passage]:
+    first: dict[str, Passage] = {}
+    for passage in passages:
+        first.setdefault(text_key(passage.text), passage)
+    return first.values()

@@ -1,18 +1,27 @@
-import json
-import subprocess
-import sys
+from dataclasses import replace
 
 import pytest
-from tiny import distinct_toy_corpus, toy_corpus
+from tiny import ROOT
 
-from fffner import Entity, Record
-from fffner.formats import write
-from fffner.training.suggestion import pick
+import fffner
+from fffner import Entity, InputError, Record
+from fffner.formats.tags import record_from_tokens
+from fffner.training.suggestion import pick_doubtful, pick_varied, suggest
+
+THRESHOLDS = {"PER": 0.25, "LOC": 0.25}
+SENTENCE = "She guarded the harbour for years."
+
+
+def texts(*records, done=(), count=99, pool=2000, seed=0, documents=False):
+    given = [Record(record) if isinstance(record, str) else record for record in records]
+    picked = suggest(None, given, map(Record, done), count=count, pool=pool, seed=seed, documents=documents)
+    return [record.text for record in sorted(picked, key=lambda record: record.meta["offset"])]
 
 
 def scored(text, phrase, score, label="PER"):
+    """One token, so that length plays no part."""
     start = text.index(phrase)
-    return Record(text, (Entity(start, start + len(phrase), label, phrase, score),))
+    return Record(text, (Entity(start, start + len(phrase), label, phrase, score),), ((0, len(text)),))
 
 
 def test_doubt_comes_first_and_a_phrase_or_a_near_copy_is_not_asked_twice():
@@ -23,24 +32,64 @@ def test_doubt_comes_first_and_a_phrase_or_a_near_copy_is_not_asked_twice():
         scored("the ferry to Riga is late", "Riga", 0.55),
         scored("we buy from Acme now", "Acme", 0.7),
     ]
-    assert pick(pool, 0.25, 3) == [1, 4, 3]
-    assert sorted(pick(pool, 0.25, 9)) == [0, 1, 2, 3, 4]
+    assert pick_doubtful(pool, THRESHOLDS, 3) == [1, 4, 3]
+    assert sorted(pick_doubtful(pool, THRESHOLDS, 9)) == [0, 1, 2, 3, 4]
 
 
 def test_a_type_that_the_phrase_lacks_elsewhere_is_a_doubt():
     pool = [scored(f"{word} Jordan", "Jordan", 1, label) for word, label in [("a", "PER"), ("b", "PER"), ("c", "LOC")]]
-    assert pick([scored("we met Ida", "Ida", 0.99), *pool], 0.25, 1) == [3]
+    assert pick_doubtful([scored("we met Ida", "Ida", 0.99), *pool], THRESHOLDS, 1) == [3]
 
 
-@pytest.mark.slow
-def test_the_command_writes_tasks_for_new_sentences_as_they_were_spaced(toy_folder, tmp_path):
-    texts = {record.text for record in distinct_toy_corpus()[:30]}
-    (tmp_path / "text.txt").write_text("\n\n".join([*sorted(texts), "we met Ida, today!", *sorted(texts)]))
-    done = sorted(texts - {record.text for record in toy_corpus()})[:3]
-    write([Record(text) for text in done], "jsonl", tmp_path / "done.jsonl")
-    command = [sys.executable, "-m", "fffner", "suggest", toy_folder, "text.txt", "--exclude", "done.jsonl"]
-    tasks = json.loads(subprocess.check_output([*command, "--count", "99"], cwd=tmp_path))
-    fresh = texts - {record.text for record in toy_corpus()} - set(done) | {"we met Ida, today!"}
-    assert sorted(task["data"]["text"] for task in tasks) == sorted(fresh)
-    spans = [(task["data"]["text"], result["value"]) for task in tasks for result in task["predictions"][0]["result"]]
-    assert spans and all(text[span["start"] : span["end"]] == span["text"] for text, span in spans)
+def test_a_span_far_below_its_types_threshold_is_no_doubt():
+    pool = [scored("we met Ida", "Ida", 0.1), scored("we saw Rio", "Rio", 0.06, "LOC")]
+    assert pick_doubtful(pool, THRESHOLDS, 1) == [0]
+    assert pick_doubtful(pool, THRESHOLDS | {"PER": 0.9}, 1) == [1]
+
+
+def test_a_first_batch_covers_every_kind_of_sentence():
+    frames = ["your order {} has left our store"] * 50 + ["please pay invoice {} by friday", "the call at {} was moved"]
+    pool = [Record(frame.format(number)) for number, frame in enumerate(frames)]
+    assert {frames[index] for index in pick_varied(pool, 3)} == set(frames)
+
+
+@pytest.mark.parametrize("heading", ["Security Officer", "Head of Port Security Operations", "2019 - 2021", "保安主管"])
+def test_a_fragment_joins_a_sentence_or_is_left_out(heading):
+    assert texts(f"{heading}\n\n{SENTENCE}") == [f"{heading}\n\n{SENTENCE}"]
+    assert texts(f"{SENTENCE}\n\n{heading}") == [f"{SENTENCE}\n\n{heading}"]
+    assert texts(heading, SENTENCE) == [SENTENCE]
+    assert texts(f"{heading}\n\nIt was done last year.", SENTENCE, done=["It was done last year."]) == [SENTENCE]
+
+
+def test_fragments_are_picked_where_there_is_nothing_else_and_tokens_stay_as_they_came():
+    assert sorted(texts("Oak Table", "Pine Shelf")) == ["Oak Table", "Pine Shelf"]
+    assert "Oslo 1996" in texts(record_from_tokens(["Oslo", "1996"], ["O", "O"]), SENTENCE)
+
+
+@pytest.mark.parametrize("gap", ["\n", "\n\n"])
+def test_a_long_list_is_cut_between_its_lines_and_loses_none(gap):
+    lines = [f"Skill Number {number}" for number in range(201)]
+    passages = texts(gap.join(lines))
+    assert [line for passage in passages for line in passage.split(gap)] == lines
+    assert all(8 <= len(passage.split(gap)) <= 41 for passage in passages)
+
+
+def test_a_users_columns_keep_their_values_beside_the_origin():
+    (picked,) = suggest(None, [Record(f" {SENTENCE}", meta={"doc_id": 0, "offset": 9})], count=1, pool=1, seed=0)
+    assert picked.meta == {"doc_id": 0, "meta_offset": 9, "document": 0, "offset": 1}
+
+
+def test_the_pool_is_a_random_choice_that_the_seed_fixes():
+    corpus = [f"This is sentence number {number}." for number in range(200)]
+    first, again, other = (texts(*corpus, pool=10, seed=seed) for seed in (0, 0, 1))
+    assert len(first) == 10 and first == again and set(first) != set(other)
+    documents = [" ".join(corpus[start : start + 20]) for start in range(0, 200, 20)]
+    assert len(texts(*documents, count=2, pool=10, documents=True)) == 2
+
+
+def test_what_the_model_was_trained_on_is_never_picked():
+    model = fffner.load(ROOT / "tests/fixtures/methods-format-1/tagger")._recogniser
+    trained_on = [replace(record, entities=()) for record in model.annotations]
+    assert [r.text for r in suggest(model, [*trained_on, Record(SENTENCE)], count=9, pool=99, seed=0)] == [SENTENCE]
+    with pytest.raises(InputError, match="annotated already"):
+        suggest(model, trained_on, count=9, pool=99, seed=0)
