@@ -22,6 +22,7 @@ def predict(
     threshold: float | None = None,
     nested: bool = False,
     params: dict[str, Any] | None = None,
+    text_column: str | None = None,
 ) -> None:
     """Find the entities in every file of a folder. Finished files are not done again.
 
@@ -29,13 +30,15 @@ def predict(
         corpus: A folder of text files. Each is one task. Paths are relative to the workspace.
         output: A folder for the results: one file for each of the corpus.
         model: A model folder.
-        to: The output's format.
+        to: The output's format. Spans are written as CSV.
         lines: Plain text is one record a line, not one a file.
         threshold: The lowest score kept. By default the model's own.
         nested: Also keep entities that lie inside another.
         params: Changes to params.yaml, such as {"cluster": {"gpu": true}}.
+        text_column: The column or key that holds the text.
     """
-    jobs = shard_jobs(Path(model), Path(corpus), Path(output), to=to, lines=lines, threshold=threshold, nested=nested)
+    folders = Path(model), Path(corpus), Path(output)
+    jobs = shard_jobs(*folders, to=to, lines=lines, threshold=threshold, nested=nested, text_column=text_column)
     with connect(Params.load(Path.cwd(), params).cluster, Path(corpus).resolve()) as cluster:
         errors = [error for future in run_jobs(cluster, jobs).values() if (error := error_of(future))]
     if errors:

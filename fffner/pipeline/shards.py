@@ -13,10 +13,20 @@ from fffner.storage.manifest import MANIFEST
 
 # A shard with such a suffix is read together with the file beside it that has the other.
 _PARTNERS = {".ann": ".txt", ".words": ".ner"}
+# Any other format's name is its suffix.
+_SUFFIXES = {"label-studio": "json", "doccano": "doccano.jsonl", "spans": "spans.csv"}
 
 
 def shard_jobs(
-    model: Path, corpus: Path, output: Path, *, to: str, lines: bool, threshold: float | None, nested: bool
+    model: Path,
+    corpus: Path,
+    output: Path,
+    *,
+    to: str,
+    lines: bool,
+    threshold: float | None,
+    nested: bool,
+    text_column: str | None = None,
 ) -> list[Job]:
     """Links are resolved here, so that every shard gets one model even if a promotion comes between."""
     model, corpus, output = model.resolve(), corpus.resolve(), output.resolve()
@@ -35,7 +45,7 @@ def shard_jobs(
     def job(shard: Path) -> Job:
         # The output keeps the shard's whole name, so that a.txt and a.csv do not collide.
         name = shard.relative_to(corpus)
-        out = Output.stamped_beside(output / f"{name}.{'json' if to == 'label-studio' else to}")
+        out = Output.stamped_beside(output / f"{name}.{_SUFFIXES.get(to, to)}")
         # A job makes these before it writes, so a file without them is the user's.
         if out.path.exists() and not (out.lock.exists() or out.stamp.exists()):
             raise ConfigError(f"{out.path} exists, and this flow did not write it. Move it, or choose another folder.")
@@ -51,6 +61,7 @@ def shard_jobs(
                 "lines": lines,
                 "threshold": threshold,
                 "nested": nested,
+                "text_column": text_column,
             },
             inputs=[model / MANIFEST, shard, *([other] if other else [])],
             output=out,

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from tiny import ROOT
 
@@ -11,8 +13,8 @@ def run(tmp_path):
     (tmp_path / "corpus").mkdir()
     (tmp_path / "corpus/a.txt").write_text("Tom lives in Oslo")
 
-    def predict():
-        options = {"to": "jsonl", "lines": False, "threshold": None, "nested": False}
+    def predict(**changes):
+        options = {"to": "jsonl", "lines": False, "threshold": None, "nested": False, **changes}
         jobs = shard_jobs(ROOT / "tests/fixtures/model-format-1", tmp_path / "corpus", tmp_path / "found", **options)
         return [job.title for job in jobs if job.run_if_stale()]
 
@@ -35,3 +37,13 @@ def test_a_users_file_in_the_place_of_an_output_is_left_alone(run, tmp_path):
     with pytest.raises(ConfigError, match="did not write it"):
         run()
     assert mine.read_text() == "my annotations"
+
+
+def test_a_tables_other_columns_reach_the_results(run, tmp_path):
+    (tmp_path / "corpus/a.txt").unlink()
+    (tmp_path / "corpus/b.csv").write_text("id,note\nk7,Tom lives in Oslo\n")
+    run(text_column="note")
+    run(text_column="note", to="spans", threshold=0)
+    assert json.loads((tmp_path / "found/b.csv.jsonl").read_text())["meta"] == {"id": "k7"}
+    header, first, *_ = (tmp_path / "found/b.csv.spans.csv").read_text().splitlines()
+    assert header.endswith(",id") and first.endswith(",k7")

@@ -11,11 +11,19 @@ from fffner.storage.manifest import MANIFEST
 
 
 def predict(
-    model: Path, shard: Path, out: Path, *, to: str, lines: bool, threshold: float | None, nested: bool
+    model: Path,
+    shard: Path,
+    out: Path,
+    *,
+    to: str,
+    lines: bool,
+    threshold: float | None,
+    nested: bool,
+    text_column: str | None,
 ) -> None:
     loaded = _load(model, hash_file(model / MANIFEST))
     with logged_notes() as notes:
-        records = read(shard, ReadOptions(lines=lines, annotated=False), notes)
+        records = read(shard, ReadOptions(lines=lines, annotated=False, text_column=text_column), notes)
         found = loaded.predict_many(records, threshold=threshold, nested=nested)
         write(counted(f"Predicting {shard.name}", found, None), to, out, notes)
 
