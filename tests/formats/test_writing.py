@@ -117,7 +117,9 @@ def test_html_is_escaped_and_shows_every_entity():
 
 @pytest.mark.parametrize("to", FORMATS)
 def test_lone_surrogates_are_written(to):
-    assert written([Record("a\udc80", (Entity(1, 2, "\ud800", "\udc80"),), source="\udcff")], to)
+    assert written(
+        [Record("a\udc80", (Entity(1, 2, "\ud800", "\udc80"),), source="\udcff", meta={"\ud800": ["\ud800"]})], to
+    )
 
 
 @pytest.mark.parametrize("to", FORMATS)
