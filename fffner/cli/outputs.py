@@ -18,7 +18,7 @@ from fffner.storage.model_files import ANNOTATIONS, HEADS, MANIFEST, MODEL_FOLDE
 if TYPE_CHECKING:
     from rich.table import Table
 
-    from fffner.model.trained import Trained
+    from fffner.model.recogniser import Recogniser
 
 Inputs = Iterable[str | Path | None]
 
@@ -51,17 +51,17 @@ def file_output(output: Path | None, inputs: Inputs) -> Iterator[Path | None]:
 
 
 @contextmanager
-def model_output(output: Path, force: bool, inputs: Inputs) -> Iterator[tuple[Path, Callable[["Trained"], None]]]:
+def model_output(output: Path, force: bool, inputs: Inputs) -> Iterator[tuple[Path, Callable[["Recogniser"], None]]]:
     """Yield the folder for checkpoints, and the function that saves the model. No other training gets `output`."""
     from fffner.model.destination import ModelDestination
 
     destination = ModelDestination(output, force)
     _protect_inputs(output, [output / name for name in destination.old_files], inputs)
 
-    def save(trained: "Trained") -> None:
+    def save(model: "Recogniser") -> None:
         from fffner.model.folder import save_model
 
-        save_model(trained, output, destination.check_again)
+        save_model(model, output, destination.check_again)
 
     # Beside the model, where the same command finds it again after a crash.
     checkpoints = real_path(output).parent / f".{real_path(output).name}.checkpoint"

@@ -48,13 +48,13 @@ def unlabelled(records: Sequence[Record]) -> Iterator[Finding]:
     root = automaton(labelled)
     for number, record, words in between_entities:
         for first, phrase in _matches(root, _phrase(record, words)):
-            start, end, entity = words[first][0], words[first + len(phrase) - 1][1], labelled[phrase]
+            start, end, other = words[first][0], words[first + len(phrase) - 1][1], labelled[phrase]
             here = replace(Location.of(number, record), start=start, end=end, text=record.text[start:end])
             message = (
-                f"{quote(entity.text)} is labelled {quote(entity.label)} in {entity.where} and unlabelled in "
+                f"{quote(other.text)} is labelled {quote(other.label)} in {other.where} and unlabelled in "
                 f"{record.where}. An entity left unlabelled teaches the model to miss it."
             )
-            yield Finding(UNLABELLED, message, here, entity)
+            yield Finding(UNLABELLED, message, here, other)
 
 
 def _phrase(record: Record, words: Iterable[Range]) -> Phrase:

@@ -190,6 +190,8 @@ def files_limited_to(size):
         ("evaluate model toy.conll --html out", 1000),
         ("convert toy.conll -o out.parquet", 1000),
         ("convert toy.conll --to parquet", 1000),
+        ("convert toy.conll --to spans -o out.csv", 1000),
+        ("convert toy.conll -o out.xlsx", 4000),
     ],
 )
 def test_a_full_disk_gives_one_line_and_changes_nothing(line, size, run, model, arguments, tmp_path):
