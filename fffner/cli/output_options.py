@@ -96,7 +96,10 @@ class RecordOutput:
         if self.config_path:
             write_text(self.config_path, label_studio.labelling_config(types, options.studio_names))
             if not types:
-                notes.warn(f'{options.label_config} has no types yet. Add a <Label value="TYPE"/> for each of yours.')
+                notes.warn(
+                    f"No type is known yet, so {options.label_config} offers only {label_studio.EXAMPLE_TYPE}. "
+                    "Put a <Label> for each of your types in its place."
+                )
 
 
 @contextmanager

@@ -49,6 +49,11 @@ def test_a_model_of_rules_pre_labels_and_names_all_its_types(suggest, run):
     assert "part of the model" in run("suggest", "cvs.jsonl", "-o", "rules/manifest.json", status=1).err
 
 
+def test_a_first_batchs_config_has_a_type_to_replace(suggest, run):
+    assert "offers only ENTITY" in run("suggest", "cvs.jsonl", "--label-config", "config.xml").err
+    assert '<Label value="ENTITY"' in Path("config.xml").read_text()
+
+
 def test_pre_labels_are_what_the_edited_model_predicts(suggest, run, model):
     Path("rules.jsonl").write_text('{"label": "PLACE", "pattern": "harbour"}')
     run("edit", model, "--rules", "rules.jsonl", "--threshold", "PER=0", "--threshold", "LOC=1")

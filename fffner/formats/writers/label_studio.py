@@ -10,6 +10,8 @@ from fffner.formats.faults import show
 from fffner.formats.writers.json_text import json_line
 from fffner.records import Record
 
+# Label Studio refuses a config with no type.
+EXAMPLE_TYPE = "ENTITY"
 _NAME = re.compile(r"\w[\w-]*")
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -53,7 +55,7 @@ def labelling_config(labels: Iterable[str], names: StudioNames) -> str:
     """The XML of a project's labelling interface."""
     view = ElementTree.Element("View")
     choices = ElementTree.SubElement(view, "Labels", name=names.from_name, toName=names.to_name)
-    for label in sorted(set(labels)):
+    for label in sorted(set(labels)) or [EXAMPLE_TYPE]:
         if _NOT_IN_XML.search(label):
             raise OutputError(f"The type {show(label)} holds a character that XML does not allow. Rename the type.")
         ElementTree.SubElement(choices, "Label", value=label)
