@@ -1,8 +1,8 @@
-"""Bytes to text: follow the byte-order mark, else UTF-8, else Windows-1252 with a warning."""
+"""Bytes to text, as a stream. chardet names the encoding, unless the user does."""
 
 import codecs
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from io import BufferedIOBase
@@ -15,47 +15,46 @@ from fffner.formats.options import Notes
 from fffner.formats.pipes import LivePipe
 
 CHUNK_BYTES = 1 << 16
+SAMPLE_BYTES = 16 << 20
 _HEAD_CHARACTERS = 1 << 16
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",  # starts with the mark of UTF-16, so it goes first
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    codecs.BOM_UTF8: "utf-8",
-}
-_BINARY_KINDS = {
-    (
-        b"PK\x03\x04",
-        b"\xd0\xcf\x11\xe0",
-    ): "a workbook, a document or a zip archive. Unpack it, or save it as CSV or text",
-    (b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"): "compressed. Unpack it first",
-    (b"%PDF-",): "a PDF file. Extract its text first",
-}
-_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a]")
+# Without "ascii" among them, chardet would name a code page for a sample that gives no reason to.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1252", "cp1250", "cp1251", "gb18030", "cp932", "cp949"),
+)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class TextFile:
-    """A stream of decoded text that can be read once. `head` is its start, for telling the format."""
+    """A stream of decoded text that can be read once.
 
-    def __init__(self, stream: BufferedIOBase, name: str, notes: Notes, start: bytes = b"") -> None:
+    Attributes:
+        head: The start of the text, for telling the format.
+        line_end: CR if that is all that ends the lines of the head, else LF.
+    """
+
+    def __init__(
+        self, stream: BufferedIOBase, name: str, notes: Notes, encoding: str | None = None, start: bytes = b""
+    ) -> None:
         """`start` holds the bytes that were already taken from `stream`."""
         self.name = name
-        self._rest = _decode(stream, start, name, notes)
+        self._rest = _decode(stream, start, name, encoding, notes)
         self.head = ""
         self.fits_in_head = True
         for chunk in self._rest:
-            self.head += chunk
+            self.head = (self.head + chunk).lstrip("\ufeff")
             if len(self.head) >= _HEAD_CHARACTERS or (isinstance(stream, LivePipe) and stream.is_quiet()):
                 self.fits_in_head = False
                 break
+        filled = self.head.rstrip()
+        self.line_end = "\r" if "\r" in filled and "\n" not in filled else "\n"
 
     def head_lines(self, most: int) -> list[str]:
         """The first whole lines, without their ends."""
-        lines = self.head.split("\n", most)
+        lines = self.head.split(self.line_end, most)
         if len(lines) > most or not lines[-1] or (len(lines) > 1 and not self.fits_in_head):
             lines.pop()
-        return [line.rstrip("\r") for line in lines]
+        return [line.rstrip("\r\n") for line in lines]
 
     def chunks(self) -> Iterator[str]:
         return chain([self.head], self._rest)
@@ -69,22 +68,27 @@ class TextFile:
                 raise too_large(self.name)
         return "".join(chunks)
 
-    def lines(self, *, keep_ends: bool = False) -> Iterator[tuple[int, str]]:
-        """The lines with their numbers, from 1. Only LF and CRLF end a line."""
+    def lines(self, *, keep_ends: bool = False, end: str | None = None) -> Iterator[tuple[int, str]]:
+        """The lines with their numbers, from 1. `end` takes the place of `line_end`."""
+        end = end or self.line_end
+        other = "\r" if end == "\n" else "\n"
         number, size = 1, 0
         parts: list[str] = []
         for chunk in self.chunks():
-            *ended, rest = chunk.split("\n")
+            *ended, rest = chunk.split(end)
             for part in ended:
                 line = "".join([*parts, part]) if parts else part
-                yield number, line + "\n" if keep_ends else line.removesuffix("\r")
+                yield (
+                    number,
+                    line + end if keep_ends else line.strip(other) if end == "\r" else line.removesuffix(other),
+                )
                 number, size, parts = number + 1, 0, []
             parts.append(rest)
             size += len(rest)
             if size > MAX_RECORD_CHARACTERS:
                 raise too_large(f"{self.name}, line {number}")
         if size:
-            yield number, "".join(parts)
+            yield number, "".join(parts) if keep_ends else "".join(parts).strip("\n")
 
 
 @contextmanager
@@ -97,10 +101,10 @@ def open_bytes(path: Path) -> Iterator[BufferedIOBase]:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
 
 
-def read_text(path: Path, notes: Notes | None = None) -> str:
+def read_text(path: Path, notes: Notes | None = None, encoding: str | None = None) -> str:
     """A whole file as text, without its byte-order mark and with its line ends as they are."""
     with open_bytes(path) as stream:
-        return TextFile(stream, str(path), notes or Notes()).whole()
+        return TextFile(stream, str(path), notes or Notes(), encoding).whole()
 
 
 def without_surrogates(text: str) -> str:
@@ -108,71 +112,41 @@ def without_surrogates(text: str) -> str:
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
-def _decode(stream: BufferedIOBase, start: bytes, name: str, notes: Notes) -> Iterator[str]:
-    start += stream.read(CHUNK_BYTES)
-    encoding, start = _evident_encoding(start, name)
-    # A file is checked to its end first. A pipe cannot be, so its first chunk that is not ASCII decides.
-    undecided = encoding is None
-    if undecided and stream.seekable():
-        position, undecided = stream.tell(), False
-        if not _is_utf8(_chunks(stream, start)):
-            encoding = _fall_back(name, notes)
-        stream.seek(position)
-    encoding = encoding or "utf-8"
+def _decode(stream: BufferedIOBase, start: bytes, name: str, encoding: str | None, notes: Notes) -> Iterator[str]:
+    sample = start + stream.read(SAMPLE_BYTES - len(start))
+    is_typed = isinstance(stream, LivePipe) and len(sample) < CHUNK_BYTES and stream.is_quiet()
+    encoding = encoding or ("utf-8" if is_typed else _detected_encoding(sample, name, notes))
+    may_be_binary, encoding = encoding is None, encoding or "utf-8"
     decoder, line = codecs.getincrementaldecoder(encoding)(), 1
-    for chunk in chain(_chunks(stream, start), [b""]):
-        if undecided and not chunk.isascii():
-            undecided = False
-            chunk += stream.read(CHUNK_BYTES)
-            if not _is_utf8([chunk], final=not (more := stream.read(1))):
-                encoding = _fall_back(name, notes)
-                decoder = codecs.getincrementaldecoder(encoding)()
-            chunk += more
+    sampled = (sample[index : index + CHUNK_BYTES] for index in range(0, len(sample), CHUNK_BYTES))
+    for chunk in chain(sampled, iter(partial(stream.read1, CHUNK_BYTES), b""), [b""]):
         try:
             text = decoder.decode(chunk, final=not chunk)
-        except UnicodeDecodeError as error:
-            line += error.object[: error.start].decode(encoding, "replace").count("\n")
-            expected = "UTF-8 or Windows-1252" if encoding == "cp1252" else f"{encoding.upper()}, as the start is"
-            raise InputError(f"{name}, line {line}: the encoding is not {expected}. Save it as UTF-8.") from None
-        line += text.count("\n")
+        except UnicodeError as error:
+            if may_be_binary:
+                raise _not_text(name) from None
+            if isinstance(error, UnicodeDecodeError):
+                line += error.object[: error.start].decode(encoding, "replace").count("\n")
+            raise InputError(
+                f"{name}, line {line}: the encoding is not {encoding}. "
+                "Name the right one with --encoding, or save the file as UTF-8."
+            ) from None
+        if may_be_binary and text.count("\0") * 4 > len(text):
+            raise _not_text(name)
+        may_be_binary, line = False, line + text.count("\n")
         yield text
 
 
-def _chunks(stream: BufferedIOBase, start: bytes) -> Iterator[bytes]:
-    return chain([start] if start else [], iter(partial(stream.read1, CHUNK_BYTES), b""))
+def _detected_encoding(sample: bytes, name: str, notes: Notes) -> str | None:
+    import chardet  # slow to import
+
+    found = chardet.detect(sample, max_bytes=SAMPLE_BYTES, compat_names=False, include_encodings=_ENCODINGS)["encoding"]
+    if found and not found.startswith(("ascii", "utf")):
+        notes.warn(f"{name} is not UTF-8, and was read as {found}. If letters look wrong, give --encoding.")
+    return "utf-8" if found == "ascii" else found
 
 
-def _evident_encoding(start: bytes, name: str) -> tuple[str | None, bytes]:
-    """The encoding that the first bytes give away, if any, and those bytes without a mark."""
-    for mark, encoding in _MARKS.items():
-        if start.startswith(mark):
-            while start.startswith(mark):
-                start = start.removeprefix(mark)
-            return encoding, start
-    for magic, kind in _BINARY_KINDS.items():
-        if start.startswith(magic):
-            raise UnrelatedError(f"{name} is {kind}.")
-    controls = len(_CONTROL.findall(start))
-    if controls > 3 and controls * 50 > len(start):
-        even, odd = start[::2].count(0), start[1::2].count(0)
-        if max(even, odd) * 4 > len(start) and min(even, odd) * 20 < max(even, odd):
-            return "utf-16-le" if odd > even else "utf-16-be", start
-        if controls * 4 > len(start) or not _is_utf8([start], final=False):
-            raise UnrelatedError(f"{name} holds binary data, not text. Export it as JSON Lines, CoNLL, CSV or text.")
-    return None, start
-
-
-def _is_utf8(chunks: Iterable[bytes], *, final: bool = True) -> bool:
-    decoder = codecs.getincrementaldecoder("utf-8")()
-    try:
-        for chunk in chunks:
-            decoder.decode(chunk)
-        decoder.decode(b"", final)
-    except UnicodeDecodeError:
-        return False
-    return True
-
-
-def _fall_back(name: str, notes: Notes) -> str:
-    notes.warn(f"{name} is not UTF-8, so it was read as Windows-1252. If letters look wrong, save it as UTF-8.")
-    return "cp1252"
+def _not_text(name: str) -> UnrelatedError:
+    return UnrelatedError(
+        f"{name} holds binary data, not text. Export it as JSON Lines, CoNLL, CSV or text, or give its --encoding."
+    )

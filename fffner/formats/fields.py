@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 from fffner.errors import InputError
 from fffner.formats.entities import CharacterSpan, checked_label
 from fffner.formats.faults import show
+from fffner.records import Range
 
 # Each in order of preference, and spelled as `plain_name` gives them.
 TEXT_KEYS = ("text", "sentence", "content", "body", "document", "rawtext", "fulltext", "sourcetext")
@@ -17,9 +19,9 @@ TAG_KEYS = (
     *("tags", "tag", "labels", "label", "bio", "iob", "iob2", "entitytag", "entitytype", "entity", "ne"),
 )
 SPAN_KEYS = ("entities", "spans", "label", "labels", "ents", "ner", "annotations", "annotation")
-_START_KEYS = ("start", "startoffset", "startchar", "charstart", "startindex", "begin")
-_END_KEYS = ("end", "endoffset", "endchar", "charend", "endindex")
-_LABEL_KEYS = ("label", "labels", "type", "entity", "entitytype", "entitygroup", "tag")
+START_KEYS = ("start", "startoffset", "startchar", "charstart", "startindex", "begin")
+END_KEYS = ("end", "endoffset", "endchar", "charend", "endindex")
+LABEL_KEYS = ("label", "labels", "type", "entity", "entitytype", "entitygroup", "tag")
 _PUNCTUATION = re.compile(r"[\W_]+")
 
 
@@ -88,7 +90,7 @@ def first_of(fields: Fields, keys: Iterable[str]) -> Any:
 def is_span(item: Any) -> bool:
     """Whether this has the shape of a span, however faulty its values."""
     if isinstance(item, dict):
-        return not fields_of(item).keys().isdisjoint(_START_KEYS)
+        return not fields_of(item).keys().isdisjoint(START_KEYS)
     return isinstance(item, list | tuple) and len(item) >= 3 and all(isinstance(edge, int | float) for edge in item[:2])
 
 
@@ -96,14 +98,17 @@ def parse_spans(items: Iterable[Any], where: str) -> list[CharacterSpan]:
     """Spans from `[start, end, label]` lists or from objects. An object with several labels gives one for each."""
     spans: list[CharacterSpan] = []
     for item in items:
+        if isinstance(item, CharacterSpan):
+            spans.append(item._replace(label=checked_label(item.label, item.where or where)))
+            continue
         if isinstance(item, dict):
             fields = fields_of(item)
         elif isinstance(item, list | tuple) and len(item) >= 2:
             fields = dict(zip(("start", "end", "label"), item, strict=False))
         else:
             raise InputError(f"{where}: expected a span with a start, an end and a label, found {show(item)}.")
-        start, end = (offset(first_of(fields, keys), item, where) for keys in (_START_KEYS, _END_KEYS))
-        labels, quoted, score = first_of(fields, _LABEL_KEYS), fields.get("text"), fields.get("score")
+        start, end = (offset(first_of(fields, keys), item, where) for keys in (START_KEYS, END_KEYS))
+        labels, quoted, score = first_of(fields, LABEL_KEYS), fields.get("text"), fields.get("score")
         quoted = quoted if isinstance(quoted, str) else None
         score = float(score) if isinstance(score, int | float) and 0 <= score <= 1 else None
         for label in labels if isinstance(labels, list) and labels else [labels]:
@@ -111,6 +116,20 @@ def parse_spans(items: Iterable[Any], where: str) -> list[CharacterSpan]:
                 raise InputError(f"{where}: a span's label is the number {show(label)}. Export the labels as names.")
             spans.append(CharacterSpan(start, end, checked_label(label, where), quoted, score))
     return spans
+
+
+def parse_words(items: Any, length: int, where: str) -> tuple[Range, ...] | None:
+    """The character ranges that fffner's own records hold under `words`."""
+    if not isinstance(items, list):
+        return None
+    pairs = [(item.get("start"), item.get("end")) if isinstance(item, dict) else item for item in items]
+    if not all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in pairs):
+        return None
+    words = tuple((offset(pair[0], pair, where), offset(pair[1], pair, where)) for pair in pairs)
+    for before, word in pairwise([(0, 0), *words]):
+        if not before[1] <= word[0] < word[1] <= length:
+            raise InputError(f"{where}: the word {show(list(word))} is out of order or outside the text.")
+    return words
 
 
 def offset(value: Any, span: Any, where: str) -> int:

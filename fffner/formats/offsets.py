@@ -58,6 +58,12 @@ class Offsets:
         return entities_from(text, fitting[unit], where, self._notes)
 
 
+def count_faults(text: str, spans: Sequence[CharacterSpan]) -> int:
+    """How badly spans suit a text, in the unit that suits it best: 0 if all fit it, and none cuts a word."""
+    readings = (set(read) for _, read in _readings(text, spans))
+    return min(sum(_cuts(text, span) if _fits(text, span) else 3 for span in read) for read in readings)
+
+
 def _key(span: CharacterSpan) -> tuple[int, int, str | None]:
     return span.start, span.end, span.quoted
 

@@ -2,31 +2,27 @@
 
 import os
 import sys
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from io import BufferedIOBase
 from pathlib import Path
 from typing import Any, cast
 
-from fffner.errors import InputError
-from fffner.formats.decode import CHUNK_BYTES, TextFile, open_bytes
-from fffner.formats.detect import read_content
-from fffner.formats.faults import UnrelatedError
+from fffner.errors import ConfigError, InputError
+from fffner.formats.decode import open_bytes
+from fffner.formats.detect import format_named, read_source
+from fffner.formats.faults import UnrelatedError, show
+from fffner.formats.misreads import watched_for_misreads
 from fffner.formats.objects import read_objects
 from fffner.formats.options import Notes, ReadOptions, logged_notes
-from fffner.formats.pairs import partner, read_brat, read_words
+from fffner.formats.pairs import PARTNER_SUFFIXES, partner
 from fffner.formats.pipes import LivePipe
-from fffner.formats.tags import is_evident_tag
+from fffner.formats.unpack import open_source
 from fffner.records import Record
-from fffner.storage.failures import writing_to
 
 _STANDARD_INPUT = "standard input"
-_PARQUET_STARTS = (b"PAR1\x15", b"PAR1\x19")
 _DEFAULTS = ReadOptions()
-_PARTNERS = {".txt": ".ann", ".ann": ".txt", ".words": ".ner", ".ner": ".words"}
 
 
 def read(source: Path | str, options: ReadOptions = _DEFAULTS, notes: Notes | None = None) -> Iterator[Record]:
@@ -36,8 +32,9 @@ def read(source: Path | str, options: ReadOptions = _DEFAULTS, notes: Notes | No
 
     Raises:
         InputError: The input is missing or broken, or holds no annotations though `options` asks for them.
+        ConfigError: The format or the encoding in `options` is unknown.
     """
-    notes = notes or Notes()
+    options, notes = _checked(options), notes or Notes()
     name = str(source)
     if not name or "\0" in name:
         raise InputError(f"{name!r} is not the name of a file or folder.")
@@ -54,7 +51,7 @@ def read_with_pauses(source: str, options: ReadOptions, notes: Notes) -> Iterato
         yield from read(source, options, notes)
         return
     yield None
-    for record in _read_standard_input(pipe, options, notes):
+    for record in _read_standard_input(pipe, _checked(options), notes):
         yield record
         if record.place == f"line {pipe.lines}" and pipe.is_quiet():
             yield None
@@ -73,7 +70,8 @@ def read_values(values: Iterable[Any], name: str, tag_names: Sequence[str] | Non
     options = ReadOptions(tag_names=tuple(tag_names) if tag_names else None)
     placed = ((f"record {number}", value) for number, value in enumerate(values, 1))
     with logged_notes() as notes:
-        return list(_with_input_errors(read_objects(placed, name, options, notes), name, options, notes))
+        records = watched_for_misreads(read_objects(placed, name, options, notes), name, notes)
+        return list(_with_input_errors(records, name, options, notes))
 
 
 def files_read(source: str) -> Iterator[os.stat_result]:
@@ -84,15 +82,31 @@ def files_read(source: str) -> Iterator[os.stat_result]:
             return
         for path in files_below(Path(source), Notes()) if Path(source).is_dir() else [Path(source)]:
             yield path.stat()
-            if (suffix := _PARTNERS.get(path.suffix.lower())) and (other := partner(path, suffix)):
+            if (suffix := PARTNER_SUFFIXES.get(path.suffix.lower())) and (other := partner(path, suffix)):
                 yield other.stat()
 
 
 def read_each(folder: Path, options: ReadOptions, notes: Notes) -> Iterator[tuple[Path, Iterator[Record]]]:
     """Each file below a folder, with a lazy reader of it, which raises UnrelatedError for a file of another kind."""
+    options = _checked(options)
     for path in files_below(folder, notes):
-        if options.as_text or not _is_read_with_partner(path):
+        if options.format not in (None, "brat", "words") or not _is_read_with_partner(path):
             yield path, _read_file(path, str(path), options, notes, named=False)
+
+
+def _checked(options: ReadOptions) -> ReadOptions:
+    """The options with `format` as a key of the readers, where they name one or ask for plain text."""
+    if options.encoding is not None:
+        try:
+            b"a".decode(options.encoding, "ignore")
+        except (LookupError, ValueError):
+            raise ConfigError(
+                f"Unknown encoding {show(options.encoding)}. Expected a name such as utf-8, utf-16, cp1252 or gb18030."
+            ) from None
+    key = None if options.format is None else format_named(options.format)
+    if options.as_text and key not in (None, "text"):
+        raise ConfigError(f"--as-text and --from {options.format} contradict each other. Give one of them.")
+    return replace(options, format="text" if options.as_text else key)
 
 
 def _with_input_errors(records: Iterator[Record], name: str, options: ReadOptions, notes: Notes) -> Iterator[Record]:
@@ -158,51 +172,16 @@ def files_below(folder: Path, notes: Notes, above: frozenset[Path] = frozenset()
 
 def _is_read_with_partner(path: Path) -> bool:
     suffix = path.suffix.lower()
-    return suffix in (".txt", ".ner") and partner(path, _PARTNERS[suffix]) is not None
+    return suffix in (".txt", ".ner") and partner(path, PARTNER_SUFFIXES[suffix]) is not None
 
 
 def _read_file(path: Path, name: str, options: ReadOptions, notes: Notes, *, named: bool) -> Iterator[Record]:
-    suffix = "" if options.as_text else path.suffix.lower()
     with open_bytes(path) as stream:
-        if suffix == ".ann":
-            yield from read_brat(path, notes)
-        elif suffix == ".txt" and options.annotated and (ann := partner(path, ".ann")):
-            yield from read_brat(ann, notes)
-        elif suffix == ".words":
-            yield from read_words(path, partner(path, ".ner"), options, notes)
-        elif suffix == ".ner" and (words := partner(path, ".words")):
-            yield from read_words(words, path, options, notes)
-        elif suffix == ".ner" and _has_only_tags(path):
-            raise InputError(f"{name} has no words: {path.with_suffix('.words')} is missing.")
-        else:
-            yield from _read_stream(stream, name, path, options, notes, named=named)
-
-
-def _has_only_tags(path: Path) -> bool:
-    """Whether a `.ner` file is half of a pair, and not CoNLL columns under that name."""
-    with open_bytes(path) as stream:
-        cells = TextFile(stream, str(path), Notes()).head.split()
-    return sum(map(is_evident_tag, cells)) > len(cells) * 0.9
+        yield from _read_stream(stream, name, path, options, notes, named=named)
 
 
 def _read_stream(
     stream: BufferedIOBase, name: str, path: Path | None, options: ReadOptions, notes: Notes, *, named: bool
 ) -> Iterator[Record]:
-    suffix = path.suffix.lower() if path else ""
-    start = stream.read(len(_PARQUET_STARTS[0]))
-    if options.as_text or start not in _PARQUET_STARTS:
-        if suffix == ".parquet" and not options.as_text:
-            raise InputError(f"{name} cannot be read as Parquet: it does not start as a Parquet file does.")
-        yield from read_content(stream, start, name, suffix, options, notes, named=named)
-        return
-    from fffner.formats.parquet import read_parquet  # pyarrow is slow to import
-
-    if path and stream.seekable():
-        yield from read_parquet(path, name, options, notes)
-        return
-    with tempfile.TemporaryDirectory() as folder:  # Parquet is read from its end, which a pipe does not allow
-        copy = Path(folder, "input.parquet")
-        with writing_to(f"a temporary copy of {name}"), copy.open("wb") as file:
-            file.write(start)
-            file.writelines(iter(partial(stream.read1, CHUNK_BYTES), b""))
-        yield from read_parquet(copy, name, options, notes)
+    with open_source(stream, name, path, options, notes, named=named) as source:
+        yield from watched_for_misreads(read_source(source), name, notes)

@@ -1,70 +1,25 @@
-"""Finds the records in JSON values, and the text, tokens, tags and spans in a record."""
+"""Finds the text, tokens, tags and spans in a record."""
 
 import re
-from collections.abc import Iterable, Iterator
 from typing import Any
 
 from fffner.errors import InputError
-from fffner.formats.faults import UnrelatedError, show
+from fffner.formats.faults import show
 from fffner.formats.fields import (
     SPAN_KEYS,
     TAG_KEYS,
     TEXT_KEYS,
     TOKEN_KEYS,
     Fields,
-    column_named,
     fields_of,
     first_of,
     is_span,
-    with_text_from,
 )
-from fffner.formats.label_studio import is_task
-from fffner.formats.options import Notes, ReadOptions
-from fffner.formats.tags import is_evident_tag
+from fffner.formats.spelling import evident_tags
 
 _OTHER_TAG_KEY = re.compile(r"(?!pos|upos|xpos|chunk|dep).*(?:ner|tag|label)")
-_NOT_SPAN_KEYS = (*TOKEN_KEYS, "sents", "sentences", "relations", "comments", "predictions", "offsets")
-
-
-def record_objects(
-    values: Iterable[tuple[str, Any]], source: str, options: ReadOptions, notes: Notes
-) -> Iterator[tuple[str, Fields]]:
-    """Each record as an object with its place, taken out of any wrapper such as `{"annotations": [...]}`."""
-    first = True
-    for outer_place, outer in values:
-        for place, value in _unwrapped(outer_place, outer, options.text_column):
-            if value is None:
-                notes.dropped["null entries"] += 1
-                continue
-            fields = _as_fields(value)
-            if fields is not None and options.text_column is not None and not is_task(fields):
-                fields = with_text_from(fields, options.text_column, f"{source}, {place}")
-            elif fields is not None and not options.annotated:
-                fill_null_text(fields)
-            if fields is None or (first and not _is_record(fields)):
-                error = no_text(value, f"{source}, {place}")
-                broken = not first or (fields is not None and has_spans(fields))
-                raise error if broken else UnrelatedError(str(error))
-            first = False
-            yield place, fields
-
-
-def fill_null_text(fields: Fields) -> None:
-    """Make a null text an empty one, so that its row still gives a record."""
-    key = next((key for key in TEXT_KEYS if key in fields), None)
-    if key and fields[key] is None and text_of(fields) is None and not first_of(fields, TOKEN_KEYS):
-        fields[key] = ""
-    elif key is None and "tokens" in fields and fields["tokens"] is None:
-        fields["tokens"] = []
-
-
-def starts_with_record(value: Any) -> bool:
-    """Whether a top-level value is a record, or an array or a wrapper that starts with one."""
-    if isinstance(value, list) and value and not _is_pair(value):
-        value = value[0]
-    return not isinstance(value, str) and (
-        _holds_records([value]) or _holds_records([v for _, v in _unwrapped("", value)])
-    )
+_MODEL_KEYS = ("prediction", "predictions", "suggestion", "suggestions")
+_NOT_SPAN_KEYS = (*TOKEN_KEYS, *_MODEL_KEYS, "sents", "sentences", "relations", "comments", "offsets")
 
 
 def no_text(value: Any, where: str) -> InputError:
@@ -94,9 +49,16 @@ def tokens_of(fields: Fields, where: str) -> list[str] | None:
     for key in (*TOKEN_KEYS, *TEXT_KEYS):
         value = fields.get(key)
         if isinstance(value, str) and key in ("tokens", "words"):
+            if value.startswith(("['", '["')) and value.endswith("]"):
+                raise InputError(f"{where}: the list under '{key}' cannot be read: {show(value)}.")
             return value.split()
         if isinstance(value, list) and not (value and isinstance(value[0], dict | list)):
             for token in value:
+                if token is ...:
+                    raise InputError(
+                        f"{where}: the list under '{key}' was cut short with '...' when it was printed. "
+                        "Export the data as JSON Lines or Parquet."
+                    )
                 if not isinstance(token, str):
                     raise InputError(f"{where}: expected strings under '{key}', found {show(token)}.")
             return value
@@ -111,10 +73,11 @@ def tags_of(fields: Fields, *, has_tokens: bool) -> tuple[str, list[Any]] | None
         value = fields.get(key)
         if isinstance(value, str):
             value = value.replace(",", " ").split()
-            if not any(map(is_evident_tag, value)):
+            if not evident_tags(value):
                 continue
         if isinstance(value, list) and value and not isinstance(value[0], dict | list | tuple):
-            evident = [isinstance(tag, str) and is_evident_tag(tag) for tag in value]
+            known = evident_tags(tag for tag in value if isinstance(tag, str))
+            evident = [isinstance(tag, str) and tag in known for tag in value]
             if with_spans is None:
                 with_spans = has_spans(fields)
             if has_tokens and (any(evident) or not with_spans):
@@ -124,6 +87,13 @@ def tags_of(fields: Fields, *, has_tokens: bool) -> tuple[str, list[Any]] | None
     if has_tokens and fields.keys().isdisjoint(SPAN_KEYS):
         return next(((key, []) for key in TAG_KEYS if fields.get(key) == []), None)
     return None
+
+
+def written_tags(fields: Fields) -> list[Any]:
+    """The record's tags as they are written, or none if it has none."""
+    has_tokens = any(isinstance(fields.get(key), list) for key in (*TOKEN_KEYS, *TEXT_KEYS))
+    tagged = tags_of(fields, has_tokens=has_tokens or isinstance(first_of(fields, ("tokens", "words")), str))
+    return tagged[1] if tagged else []
 
 
 def annotation_keys(fields: Fields, *, empty_too: bool) -> list[str]:
@@ -186,45 +156,3 @@ def _is_labelled(span: Any) -> bool:
     if isinstance(span, dict):
         return not fields_of(span).keys().isdisjoint(("label", "labels", "type", "entity", "tag"))
     return isinstance(span[2], str)
-
-
-def _is_pair(value: Any) -> bool:
-    return isinstance(value, list) and len(value) == 2 and isinstance(value[0], str) and type(value[1]) in (dict, list)
-
-
-def _as_fields(value: Any) -> Fields | None:
-    if _is_pair(value):
-        return fields_of({**(value[1] if isinstance(value[1], dict) else {"entities": value[1]}), "text": value[0]})
-    if isinstance(value, str):
-        return fields_of({"text": value})
-    return fields_of(value) if isinstance(value, dict) else None
-
-
-def _is_record(fields: Fields) -> bool:
-    if is_task(fields):
-        return any(isinstance(value, str) for value in fields["data"].values())
-    if text_of(fields) is not None or "annotationid" in fields:
-        return True
-    if any(isinstance(fields.get(key), list) for key in (*TOKEN_KEYS, *TEXT_KEYS)):
-        return True
-    return isinstance(fields.get("tokens"), str) or (has_spans(fields) and str in map(type, fields.values()))
-
-
-def _unwrapped(place: str, value: Any, text_column: str | None = None) -> Iterable[tuple[str, Any]]:
-    items: list[Any] = []
-    if isinstance(value, list) and not _is_pair(value):
-        items = value if place.startswith("line") and all(isinstance(item, str) for item in value) else []
-    elif isinstance(value, dict) and not (_has_column(value, text_column) or _is_record(fields_of(value))):
-        for inner in value.values():
-            if isinstance(inner, list) and inner and (_has_column(inner[0], text_column) or _holds_records(inner)):
-                items += inner
-    return [(f"record {number}", item) for number, item in enumerate(items, 1)] or [(place, value)]
-
-
-def _has_column(value: Any, name: str | None) -> bool:
-    return name is not None and isinstance(value, dict) and column_named(name, value) is not None
-
-
-def _holds_records(items: list[Any]) -> bool:
-    first = next((item for item in items if item is not None), None)
-    return _is_pair(first) or (isinstance(first, dict) and not is_span(first) and _is_record(fields_of(first)))

@@ -1,14 +1,12 @@
 """Between tag sequences and spans of words."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from itertools import accumulate
 
 from fffner.errors import InputError
 from fffner.formats.decode import without_surrogates
 from fffner.formats.entities import CharacterSpan, checked_label, entities_from
-from fffner.formats.faults import MAX_RECORD_CHARACTERS, MAX_RECORD_TOKENS, show, too_large
-from fffner.formats.meta import SharedCells
+from fffner.formats.faults import MAX_RECORD_CHARACTERS, MAX_RECORD_TOKENS, too_large
 from fffner.formats.options import Notes
 from fffner.records import Record
 
@@ -58,25 +56,6 @@ def outermost(spans: Iterable[WordSpan]) -> list[WordSpan]:
     return sorted(kept)
 
 
-def tag_name(value: object, names: Sequence[str] | None, where: str) -> str:
-    """A checked tag from what a file holds: a name, or an integer that `names` explains."""
-    if value == "O":
-        return "O"
-    if isinstance(value, bool) or not isinstance(value, str | int) or not (tag := str(value).strip()):
-        raise InputError(f"{where}: a token has no tag (found {show(value)}). Write O for a token in no entity.")
-    if tag.removeprefix("-").isdecimal():
-        if not names:
-            raise InputError(
-                f"{where}: the tag {show(value)} is an integer, and nothing says which name it stands for. "
-                "Give the names in order, as in --tag-names O,B-PER,I-PER (tag_names in Python and in params.yaml)."
-            )
-        if len(tag) > 9 or not 0 <= int(tag) < len(names):
-            raise InputError(f"{where}: the tag {show(value)} has no name; the names cover 0 to {len(names) - 1}.")
-        tag = names[int(tag)].strip()
-    checked_label(tag[2:] if tag[:2] in _PREFIXES else tag, where)
-    return tag
-
-
 def record_from_tokens(
     tokens: Sequence[str], tags: Sequence[str], *, source: str = "", place: str = "", notes: Notes | None = None
 ) -> Record:
@@ -98,39 +77,3 @@ def record_from_word_spans(
     words = tuple((start, start + len(token)) for start, token in zip(starts, tokens, strict=False) if token.strip())
     placed = (CharacterSpan(starts[start], starts[end] - 1, checked_label(label, where)) for start, end, label in spans)
     return Record(text, entities_from(text, placed, where, notes), words, source, place)
-
-
-class RecordBuilder:
-    """Gathers the tokens of one record from a file that has a token on each line or row."""
-
-    def __init__(self, source: str, notes: Notes) -> None:
-        self._source, self._notes = source, notes
-        self._place, self._size = "", 0
-        self._first_of_style: dict[bool, tuple[str, str]] = {}
-        self.cells = SharedCells()
-        self.tokens: list[str] = []
-        self.tags: list[str] = []
-
-    def add(self, token: str, tag: str, place: str) -> None:
-        if not self.tokens:
-            self._place, self._size = place, 0
-        self.tokens.append(token)
-        self.tags.append(tag)
-        self._size += len(token) + len(tag)
-        if tag != "O" and (prefixed := is_evident_tag(tag)) not in self._first_of_style:
-            self._first_of_style[prefixed] = tag, place
-            if len(self._first_of_style) == 2:
-                bare, at = self._first_of_style[False]
-                self._notes.warn(
-                    f"{self._source}, {at}: {show(bare)} has no prefix, unlike other tags. Read as a type."
-                )
-        if len(self.tokens) > MAX_RECORD_TOKENS or self._size > MAX_RECORD_CHARACTERS:
-            raise too_large(f"{self._source}, {self._place}")
-
-    def close(self) -> list[Record]:
-        """The record so far, if there is one. The next token starts another."""
-        if not self.tokens:
-            return []
-        tokens, tags, self.tokens, self.tags = self.tokens, self.tags, [], []
-        record = record_from_tokens(tokens, tags, source=self._source, place=self._place, notes=self._notes)
-        return [replace(record, meta=meta) if (meta := self.cells.take()) else record]

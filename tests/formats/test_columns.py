@@ -68,8 +68,17 @@ def test_a_bare_tag_among_prefixed_ones_gets_a_warning(inbox):
     assert "line 3: 'York' has no prefix" in inbox.said
 
 
-def test_carriage_returns_alone_are_named(inbox):
-    assert "carriage return" in inbox.error("a.conll", "Ada B-PER\rsang O\r")
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Ada B-PER\rByrne I-PER\r\rOslo B-LOC\r",
+        "Ada\tB-PER\rByrne\tI-PER\r\rOslo\tB-LOC\r\n",
+        "Round 2\rid;word;tag\r1;Ada;B-PER\r1;Byrne;I-PER\r2;Oslo;B-LOC",
+        'text,start,end,label\r"So,\rAda Byrne",4,13,PER\rOslo,0,4,LOC\r',
+    ],
+)
+def test_lines_may_end_in_a_carriage_return_alone(inbox, content):
+    assert inbox.entities("a.tsv", content) == TWO
 
 
 def test_words_and_ner(inbox):

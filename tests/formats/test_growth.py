@@ -56,6 +56,11 @@ FRAMES = {
     "a.jsonl": ["@", '{"text": "a", "label": []}\n@', '[["@', '{"text": "@", "label": [[0, 1, "X"]]}', '{"@": 1}'],
     "a.ann": ["@", "T1\t@", "T1\tX @", "T1\tX 0 3\t@"],
     "a.words": ["@"],
+    "a.conllu": ["1\ta" + "\t_" * 7 + "\tname=O|@\n"],
+    "a.iob": ["a|O b|B-X @\n"],
+    "a.yml": ["nlu:\n- intent: a\n  examples: |\n    - [a](@\n"],
+    "a.pubtator": ["1|t|a\n1|a|b\n1\t@"],
+    "a.webanno": ["#FORMAT=WebAnno TSV 3.3\n#T_SP=webanno.custom.A|b\n#Text=a\n1-1\t0-1\ta\t@"],
 }
 
 

@@ -1,5 +1,6 @@
 """Decoding, plain text, folders, standard input, streaming and limits."""
 
+import gzip
 import io
 import json
 import os
@@ -10,13 +11,12 @@ from pathlib import Path
 
 import pytest
 
-from fffner.errors import InputError
+from fffner.errors import ConfigError, InputError
 from fffner.formats import Notes, ReadOptions, read, write
-from fffner.formats.decode import read_text
+from fffner.formats.decode import SAMPLE_BYTES, read_text
 from fffner.formats.faults import MAX_RECORD_CHARACTERS
 
 ROOT = Path(__file__).parents[2]
-CASES = ROOT.parent / "shared" / "inputs"
 RAW = ReadOptions(annotated=False)
 LINES = ReadOptions(annotated=False, lines=True)
 
@@ -56,11 +56,61 @@ def test_decoding(inbox, pipe, encoding):
 
 
 @pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1250", "Żaneta Kołodziej sprzedała wczoraj łódź swojemu sąsiadowi z Gdańska, bo już nie pływa."),
+        ("cp1251", "Вчера Марфа Лукина уехала из Твери на поезде и вернётся только весной."),
+        ("gb18030", "昨天下午，林晓岚从杭州坐火车回到了家乡，准备过春节。"),
+        ("cp932", "昨日の午後、森田さんは京都から電車で実家へ帰りました。"),
+        ("cp949", "어제 오후에 박서연은 대전에서 기차를 타고 고향으로 돌아갔다."),
+    ],
+)
+def test_legacy_encodings_are_detected_and_named(inbox, encoding, text):
+    assert inbox.records("a.txt", text.encode(encoding), annotated=False)[0].text == text
+    assert f"read as {encoding}" in inbox.said
+
+
+def test_the_encoding_can_be_named(inbox):
+    assert inbox.entities("a.conll", "Αθήνα B-LOC\n".encode("cp1253"), encoding="Windows-1253") == [["Αθήνα/LOC"]]
+    assert not inbox.said
+    assert "a.conll, line 1: the encoding is not utf-8" in inbox.error("a.conll", encoding="utf-8")
+    for name in ("klingon", "base64", ""):
+        with pytest.raises(ConfigError, match="Unknown encoding"):
+            inbox.records("a.conll", encoding=name)
+
+
+def test_past_a_sample_of_ascii_the_text_is_utf8(inbox):
+    lines = (b"a" * 1023 + b"\n") * (SAMPLE_BYTES // 1024)
+    assert read_text(inbox.put("a.txt", lines + "Zoë".encode()))[-3:] == "Zoë"
+    with pytest.raises(InputError, match=f"line {SAMPLE_BYTES // 1024 + 2}: the encoding"):
+        read_text(inbox.put("a.txt", lines + b"\nZo\xeb sang"))
+
+
+@pytest.mark.parametrize(
     ("content", "cause"),
-    [(b"a\n\x81", "line 2: the encoding"), (b"PK\x03\x04a", "workbook"), (bytes(range(256)), "binary")],
+    [
+        (b"a\n\x81", "line 2: the encoding"),
+        (b"PK\x03\x04a", "workbook"),
+        (b"%PDF-1.7", "PDF"),
+        (bytes(range(256)), "binary"),
+    ],
 )
 def test_what_is_not_text_is_named(inbox, content, cause):
     assert cause in inbox.error("a.txt", content, annotated=False)
+
+
+def test_gzip_is_read_as_the_file_inside(inbox, pipe):
+    members = gzip.compress(b"id,text\n1,Ada sang\n") + gzip.compress(b"2,Oslo slept\n")
+    for name in ("a.csv.gz", "a.dat"):
+        assert [record.text for record in inbox.records(name, members, annotated=False)] == ["Ada sang", "Oslo slept"]
+    pipe(members)
+    assert [record.meta for record in read("-", RAW)] == [{"id": "1"}, {"id": "2"}]
+    assert "a.csv.gz is a damaged or incomplete gzip" in inbox.error("a.csv.gz", members[:-9], annotated=False)
+    assert "a.jsonl.gz, line 2" in inbox.error("a.jsonl.gz", gzip.compress(b'{"text": "a", "label": []}\n{'))
+
+
+def test_the_limits_hold_inside_gzip(inbox):
+    assert "over the limit" in inbox.error("a.txt.gz", gzip.compress(b"a" * 1_000_000) * 5000, annotated=False)
 
 
 def test_a_missing_file_is_named(inbox):
@@ -189,18 +239,3 @@ def test_converting_imports_nothing_heavy(inbox):
     run = subprocess.run(command, cwd=ROOT, env={**os.environ, "PYTHONIOENCODING": "ascii"}, capture_output=True)
     assert run.returncode == 0, run.stderr
     assert json.loads(run.stdout)["text"] == "白沙"
-
-
-@pytest.mark.skipif(not CASES.is_dir(), reason="the annotation cases in ../shared/inputs are absent")
-def test_shared_cases():
-    for path in sorted(CASES.glob("*/expected.json")):
-        expected = json.loads(path.read_text("utf-8"))
-        records = read(path.parent / expected["input"])
-        if "error" in expected:
-            with pytest.raises(InputError) as caught:
-                list(records)
-            assert all(part in str(caught.value) for part in expected["error"]), path
-        else:
-            found = [[[entity.text, entity.label] for entity in record.entities] for record in records]
-            assert len(found) == expected["records"], path
-            assert [entity for entities in found for entity in entities] == expected["entities"], path

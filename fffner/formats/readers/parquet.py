@@ -1,36 +1,50 @@
-"""Reads Parquet: fffner's own records, Hugging Face data sets, and tables of texts or tokens."""
+"""Parquet: fffner's own records, Hugging Face data sets, and tables of texts, spans or tokens."""
 
 import json
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
-
-import pyarrow as pa
-import pyarrow.parquet as pq
+from typing import TYPE_CHECKING, Any
 
 from fffner.errors import InputError
 from fffner.formats.fields import Fields, fields_of, plain_name
 from fffner.formats.objects import read_objects
-from fffner.formats.options import Notes, ReadOptions
-from fffner.formats.shapes import fill_null_text
-from fffner.formats.token_rows import named_columns, read_token_rows
+from fffner.formats.source import Match, Source, clear_if
+from fffner.formats.token_columns import named_columns
+from fffner.formats.token_rows import read_token_rows
+from fffner.formats.unpack import on_disk
+from fffner.formats.wrappers import fill_null_text
 from fffner.records import Record
-from fffner.storage import tables
 
+if TYPE_CHECKING:
+    import pyarrow.parquet as pq
+
+_STARTS = (b"PAR1\x15", b"PAR1\x19")
 _BATCH_ROWS = 256
 
 
-def read_parquet(path: Path, source: str, options: ReadOptions, notes: Notes) -> Iterator[Record]:
-    try:
-        with pq.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False) as file:
-            yield from _records(file, path, source, options, notes)
-    except (OSError, pa.ArrowException, ValueError, OverflowError) as error:
-        raise InputError(f"{source} cannot be read as Parquet: {error}") from error
+def recognise(source: Source) -> Match:
+    return clear_if(source.start in _STARTS or source.suffix == ".parquet")
 
 
-def _records(file: pq.ParquetFile, path: Path, source: str, options: ReadOptions, notes: Notes) -> Iterator[Record]:
-    schema = file.schema_arrow
+def read(source: Source) -> Iterator[Record]:
+    if source.start not in _STARTS:
+        raise InputError(f"{source.name} cannot be read as Parquet: it does not start as a Parquet file does.")
+    import pyarrow as pa  # slow to import
+    import pyarrow.parquet as pq
+
+    with on_disk(source) as path:
+        try:
+            with pq.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False) as file:
+                yield from _records(file, path, source)
+        except (OSError, pa.ArrowException, ValueError, OverflowError) as error:
+            raise InputError(f"{source.name} cannot be read as Parquet: {error}") from error
+
+
+def _records(file: "pq.ParquetFile", path: Path, source: Source) -> Iterator[Record]:
+    from fffner.storage import tables
+
+    schema, options = file.schema_arrow, source.options
     metadata = schema.metadata or {}
     names = _class_names(metadata.get(b"huggingface", b"{}"))
     if tables.KIND_KEY in metadata:
@@ -40,14 +54,14 @@ def _records(file: pq.ParquetFile, path: Path, source: str, options: ReadOptions
         rows = (row for batch in file.iter_batches(_BATCH_ROWS, use_threads=False) for row in batch.to_pylist())
     sample = list(islice(rows, _BATCH_ROWS))
     placed = ((f"row {number}", row) for number, row in enumerate(chain(sample, rows), 1))
-    if not any(pa.types.is_nested(field.type) for field in schema):
-        header = list(dict.fromkeys(schema.names))
-        columns = named_columns(header, [_cells(row) for row in sample], strict=False, text_column=options.text_column)
+    if not any(field.type.num_fields for field in schema):  # no lists or objects
+        header, cells = list(dict.fromkeys(schema.names)), [_cells(row) for row in sample]
+        columns = named_columns(header, cells, strict=False, text_column=options.text_column)
         if columns and (columns.tag is not None or not options.annotated):
             tag_names = None if columns.tag is None else names.get(plain_name(columns.header[columns.tag]))
-            cells = ((place, _cells(row)) for place, row in placed)
-            return read_token_rows(cells, columns, source, options.tag_names or tag_names, notes)
-    return read_objects(((place, _fields(row)) for place, row in placed), source, options, notes, names)
+            token_rows = ((place, _cells(row)) for place, row in placed)
+            return read_token_rows(token_rows, columns, source.name, options.tag_names or tag_names, source.notes)
+    return read_objects(((place, _fields(row)) for place, row in placed), source.name, options, source.notes, names)
 
 
 def _fields(row: dict[str, Any]) -> Fields:

@@ -1,0 +1,141 @@
+"""Argilla's records, flat or nested. Only submitted responses are annotations; a model's suggestions never are."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from fffner.errors import InputError
+from fffner.formats.documents import Document
+from fffner.formats.entities import CharacterSpan
+from fffner.formats.faults import show
+from fffner.formats.fields import TEXT_KEYS, Fields, column_named, is_span, no_such_column, parse_spans, plain_name
+from fffner.formats.label_studio import warn_of_disagreement
+from fffner.formats.meta import json_value
+from fffner.formats.offsets import count_faults
+from fffner.formats.options import Notes
+
+_UNANNOTATED = "Argilla records with no submitted response"
+_BOOKKEEPING = ("id", "status", "_server_id", "inserted_at", "updated_at")
+_MOST_FIELDS = 20
+
+
+class _Question(NamedTuple):
+    submitted: list[Any]
+    others: list[Any]
+    suggestion: Any
+
+
+def is_record(fields: Fields) -> bool:
+    if isinstance(fields.get("fields"), dict):
+        return "responses" in fields or "suggestions" in fields
+    return "annotationagent" in fields or any(
+        str(key).endswith((".responses", ".suggestion")) for key in fields.as_written
+    )
+
+
+class ArgillaReader:
+    """Reads the records of one file. Each project names its own fields and questions, which the records reveal."""
+
+    def __init__(self, text_column: str | None, notes: Notes) -> None:
+        self._text_column, self._notes = text_column, notes
+        self._span_questions: set[str] = set()
+        self._text_key = ""
+
+    def document(self, fields: Fields, where: str) -> Document | None:
+        """None for a record of another tool."""
+        if not is_record(fields):
+            return None
+        record = {str(key): fields[name] for name, key in fields.keys_as_written.items() if name in fields}
+        shape = (
+            _nested if isinstance(record.get("fields"), dict) else _version_1 if "annotationagent" in fields else _flat
+        )
+        values, questions = shape(record)
+        spans = self._submitted_spans(questions, where)
+        key = self._key_of_text(values, spans or [], where)
+        text = values.pop(key)
+        return Document(text or "", spans or [], json_value(values), _UNANNOTATED if spans is None else None)
+
+    def _submitted_spans(self, questions: Mapping[str, _Question], where: str) -> list[CharacterSpan] | None:
+        for name, question in questions.items():
+            if any(map(_holds_spans, (*question.submitted, *question.others, question.suggestion))):
+                self._span_questions.add(name)
+            if _holds_spans(question.suggestion):
+                self._notes.dropped["Argilla suggestions"] += 1
+        # Until a record shows a span, an empty list may be the answer to any question.
+        answers = [
+            question.submitted
+            for name, question in questions.items()
+            if question.submitted and (name in self._span_questions or not self._span_questions)
+            if all(answer == [] or _holds_spans(answer) for answer in question.submitted)
+        ]
+        spans = []
+        for submitted in answers:
+            versions = [parse_spans(answer, where) for answer in submitted]
+            warn_of_disagreement(versions, where, self._notes)
+            spans += versions[-1]
+        if sum(bool(submitted[-1]) for submitted in answers) > 1:
+            self._notes.warn(f"{where}: several questions have spans. All were read as entities of one text.")
+        return spans if answers else None
+
+    def _key_of_text(self, values: Mapping[str, Any], spans: list[CharacterSpan], where: str) -> str:
+        if self._text_column is not None:
+            key = column_named(self._text_column, (key for key in values if isinstance(values[key], str | None)))
+            if key is None:
+                raise InputError(no_such_column(self._text_column, values, where))
+            return key
+        keys = [key for key, value in values.items() if isinstance(value, str) and key not in _BOOKKEEPING]
+        if not keys:
+            raise InputError(f"{where}: the record has no field with a text, only {show(list(values))}.")
+        keys.sort(key=lambda key: (key != self._text_key, plain_name(key) not in TEXT_KEYS, -len(values[key])))
+        if spans:
+            self._text_key = min(keys[:_MOST_FIELDS], key=lambda key: count_faults(values[key], spans))
+        return self._text_key if spans else keys[0]
+
+
+def _flat(record: dict[str, Any]) -> tuple[dict[str, Any], dict[str, _Question]]:
+    names = [key.rpartition(".")[0] for key in record if key.endswith((".responses", ".suggestion"))]
+    questions = {}
+    for name in names:
+        answers = _as_list(record.get(f"{name}.responses"))
+        statuses = dict(enumerate(_as_list(record.get(f"{name}.responses.status"))))
+        marked = [(answer, statuses.get(index)) for index, answer in enumerate(answers)]
+        questions[name] = _question(marked, record, record.get(f"{name}.suggestion"))
+    return {key: record[key] for key in record if ".responses" not in key and ".suggestion" not in key}, questions
+
+
+def _nested(record: dict[str, Any]) -> tuple[dict[str, Any], dict[str, _Question]]:
+    responses, suggestions = _as_dict(record.get("responses")), _as_dict(record.get("suggestions"))
+    questions = {}
+    for name in (*responses, *suggestions):
+        marked = [(item.get("value"), item.get("status")) for item in map(_as_dict, _as_list(responses.get(name)))]
+        questions[name] = _question(marked, record, _as_dict(suggestions.get(name)).get("value"))
+    others = {key: record[key] for key in record if key not in ("fields", "responses", "suggestions")}
+    return {**others, **record["fields"]}, questions
+
+
+def _version_1(record: dict[str, Any]) -> tuple[dict[str, Any], dict[str, _Question]]:
+    """Argilla 1 has one `annotation`, which counts once it is validated, beside a `prediction`."""
+    status = "submitted" if record.get("status") in ("Validated", None) else "draft"
+    question = _question([(record.get("annotation"), status)], record, record.get("prediction"))
+    own = ("tokens", "annotation", "annotation_agent", "prediction", "prediction_agent")
+    return {key: record[key] for key in record if key not in own}, {"annotation": question}
+
+
+def _question(answers: list[tuple[Any, Any]], record: Mapping[str, Any], suggestion: Any) -> _Question:
+    """Sort answers by their status. One that has none counts if the record is completed."""
+    question = _Question([], [], suggestion)
+    for answer, status in answers:
+        is_submitted = status == "submitted" if status else record.get("status") == "completed"
+        (question.submitted if is_submitted and answer is not None else question.others).append(answer)
+    return question
+
+
+def _holds_spans(answer: Any) -> bool:
+    return isinstance(answer, list) and bool(answer) and isinstance(answer[0], dict) and is_span(answer[0])
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def _as_dict(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}

@@ -1,0 +1,1 @@
+"""One module for each format, with `recognise` and `read`. `fffner.formats.detect.READERS` lists them."""

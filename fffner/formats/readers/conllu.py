@@ -1,0 +1,139 @@
+"""CoNLL-U: ten columns between tabs, with the word second and the entity tag usually in the last, MISC."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from fffner.errors import InputError
+from fffner.formats.faults import MAX_RECORD_CHARACTERS, MAX_RECORD_TOKENS, UnrelatedError, show, too_large
+from fffner.formats.sentences import COMMENT_FIELD, as_written
+from fffner.formats.source import Match, Source
+from fffner.formats.spelling import TagReader, share_of_tags
+from fffner.formats.tag_columns import holds_chunks
+from fffner.formats.tags import WordSpan, record_from_word_spans, spans_from_tags, tags_from_spans
+from fffner.records import Record
+
+_MISC = 9
+_MOST_WORDS_IN_TOKEN = 100
+_ID = re.compile(r"(\d{1,9})(?:([-.])(\d{1,9}))?")
+_TAG_KEYS = ("name", "ne", "ner")
+
+
+@dataclass
+class _Sentence:
+    """`ranges` has, at the index of its first word, each token that stands for several: their count, it and its tag."""
+
+    place: str = ""
+    raw_text: str = ""
+    size: int = 0
+    words: list[str] = field(default_factory=list)
+    tags: list[str | None] = field(default_factory=list)
+    ranges: dict[int, tuple[int, str, str | None]] = field(default_factory=dict)
+
+
+def recognise(source: Source) -> Match:
+    """Ten columns with their tags elsewhere than in MISC, and with nothing else of CoNLL-U, are plain columns."""
+    rows = _sample(source)
+    if not rows:
+        return Match.POSSIBLE if source.suffix == ".conllu" else Match.NO
+    has_ranges = any(not row[0].isdecimal() for row in rows)
+    return Match.CLEAR if has_ranges or _tag_column(rows) == _MISC else Match.POSSIBLE
+
+
+def read(source: Source) -> Iterator[Record]:
+    rows = _sample(source)
+    column = _tag_column(rows) or _MISC
+    reader = TagReader(source.name, source.options.tag_names, source.notes, (_tag(row[column]) for row in rows))
+    must_show_tag = source.options.annotated
+    if must_show_tag and rows and source.text.fits_in_head and not any(_tag(row[column]) for row in rows):
+        raise UnrelatedError(_no_tags(source))
+    for sentence in _sentences(source, column, reader):
+        must_show_tag &= not any(sentence.tags) and not any(tag for _, _, tag in sentence.ranges.values())
+        tokens, spans = _tokens_as_written(sentence)
+        record = record_from_word_spans(tokens, spans, source=source.name, place=sentence.place, notes=source.notes)
+        yield as_written(record, sentence.raw_text, source.notes)
+    if must_show_tag:
+        raise InputError(_no_tags(source))
+
+
+def _no_tags(source: Source) -> str:
+    return f"{source.name} holds no annotations: its tenth column, MISC, has no tag such as B-PER or name=B-PER."
+
+
+def _sample(source: Source) -> list[list[str]]:
+    """The first rows, if most lines have the shape of CoNLL-U."""
+    lines = [line for line in source.text.head_lines(2000) if line.strip() and line[0] != "#"]
+    rows = [row for line in lines if len(row := _cells(line)) > _MISC and _ID.fullmatch(row[0])]
+    width = len(rows[0]) if rows and len(rows) >= len(lines) * 0.6 and rows[0][0].startswith(("0", "1")) else 0
+    return [row for row in rows if len(row) == width]
+
+
+def _cells(line: str) -> list[str]:
+    return [cell.strip(" ") for cell in line.rstrip(" \t\r").split("\t")]
+
+
+def _tag_column(rows: Sequence[list[str]]) -> int | None:
+    for column in (*range(_MISC, len(rows[0]) if rows else 0), *range(2, _MISC)):
+        tags = [tag for row in rows if (tag := _tag(row[column]))]
+        has_key = column == _MISC and any(_tag(row[column]) and "=" in row[column] for row in rows)
+        if (has_key or (share_of_tags(tags) >= 0.4 and (column >= _MISC or "O" in tags))) and not holds_chunks(tags):
+            return column
+    return None
+
+
+def _tag(cell: str) -> str | None:
+    """The item of a cell that is named as an entity tag, else the one that has no name."""
+    items = [item.partition("=") for item in cell.split("|")]
+    named = (value for key, equals, value in items if equals and key.lower() in _TAG_KEYS)
+    tag = next(named, None) or next((key for key, equals, _ in items if not equals), None)
+    return None if tag in ("", "_") else tag
+
+
+def _sentences(source: Source, column: int, reader: TagReader) -> Iterator[_Sentence]:
+    sentence = _Sentence()
+    for number, line in source.text.lines():
+        where = f"{source.name}, line {number}"
+        if not line.strip():
+            if sentence.words:
+                yield sentence
+                sentence = _Sentence()
+        elif line[0] == "#":
+            if (comment := COMMENT_FIELD.fullmatch(line)) and comment[1] == "text":
+                sentence.raw_text = comment[2]
+        elif len(cells := _cells(line)) <= max(column, _MISC) or not (match := _ID.fullmatch(cells[0])):
+            raise InputError(
+                f"{where}: expected a number and {max(column, _MISC)} more columns between tabs, found {show(line)}."
+            )
+        elif match[2] != ".":  # an empty node, such as 5.1, is no word of the text
+            sentence.place, sentence.size = sentence.place or f"line {number}", sentence.size + len(cells[1])
+            tag = (written := _tag(cells[column])) and reader.read(written, where)
+            if match[2]:
+                sentence.ranges[len(sentence.words)] = int(match[3]) - int(match[1]) + 1, cells[1], tag
+            else:
+                sentence.words.append(cells[1])
+                sentence.tags.append(tag)
+            if len(sentence.words) > MAX_RECORD_TOKENS or sentence.size > MAX_RECORD_CHARACTERS:
+                raise too_large(f"{source.name}, {sentence.place}")
+    if sentence.words:
+        yield sentence
+
+
+def _tokens_as_written(sentence: _Sentence) -> tuple[list[str], list[WordSpan]]:
+    """A range's token, such as "del", replaces its words, unless an entity starts or ends between them."""
+    tokens: list[str] = []
+    tags: list[str] = []
+    word_tags = [tag or "O" for tag in sentence.tags]
+    spans = spans_from_tags(word_tags)
+    word_tags = tags_from_spans(spans, len(word_tags))
+    edges = {edge for span in spans for edge in span[:2]}
+    index = 0
+    while index < len(word_tags):
+        count, token, own_tag = sentence.ranges.get(index, (0, "", None))
+        if not 1 < count <= min(len(word_tags) - index, _MOST_WORDS_IN_TOKEN) or not edges.isdisjoint(
+            range(index + 1, index + count)
+        ):
+            count, token, own_tag = 1, sentence.words[index], None
+        tokens.append(token)
+        tags.append(word_tags[index] if sentence.tags[index] else own_tag or "O")
+        index += count
+    return tokens, spans_from_tags(tags)

@@ -1,0 +1,158 @@
+"""CSV and TSV: finds the separator and the header."""
+
+import csv
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from fffner.errors import InputError
+from fffner.formats.decode import TextFile
+from fffner.formats.faults import MAX_RECORD_CHARACTERS, UnrelatedError, show, too_large
+from fffner.formats.fields import no_such_column
+from fffner.formats.source import PROSE_SUFFIXES, TABLE_SUFFIXES, Match, Source
+from fffner.formats.spelling import evident_tags, share_of_tags
+from fffner.formats.table_rows import MOST_TITLE_ROWS, Header, PlacedRow, names_a_text, read_rows
+from fffner.formats.tags import is_evident_tag
+from fffner.formats.token_columns import Columns, named_columns, token_column, unnamed_columns
+from fffner.records import Record
+
+_SEPARATORS = "\t,;|"
+_SAMPLE_LINES = 300
+# Between tabs, spreadsheets quote only a cell that holds a quote, comma or semicolon. Other quotes belong to the token.
+_QUOTED_CELL = re.compile(r'"(?=[^",;]*+[",;].*"$)((?:[^"]|"")++)"')
+
+
+class _Table(NamedTuple):
+    """A table whose rows start after line `skip`. With no `columns`, a row is a record or a span, and not a token."""
+
+    skip: int
+    separator: str
+    header: list[str]
+    columns: Columns | None = None
+    bare_quotes: bool = False
+
+
+def recognise(source: Source) -> Match:
+    match, table = _find_table(source)
+    is_meant = source.suffix in TABLE_SUFFIXES or (source.options.text_column is not None and source.named)
+    return Match.POSSIBLE if not table and is_meant and source.text.head.strip() else match
+
+
+def read(source: Source) -> Iterator[Record]:
+    table = _find_table(source)[1]
+    if table is None:
+        raise _no_header(source)
+    header = Header(f"line {table.skip}", tuple(table.header), table.columns)
+    return read_rows(_rows(source.text, table), header, source.name, source.options, source.notes)
+
+
+def _find_table(source: Source) -> tuple[Match, _Table | None]:
+    lines, text_column = source.text.head_lines(_SAMPLE_LINES), source.options.text_column
+    is_announced = source.suffix in TABLE_SUFFIXES or bool(source.options.format)
+    strict = source.strict or not (is_announced or source.named)
+    headers = list(_candidate_headers(lines))
+    for table in headers:
+        if len(table.header) > 1 and token_column(table.header, text_column) is not None:
+            sample = [_cells(line, table.separator) for line in lines[table.skip :]]
+            if columns := named_columns(table.header, sample, strict=strict, text_column=text_column):
+                bare_quotes = table.separator == "\t" and not lines[table.skip - 1].startswith('"')
+                return Match.CLEAR, table._replace(columns=columns, bare_quotes=bare_quotes)
+    texts = next((table for table in headers if names_a_text(table.header, text_column)), None)
+    if texts and (is_announced or text_column is not None):
+        only_separator = "\t" if source.suffix == ".tsv" else ","
+        return Match.CLEAR, texts if len(texts.header) > 1 else texts._replace(separator=only_separator)
+    for separator in "" if source.strict or text_column is not None else _SEPARATORS[1:]:
+        if columns := unnamed_columns([cells for line in lines if any(cells := _cells(line, separator))]):
+            return Match.POSSIBLE, _Table(0, separator, list(columns.header), columns)
+    if texts and source.suffix not in PROSE_SUFFIXES and _is_unlike_prose(texts, lines):
+        return Match.POSSIBLE, texts
+    return Match.NO, None
+
+
+def _is_unlike_prose(table: _Table, lines: list[str]) -> bool:
+    has_bare_names = (
+        table.skip == 1 and all(re.fullmatch(r"\w*", name) for name in table.header) and " " not in lines[0]
+    )
+    return has_bare_names and len(table.header) > 1 and len(lines) > 1 and table.separator in lines[1]
+
+
+def _no_header(source: Source) -> InputError:
+    lines = source.text.head_lines(_SAMPLE_LINES)
+    if (text_column := source.options.text_column) is not None:
+        tables = sorted(_candidate_headers(lines), key=lambda table: sum(map(bool, table.header)) < 2)
+        skip, header = (tables[0].skip, tables[0].header) if tables else (1, [])
+        return InputError(no_such_column(text_column, header, f"{source.name}, line {skip}"))
+    first = next((line for line in lines if line.strip()), "")
+    return UnrelatedError(
+        f"{source.name}, line 1: found no header with the columns 'token' and 'tag', or 'text', between commas, "
+        f"semicolons, tabs or bars. The file starts with {show(first)}. --text-column names a column of texts."
+    )
+
+
+def _candidate_headers(lines: list[str]) -> Iterator[_Table]:
+    """Each way to read each of the first lines as a header, until a line holds a tag."""
+    spelled = _closing_tags(lines)
+    for number, line in enumerate(lines[:MOST_TITLE_ROWS], 1):
+        splits = sorted(((_cells(line, mark), mark) for mark in _SEPARATORS), key=lambda split: -len(split[0]))
+        words = line.split()
+        if len(words) == 2 and is_evident_tag(words[-1]):
+            return
+        for cells, separator in splits:
+            usual_places = (*cells[:1], *cells[2:3], *cells[-1:])
+            if len(cells) > 1 and ("O" in cells or cells[-1] in spelled or any(map(is_evident_tag, usual_places))):
+                return
+            if len(cells) > 1 or len(splits[0][0]) == 1:
+                yield _Table(number, separator, cells)
+
+
+def _closing_tags(lines: list[str]) -> frozenset[str]:
+    """The tags, in whatever spelling, of a file whose lines end in one."""
+    for separator in _SEPARATORS:
+        last_cells = [line.rpartition(separator)[2].strip() for line in lines if separator in line]
+        if share_of_tags(last_cells) >= 0.8:
+            return evident_tags(last_cells)
+    return frozenset()
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    """One line's cells, for telling the layout: faults are left to the reading."""
+    try:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    except csv.Error:
+        cells = line.split(separator)
+    return [cell.strip(" ") for cell in cells]
+
+
+def _rows(file: TextFile, table: _Table) -> Iterator[PlacedRow]:
+    lines = islice(file.lines(keep_ends=not table.bare_quotes), table.skip, None)
+    if table.bare_quotes:
+        for number, line in lines:
+            yield f"line {number}", [_unquoted(cell) for cell in line.rstrip("\r").split("\t")]
+        return
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_CHARACTERS))
+    reader = csv.reader(
+        (line for _, line in lines),
+        delimiter=table.separator,
+        skipinitialspace=table.columns is not None,
+        strict=True,
+    )
+    while True:
+        place = f"line {table.skip + reader.line_num + 1}"
+        try:
+            row = next(reader, None)
+        except csv.Error as error:
+            if "field limit" in str(error):
+                raise too_large(f"{file.name}, {place}") from None
+            raise InputError(
+                f"{file.name}, {place}: the row has a stray quote or carriage return. "
+                'Put quotes around such a cell, and write a quote inside it as "".'
+            ) from None
+        if row is None:
+            return
+        yield place, row
+
+
+def _unquoted(cell: str) -> str:
+    match = _QUOTED_CELL.fullmatch(cell) if cell[:1] == '"' else None
+    return match[1].replace('""', '"') if match else cell

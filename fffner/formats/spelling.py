@@ -1,0 +1,138 @@
+"""How a file spells its tags, such as `B_PER` or `PER-B`, and the same tags in the standard spelling, `B-PER`."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from fffner.errors import InputError
+from fffner.formats.entities import checked_label
+from fffner.formats.faults import show
+from fffner.formats.options import Notes
+from fffner.formats.tags import is_evident_tag
+
+OUTSIDE = frozenset(("O", "o", "0", "-"))
+UNNAMED_TYPE = "ENTITY"
+_POSITIONS = frozenset("BIESLUM")
+_POSITION = "(?P<position>[BIESLUMbieslum])"
+_JOINED = [
+    *(re.compile(f"{_POSITION}{joint}(?P<type>.*)", re.DOTALL) for joint in "-_"),
+    *(re.compile(f"(?P<type>.+){joint}{_POSITION}", re.DOTALL) for joint in "-_"),
+]
+_STANDARD = re.compile("(?P<position>[BIESLUM])-(?P<type>.*)", re.DOTALL)
+_POSITIONS_ONLY = re.compile(_POSITION)
+# Among bare types, E-MAIL is one more type.
+_BARE_TYPES = re.compile("(?P<position>[BI])-(?P<type>.*)", re.DOTALL)
+_MOST_LEARNED = 200
+
+
+def spelling_of(tags: Iterable[str]) -> re.Pattern[str]:
+    """The pattern that parts these tags into a position letter and a type. Any that it does not match is bare."""
+    named = {tag for tag in tags if _is_named(tag)}
+    letters = {tag.upper() for tag in named}
+    if letters <= _POSITIONS and letters & {"B", "I"}:
+        return _POSITIONS_ONLY
+    best = max(_JOINED, key=lambda pattern: sum(bool(pattern.fullmatch(tag)) for tag in named))
+    matches = [match for tag in named if (match := best.fullmatch(tag))]
+    positions_by_type = defaultdict(set)
+    for match in matches:
+        positions_by_type[match["type"]].add(match["position"].upper())
+    positions = set().union(*positions_by_type.values())
+    # SIZE_S, SIZE_M and SIZE_L are types: positions would include a B or an I, or mark only single tokens.
+    all_fit = len(matches) == len(named) and (positions & {"B", "I"} or (len(named) > 1 and positions <= {"S", "U"}))
+    paired = any(len(found) > 1 and found & {"B", "I"} for found in positions_by_type.values())
+    is_standard = best is _JOINED[0] and not any(match["position"] in "bisu" for match in matches)
+    if not is_standard and (all_fit or (paired and len(matches) * 2 >= len(named))):
+        return best
+    standard = [tag for tag in named if is_evident_tag(tag)]
+    return _STANDARD if len(standard) * 2 > len(named) or any(tag[0] in "BI" for tag in standard) else _BARE_TYPES
+
+
+def standard_tag(tag: str, spelling: re.Pattern[str]) -> str:
+    """The tag as `O`, or as a position letter, a hyphen and a type. A bare type continues a run of its kind."""
+    if tag in OUTSIDE:
+        return "O"
+    match = spelling.fullmatch(tag)
+    return f"{match['position'].upper()}-{match.groupdict().get('type', UNNAMED_TYPE)}" if match else f"I-{tag}"
+
+
+def evident_tags(cells: Iterable[str]) -> frozenset[str]:
+    """Those of a column's values that are tags by their looks. A bare type is a tag too, but looks like any word."""
+    distinct = frozenset(cells)
+    spelling = spelling_of(distinct)
+    positioned = {cell for cell in distinct if spelling.fullmatch(cell) or _STANDARD.fullmatch(cell)}
+    return distinct & (positioned | OUTSIDE if positioned else {"O"})
+
+
+def share_of_tags(cells: Sequence[str]) -> float:
+    evident = evident_tags(cells)
+    return sum(cell in evident for cell in cells) / max(len(cells), 1)
+
+
+class TagReader:
+    """Checks the tags of one file, and gives them in the standard spelling.
+
+    `sample` has the file's first tags, which settle the spelling. If they show none, later tags do.
+    `names` explains integer tags.
+    """
+
+    def __init__(self, source: str, names: Sequence[str] | None, notes: Notes, sample: Iterable[object] = ()) -> None:
+        self._source, self._names, self._notes = source, names, notes
+        written = (tag.strip() for tag in (*(names or ()), *sample) if isinstance(tag, str))
+        self._named = {tag for tag in written if _is_named(tag)}
+        self._spelling = spelling_of(self._named)
+        self._known: dict[str, str] = {}
+        self._first_bare: tuple[str, str] | None = None
+        self._has_positions = False
+
+    def read(self, value: object, where: str) -> str:
+        if isinstance(value, str) and value in self._known:
+            return self._known[value]
+        tag = self._written(value, where)
+        if self._spelling is _BARE_TYPES and _is_named(tag) and len(self._named) < _MOST_LEARNED:
+            self._named.add(tag)
+            self._spelling = spelling_of(self._named)
+        standard = standard_tag(tag, self._spelling)
+        if standard != "O":
+            checked_label(standard[2:], where)
+            self._remark_on(tag, where)
+        if isinstance(value, str) and len(self._known) < _MOST_LEARNED:
+            self._known[value] = standard
+        return standard
+
+    def has_position(self, tag: str) -> bool:
+        return bool(self._spelling.fullmatch(tag))
+
+    def _written(self, value: object, where: str) -> str:
+        """The tag as a name."""
+        if isinstance(value, bool) or not isinstance(value, str | int) or not (tag := str(value).strip()):
+            raise InputError(f"{where}: a token has no tag (found {show(value)}). Write O for a token in no entity.")
+        if not _is_integer(tag) or (tag == "0" and self._named and not self._names):
+            return tag
+        if not self._names:
+            raise InputError(
+                f"{where}: the tag {show(value)} is an integer, and nothing says which name it stands for. "
+                "Give the names in order, as in --tag-names O,B-PER,I-PER (tag_names in Python and in params.yaml)."
+            )
+        if len(tag) > 9 or not 0 <= int(tag) < len(self._names):
+            last = len(self._names) - 1
+            raise InputError(f"{where}: the tag {show(value)} has no name; the names cover 0 to {last}.")
+        return self._names[int(tag)].strip()
+
+    def _remark_on(self, tag: str, where: str) -> None:
+        if not self.has_position(tag):
+            self._first_bare = self._first_bare or (tag, where)
+        else:
+            self._has_positions = True
+            if self._spelling is _POSITIONS_ONLY:
+                self._notes.warn(f"{self._source}: the tags name no type, so every entity has the type {UNNAMED_TYPE}.")
+        if self._first_bare and self._has_positions:
+            bare, at = self._first_bare
+            self._notes.warn(f"{at}: {show(bare)} has no prefix, unlike other tags. Read as a type.")
+
+
+def _is_integer(tag: str) -> bool:
+    return tag.removeprefix("-").isdecimal()
+
+
+def _is_named(tag: str) -> bool:
+    return bool(tag) and tag not in OUTSIDE and not _is_integer(tag)
