@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any
 
+from fffner.config.base import unknown
 from fffner.errors import InputError
 from fffner.formats import ReadOptions, read_annotations
 from fffner.formats.reading import read_values
@@ -22,7 +23,7 @@ def annotated_records(
         return read_annotations(str(data), tag_names, options)
     source = f"the data passed to {caller}"
     try:  # the reader expects JSON's types: lists for tuples, strings as keys, and nothing that refers to itself
-        values = [json.loads(json.dumps(_as_dict(item))) for item in data]
+        values = [json.loads(json.dumps(_as_dict(item, options.text_column))) for item in data]
     except (TypeError, ValueError, RecursionError) as error:
         raise InputError(f"In {source}: expected a path, records or plain dicts: {error}.") from None
     return read_values(values, source, tag_names)
@@ -37,5 +38,11 @@ def text_record(number: int, text: object) -> Record:
     return Record(text if isinstance(text, str) else "")
 
 
-def _as_dict(item: Record | Mapping[str, Any]) -> Mapping[str, Any]:
-    return item.to_dict() if isinstance(item, Record) else item
+def _as_dict(item: Record | Mapping[str, Any], text_column: str | None) -> Mapping[str, Any]:
+    if isinstance(item, Record):
+        return item.to_dict()
+    if text_column is None or not isinstance(item, Mapping):
+        return item
+    if text_column not in item:
+        raise InputError(f"In the data: {unknown('key', text_column, map(str, item))}")
+    return {**{key: value for key, value in item.items() if key != text_column}, "text": item[text_column]}

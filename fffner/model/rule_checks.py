@@ -49,7 +49,7 @@ def _is_empty(cell: object) -> bool:
 
 
 def _text(cell: object) -> str | None:
-    """A workbook holds a term such as 747 as a number."""
+    """JSON and data frames may hold a term such as 747 as a number."""
     is_text = isinstance(cell, str | int | float) and not isinstance(cell, bool)
     return without_surrogates(str(cell)) if is_text else None
 

@@ -2,16 +2,21 @@
 
 import csv
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
 from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from fffner.errors import InputError
-from fffner.formats import Notes, logged_notes
+from fffner.formats import Notes, ReadOptions, logged_notes
 from fffner.formats.decode import TextFile, open_bytes
 from fffner.formats.faults import show
 from fffner.formats.json_stream import json_values
+from fffner.formats.readers import parquet, xlsx
+from fffner.formats.source import Source
+from fffner.formats.table_rows import MOST_TITLE_ROWS, PlacedRow
+from fffner.formats.unpack import on_disk, open_source
 from fffner.model.rule_checks import checked_rule
 from fffner.model.rules import Rule
 
@@ -22,7 +27,6 @@ RuleSources = str | PathLike[str] | Iterable[str | PathLike[str] | Mapping[str, 
 _Placed = tuple[str, Any]
 
 _SEPARATORS = ",\t;|"
-_MOST_TITLE_ROWS = 30
 
 
 def read_rules(sources: RuleSources) -> list[Rule]:
@@ -57,12 +61,50 @@ def _placed_values(sources: Iterable[Any], notes: Notes) -> Iterator[_Placed]:
 
 
 def _file_values(path: Path, notes: Notes) -> Iterator[_Placed]:
-    with open_bytes(path) as stream:
-        file = TextFile(stream, str(path), notes)
-        if file.head.lstrip().startswith(("{", "[")):
-            yield from _json_values(file)
-        elif file.head.strip():
-            yield from _named_cells(_text_rows(file), file.name)
+    with open_bytes(path) as stream, open_source(stream, str(path), path, ReadOptions(), notes, named=True) as source:
+        if xlsx.recognise(source):
+            yield from _workbook_values(source)
+        elif parquet.recognise(source):
+            yield from _parquet_values(source)
+        elif source.text.head.lstrip().startswith(("{", "[")):
+            yield from _json_values(source.text)
+        elif source.text.head.strip():
+            rows = _text_rows(source.text)
+            if (header := _header(rows)) is None:
+                raise _no_header(source.name)
+            yield from _named_cells(rows, header, source.name)
+
+
+def _workbook_values(source: Source) -> Iterator[_Placed]:
+    """The rules of every sheet that has their header."""
+    from openpyxl import load_workbook  # slow to import
+
+    with on_disk(source) as path, path.open("rb") as file:
+        xlsx._check_archive(file, source)
+        with xlsx._reading(source.name):
+            workbook = load_workbook(file, read_only=True, data_only=True, keep_links=False)
+        with closing(workbook):
+            sheets = {sheet.title: xlsx._rows(sheet, source.name) for sheet in workbook.worksheets}
+            headers = {title: _header(rows) for title, rows in sheets.items()}
+            if not any(headers.values()):
+                raise _no_header(source.name)
+            for title, header in headers.items():
+                if header:
+                    yield from _named_cells(sheets[title], header, source.name)
+                else:
+                    source.notes.pass_over(f"{source.name}, sheet {show(title)}")
+
+
+def _parquet_values(source: Source) -> Iterator[_Placed]:
+    import pyarrow as pa  # slow to import
+    import pyarrow.parquet as pq
+
+    try:
+        with on_disk(source) as path, pq.ParquetFile(path) as file:
+            rows = (row for batch in file.iter_batches() for row in batch.to_pylist())
+            yield from ((f"row {number}", row) for number, row in enumerate(rows, 1))
+    except (OSError, pa.ArrowException, ValueError) as error:
+        raise InputError(f"{source.name} cannot be read as Parquet: {error}") from error
 
 
 def _json_values(file: TextFile) -> Iterator[_Placed]:
@@ -74,9 +116,9 @@ def _json_values(file: TextFile) -> Iterator[_Placed]:
         raise InputError(rf"{error} In JSON, each backslash of a regex is written twice: \\d for \d.") from None
 
 
-def _text_rows(file: TextFile) -> Iterator[tuple[str, list[Any]]]:
+def _text_rows(file: TextFile) -> Iterator[PlacedRow]:
     """The rows of CSV or TSV. The separator is the first in the line that names the columns."""
-    header = next((line for line in file.head_lines(_MOST_TITLE_ROWS) if "label" in line.lower()), "")
+    header = next((line for line in file.head_lines(MOST_TITLE_ROWS) if "label" in line.lower()), "")
     separator = next((mark for mark in header if mark in _SEPARATORS), ",")
     reader = csv.reader((line for _, line in file.lines(keep_ends=True)), delimiter=separator, strict=True)
     try:
@@ -88,20 +130,25 @@ def _text_rows(file: TextFile) -> Iterator[tuple[str, list[Any]]]:
         ) from None
 
 
-def _named_cells(rows: Iterator[tuple[str, list[Any]]], name: str) -> Iterator[_Placed]:
-    """Each row below the header, by its columns' names."""
-    headers = ([str(cell).strip().lower() for cell in row] for _, row in islice(rows, _MOST_TITLE_ROWS))
-    header = next((names for names in headers if "label" in names and {"pattern", "regex"} & set(names)), None)
-    if header is None:
-        raise InputError(
-            f"{name}: expected a table whose header has 'label' and 'pattern' or 'regex', or JSON Lines such as "
-            '{"label": "DRUG", "pattern": "aspirin"}.'
-        )
+def _header(rows: Iterator[PlacedRow]) -> list[str] | None:
+    """The columns' names. This takes the rows down to the header from `rows`."""
+    first_rows = ([cell.strip().lower() for cell in row] for _, row in islice(rows, MOST_TITLE_ROWS))
+    return next((names for names in first_rows if "label" in names and {"pattern", "regex"} & set(names)), None)
+
+
+def _no_header(name: str) -> InputError:
+    return InputError(
+        f"{name}: expected a table whose header has 'label' and 'pattern' or 'regex', or JSON Lines such as "
+        '{"label": "DRUG", "pattern": "aspirin"}.'
+    )
+
+
+def _named_cells(rows: Iterator[PlacedRow], header: list[str], name: str) -> Iterator[_Placed]:
     for place, row in rows:
         if any(row[len(header) :]):
             raise InputError(
                 f"{name}, {place}: expected {len(header)} cells, found {len(row)}. "
                 "Put quotes around a pattern or regex that holds the separator."
             )
-        if any(str(cell).strip() for cell in row if cell is not None):
+        if any(map(str.strip, row)):
             yield place, dict(zip(header, row, strict=False))

@@ -1,0 +1,143 @@
+"""Rules: what they match, how their files are read, and what is refused."""
+
+import json
+import pickle
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from fffner.errors import ConfigError, InputError
+from fffner.model.rule_files import read_rules
+from fffner.model.rules import Rule, RuleMatcher
+from fffner.model.stored_rules import read_stored_rules, save_rules
+from fffner.records import Record
+
+RULES = [Rule("CITY", "phrase", "São Paulo"), Rule("CODE", "regex", r"\d{2,4}-[A-Z]")]
+
+
+def matches(rules, text, words=None, **options):
+    found = RuleMatcher(read_rules(rules)).find(Record(text, words=words), **options)
+    assert all(text[entity.start : entity.end] == entity.text and entity.score == 1 for entity in found)
+    return [(entity.text, entity.label) for entity in found]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "text", "expected"),
+    [
+        ("Ann", "Anna, Joann and Ann's (Ann) ann", ["Ann", "Ann"]),
+        ("New York", "🎉 New\r\nYork, New   York, New\n\nYork, New Yorker", ["New\r\nYork", "New   York"]),
+        ("C++", "C++ and C", ["C++"]),
+        ("AT&T", "AT & T", ["AT & T"]),
+        ("Windows 3", "Windows 3.1 or Windows 3.", ["Windows 3"]),
+        ("O'Neil", "O’Neil", ["O’Neil"]),
+        ("Café", "Cafe\u0301 Cafés", ["Cafe\u0301"]),
+        ("雾桐", "在雾桐市", ["雾桐"]),
+        ([{"LOWER": "große"}, {"lower": "STRASSE"}], "İ GROSSE Straße", ["GROSSE Straße"]),
+        ([{"ORTH": "San"}, {"TEXT": "Jose"}], "san jose, San Jose", ["San Jose"]),
+        ("Ann", "", []),
+    ],
+)
+def test_a_phrase_matches_whole_words_however_they_are_spaced(pattern, text, expected):
+    assert matches([{"label": "X", "pattern": pattern}], text) == [(found, "X") for found in expected]
+
+
+def test_a_phrase_never_splits_a_token_that_came_with_the_input():
+    assert len(matches([{"label": "X", "pattern": "York"}], "New-York York", ((0, 8), (9, 13)))) == 1
+
+
+def test_a_regex_is_trimmed_and_its_empty_matches_do_not_count():
+    assert matches([{"label": "N", "regex": r"\s*\d*\s*"}], "a 12 b") == [("12", "N")]
+
+
+def test_of_overlapping_matches_the_longest_wins_and_then_the_rule_above():
+    rules = [{"label": label, "pattern": phrase} for label, phrase in [("A", "x y"), ("B", "y z z"), ("C", "z")]]
+    rules.append({"label": "D", "regex": "y z z"})
+    assert matches(rules, "x y z z") == [("y z z", "B")]
+    assert matches(rules, "x y z z", nested=True) == [("y z z", "B"), ("z", "C"), ("z", "C")]
+
+
+def test_a_phrase_keeps_its_first_type_with_a_warning(caplog):
+    assert matches([{"label": label, "pattern": "Jordan"} for label in ("LOC", "PER")], "Jordan") == [("Jordan", "LOC")]
+    assert "Rule 2: 'Jordan' stays LOC" in caplog.text
+
+
+def test_a_runaway_expression_times_out_and_is_named():
+    matcher = RuleMatcher([Rule("SLOW", "regex", "(a|aa)+$")])
+    with pytest.raises(ConfigError, match=r"SLOW rule's regex '\(a\|aa\)\+\$' timed out .* notes.txt, line 3"):
+        matcher.find(Record("a" * 80 + "!", source="notes.txt", place="line 3"))
+
+
+def test_a_matcher_can_be_pickled_and_shared_by_threads():
+    matcher, record = RuleMatcher(RULES), Record("From São Paulo, 123-A. " * 50)
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(matcher.find, [record] * 8)) == [pickle.loads(pickle.dumps(matcher)).find(record)] * 8
+    assert len(matcher.find(record)) == 100
+
+
+JSON_LINES = '{"label": "CITY", "pattern": "São Paulo", "id": "sp"}\n\n{"label": "CODE", "regex": "\\\\d{2,4}-[A-Z]"}'
+TABLE = 'label,pattern,regex\r\nCITY,São Paulo,\r\n,,\r\nCODE,,"\\d{2,4}-[A-Z]"\r\n'
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        JSON_LINES.encode(),
+        JSON_LINES.encode("utf-16"),
+        json.dumps([rule.to_dict() for rule in RULES], indent=2).encode(),
+        TABLE.encode("utf-8-sig"),
+        TABLE.replace("\r\n", "\r").encode(),
+        "sep=;\nNote;Regex;Pattern; Label\nbig;; São Paulo ;CITY\n;\\d{2,4}-[A-Z];;CODE\n".encode(),
+        "label\tpattern\tregex\nCITY\tSão Paulo\nCODE\t\t\\d{2,4}-[A-Z]".encode("utf-16"),
+    ],
+)
+def test_rule_files_as_people_save_them(content, tmp_path):
+    (tmp_path / "rules").write_bytes(content)
+    assert read_rules(tmp_path / "rules") == RULES
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "parquet"])
+def test_rules_in_a_workbook_or_in_parquet(suffix, tmp_path):
+    import pandas as pd
+
+    table, path = pd.DataFrame([rule.to_dict() for rule in RULES]), tmp_path / f"rules.{suffix}"
+    table.to_excel(path, index=False) if suffix == "xlsx" else table.to_parquet(path)
+    assert read_rules(path) == read_rules(table.to_dict("records")) == RULES
+
+
+def test_stored_rules_read_back_both_ways(tmp_path):
+    rules = [*RULES, Rule("X", "caseless", "san jose"), Rule("X", "regex", "a\u2028\n\x85b"), Rule("X", "phrase", '"')]
+    save_rules(rules, tmp_path / "rules.jsonl")
+    assert read_stored_rules(tmp_path / "rules.jsonl") == read_rules(tmp_path / "rules.jsonl") == rules
+
+
+@pytest.mark.parametrize(
+    ("text", "says"),
+    [
+        ('{"pattern": "a"}', "line 1: a rule needs a 'label'"),
+        ('\n{"label": "X", "pattern": " "}', "line 2: .* has neither"),
+        ('{"label": "X", "pattern": "a", "regex": "a"}', "has both"),
+        ('{"label": "X", "regex": "(a"}', r"line 1: the regex '\(a' is not valid"),
+        (r'{"label": "X", "regex": "\d+"}', "line 1: .*written twice"),
+        (r'{"label": "X", "regex": "\bcat"}', "holds a backspace"),
+        ('{"label": "X", "regex": "((a{900}){900}){900}"}', "over the limit"),
+        ('{"label": "X", "pattern": "%s"}' % ("a " * 600), "over the limit of 1,000"),
+        ('{"label": "X", "pattern": [{"POS": "NOUN"}]}', "line 1: .*token patterns.*'regex'"),
+        ('{"label": "X", "pattern": [{"LOWER": {"IN": ["a"]}}]}', "token patterns"),
+        ('{"label": "X", "pattern": [{"LOWER": "a"}, {"ORTH": "B"}]}', "token patterns"),
+        ("label,regex\nX,\\d{2,4}", "line 2: expected 2 cells, found 3"),
+        ('label,pattern\nX,"open', "line 2: .*quotes"),
+        ("aspirin\nibuprofen", "expected a table whose header has 'label'"),
+    ],
+    ids=lambda value: value[-24:],
+)
+def test_a_bad_rule_is_named_with_its_place(text, says, tmp_path):
+    (tmp_path / "mine.txt").write_text(text)
+    with pytest.raises(InputError, match=r"mine\.txt.*" + says):
+        read_rules(tmp_path / "mine.txt")
+
+
+def test_rules_and_editing_import_no_torch():
+    program = "import sys, fffner.model.editing, fffner.model.rule_files; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
