@@ -82,13 +82,23 @@ class ArgillaReader:
             if key is None:
                 raise InputError(no_such_column(self._text_column, values, where))
             return key
-        keys = [key for key, value in values.items() if isinstance(value, str) and key not in _BOOKKEEPING]
-        if not keys:
+        texts = {
+            key: value or ""
+            for key, value in values.items()
+            if key not in _BOOKKEEPING
+            and (isinstance(value, str) or (value is None and key in ("text", self._text_key)))
+        }
+        if not texts:
             raise InputError(f"{where}: the record has no field with a text, only {show(list(values))}.")
-        keys.sort(key=lambda key: (key != self._text_key, plain_name(key) not in TEXT_KEYS, -len(values[key])))
+        keys = sorted(texts, key=lambda key: (key != self._text_key, _unlikeliness(key, texts[key])))
         if spans:
-            self._text_key = min(keys[:_MOST_FIELDS], key=lambda key: count_faults(values[key], spans))
+            self._text_key = min(keys[:_MOST_FIELDS], key=lambda key: count_faults(texts[key], spans))
         return self._text_key if spans else keys[0]
+
+
+def _unlikeliness(key: str, value: str) -> tuple[bool, bool, int]:
+    """Sorts the likeliest text first: one with a usual name, then the longest that is no link."""
+    return plain_name(key) not in TEXT_KEYS, value.startswith(("http://", "https://")), -len(value)
 
 
 def _flat(record: dict[str, Any]) -> tuple[dict[str, Any], dict[str, _Question]]:

@@ -104,7 +104,7 @@ def parse_spans(items: Iterable[Any], where: str) -> list[CharacterSpan]:
         if isinstance(item, dict):
             fields = fields_of(item)
         elif isinstance(item, list | tuple) and len(item) >= 2:
-            fields = dict(zip(("start", "end", "label"), item, strict=False))
+            fields = fields_of(dict(zip(("start", "end", "label"), item, strict=False)))
         else:
             raise InputError(f"{where}: expected a span with a start, an end and a label, found {show(item)}.")
         start, end = (offset(first_of(fields, keys), item, where) for keys in (START_KEYS, END_KEYS))
@@ -138,4 +138,4 @@ def offset(value: Any, span: Any, where: str) -> int:
         return int(digits)
     if (type(value) is int or (isinstance(value, float) and value.is_integer())) and abs(value) < 10**15:
         return int(value)
-    raise InputError(f"{where}: expected whole numbers as the start and end of {show(span)}.")
+    raise InputError(f"{where}: expected whole numbers as the start and end of {show(span)}, found {show(value)}.")

@@ -16,6 +16,7 @@ from fffner.formats.fields import (
     is_span,
 )
 from fffner.formats.spelling import evident_tags
+from fffner.formats.tags import is_evident_tag
 
 _OTHER_TAG_KEY = re.compile(r"(?!pos|upos|xpos|chunk|dep).*(?:ner|tag|label)")
 _MODEL_KEYS = ("prediction", "predictions", "suggestion", "suggestions")
@@ -76,13 +77,13 @@ def tags_of(fields: Fields, *, has_tokens: bool) -> tuple[str, list[Any]] | None
             if not evident_tags(value):
                 continue
         if isinstance(value, list) and value and not isinstance(value[0], dict | list | tuple):
-            known = evident_tags(tag for tag in value if isinstance(tag, str))
-            evident = [isinstance(tag, str) and tag in known for tag in value]
             if with_spans is None:
                 with_spans = has_spans(fields)
-            if has_tokens and (any(evident) or not with_spans):
+            if has_tokens and not with_spans:
                 return key, value
-            if all(evident) and _fits_text(value, fields) and not with_spans:
+            known = evident_tags(tag for tag in value if isinstance(tag, str))
+            evident = [isinstance(tag, str) and tag in known for tag in value]
+            if any(evident) if has_tokens else all(evident) and _fits_text(value, fields) and not with_spans:
                 return key, value
     if has_tokens and fields.keys().isdisjoint(SPAN_KEYS):
         return next(((key, []) for key in TAG_KEYS if fields.get(key) == []), None)
@@ -98,7 +99,7 @@ def written_tags(fields: Fields) -> list[Any]:
 
 def annotation_keys(fields: Fields, *, empty_too: bool) -> list[str]:
     """The keys that hold spans. With `empty_too`, also those that are named for spans and hold nothing."""
-    empty = ([], "", None) if empty_too else ([],)
+    empty: tuple[Any, ...] = ([], "", None) if empty_too else ([],)
     named = [key for key in (*SPAN_KEYS, "nertags") if key in fields]
     return [
         *_span_lists(fields),
@@ -140,7 +141,8 @@ def spans_of(fields: Fields, where: str) -> list[Any] | None:
 def _fits_text(tags: list[Any], fields: Fields) -> bool:
     """Whether these tag the text's words. A topic such as "E-commerce" also looks like a tag."""
     text = text_of(fields)
-    return text is not None and ("O" in tags or len(tags) == len(text.split()))
+    is_topic = len(tags) == 1 and not is_evident_tag(tags[0])
+    return text is not None and not is_topic and ("O" in tags or len(tags) == len(text.split()))
 
 
 def _span_lists(fields: Fields) -> dict[str, list[Any]]:

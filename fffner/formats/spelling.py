@@ -59,6 +59,8 @@ def evident_tags(cells: Iterable[str]) -> frozenset[str]:
     """Those of a column's values that are tags by their looks. A bare type is a tag too, but looks like any word."""
     distinct = frozenset(cells)
     spelling = spelling_of(distinct)
+    if spelling is _POSITIONS_ONLY and distinct.isdisjoint(OUTSIDE):  # classes of texts, such as B and M
+        return frozenset()
     positioned = {cell for cell in distinct if spelling.fullmatch(cell) or _STANDARD.fullmatch(cell)}
     return distinct & (positioned | OUTSIDE if positioned else {"O"})
 

@@ -66,7 +66,7 @@ def _objects(
     known = [name for name in names if plain_name(name) in _FILLED_NAMES or name == named]
     for place, row in rows:
         # In a table of one column, a blank line is an empty text.
-        if not any(row) and (options.annotated or (not row and width > 1)):
+        if not any(map(str.strip, row)) and (options.annotated or len(row) < 2 <= width):
             continue
         if any(row[width:]):
             raise InputError(

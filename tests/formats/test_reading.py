@@ -138,6 +138,7 @@ def test_a_missing_file_is_named(inbox):
         "word, tag, label\nare, three, nouns\n",
         "Route I-95\nRoute I-80\nVitamin B-12\n",
         "Ada O\nBen A\nCy O\n",
+        "closed - today\n" * 12 + "take I-95 north\n",
         "Room 1\nRoom 2\nRoom 0\n",
         "PAR1 is a receptor.",
         "old\rline\rends",

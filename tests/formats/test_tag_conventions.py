@@ -53,6 +53,12 @@ def test_bare_types_that_resemble_tags_stay_as_written(inbox, types):
     assert [entity.label for entity in record.entities] == types.split()
 
 
+def test_classes_of_unspaced_texts_are_not_tags(inbox):
+    for content in ("text,label\n白沙湾很美,B\n今天下雨,M\n", [{"text": "白沙湾很美", "label": "Plan_B"}]):
+        first = inbox.records("a.csv", content, annotated=False)[0]
+        assert (first.text, first.words, list(first.meta)) == ("白沙湾很美", None, ["label"])
+
+
 def test_bare_types_with_zero_for_o(inbox):
     assert inbox.entities("a.txt", columns("Ada Byrne saw 2 owls", "PER PER 0 0 0")) == [["Ada Byrne/PER"]]
 

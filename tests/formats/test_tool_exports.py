@@ -134,7 +134,7 @@ def test_token_spans_whose_ends_are_unclear(inbox):
     ],
 )
 def test_a_span_in_each_row(inbox, header):
-    rows = f"4;{TEXT};23.0;27.0;LOC;Oslo\n5;Nobody came;;;;\n4;{TEXT};0;13;PER;Adaline Byrne\n"
+    rows = f"4;{TEXT};23.0;27.0;LOC;Oslo\n5;Nobody came;;;;\n4;{TEXT};0;13;PER;Adaline Byrne\n  \n"
     assert inbox.entities("a.csv", f"{header}\n{rows}") == [FOUND, []]
     assert [record.meta for record in inbox.records("a.csv")] == [{"id": "4"}, {"id": "5"}]
     assert len(inbox.records("a.csv", annotated=False)) == 3

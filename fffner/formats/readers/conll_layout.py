@@ -127,6 +127,7 @@ def _has_other_outside(tags: Sequence[str]) -> bool:
 
 def _is_beyond_chance(tags: Sequence[str]) -> bool:
     evident = evident_tags(tags)
-    if share_of_tags(tags) < 0.4 or evident.isdisjoint(OUTSIDE):
+    has_outside = "O" in evident or (evident == set(tags) and len(evident - OUTSIDE) > 1 and bool(evident & OUTSIDE))
+    if share_of_tags(tags) < 0.4 or not has_outside:
         return False
     return len(tags) >= 10 or (len(tags) > 2 and evident == set(tags) and any(len(tag) > 1 for tag in evident))

@@ -12,14 +12,14 @@ from fffner.formats.meta import json_value
 from fffner.formats.source import Match, Source, clear_if
 from fffner.records import Record
 
-_NLU_KEY = re.compile(r"^nlu:[ \t]*+(?:#.*)?\r?$", re.MULTILINE)
+_NLU_KEY = re.compile(r"^nlu:[ \t]*+(?:#.*)?$", re.MULTILINE)
 _ITEM = re.compile(r"^[ \t]*+-[ \t]++(?:intent|synonym|lookup|regex|examples):", re.MULTILINE)
 # The words in brackets, and then a type with an optional value, or the start of JSON.
 _MARKUP = re.compile(r"\[([^\[\]]++)\](?:\(([^:()]++)(?::[^()]*+)?\)|(?=\{|\[\s*+\{))")
 
 
 def recognise(source: Source) -> Match:
-    head = source.text.head
+    head = source.text.head.replace("\r", "\n")
     is_named = source.suffix in (".yml", ".yaml") or not source.strict
     return clear_if(
         _NLU_KEY.search(head)
