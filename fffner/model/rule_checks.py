@@ -20,7 +20,7 @@ MAX_REGEX_CHARACTERS = 100_000
 MAX_REGEX_EXPANSION = 200_000
 
 # An escape, a class of characters, a counted repeat with its least count, or any other character.
-_REGEX_PART = re.compile(r"\\[pPN]\{[^{}]*\}|\\.|\[\^?\]?(?:\\.|[^\[\]\\])*\]|\{\s*(\d+)[\d,\s]*\}|.", re.DOTALL)
+_REGEX_PART = re.compile(r"\\[pPN]\{[^{}]*\}|\\.|\[\^?\]?(?:\\.|[^\[\]\\])*\]|\{\s*(\d++)[\d,\s]*\}|.", re.DOTALL)
 _EXAMPLE = '{"label": "DRUG", "pattern": "aspirin"}'
 
 
