@@ -26,6 +26,7 @@ class Row:
     setting: str
     dataset: str
     folds: int
+    method: str = "fff"
     backbone: str = "default"
     student: str = ""
     changes: dict[str, Any] = field(default_factory=dict)
@@ -38,14 +39,15 @@ class Row:
         return folder / self.setting / f"{self.dataset}-{fold}.json"
 
 
+_FOLDS = {"conll2003": 10, "wnut17": 10, "mit_restaurant": 3, "mit_movie": 3, "wikigold": 3, "snips": 1, "atis": 1}
 ROWS = (
-    Row("default", "conll2003", 10),
-    Row("default", "wnut17", 10),
-    Row("default", "mit_restaurant", 3),
-    Row("default", "mit_movie", 3),
-    Row("default", "wikigold", 3),
-    Row("default", "snips", 1),
-    Row("default", "atis", 1),
+    *(Row("default", dataset, folds) for dataset, folds in _FOLDS.items()),
+    *(Row("probe", dataset, folds, method="probe") for dataset, folds in _FOLDS.items()),
+    # A backbone that is named gets no second encoder.
+    *(
+        Row("probe-bert", dataset, _FOLDS[dataset], method="probe", backbone=BERT)
+        for dataset in ("conll2003", "wnut17")
+    ),
     Row("unlabelled", "conll2003", 3, student=_ROBERTA, changes=_SELF_TRAINING),
     Row("unlabelled", "wnut17", 3, student=_ROBERTA, changes=_SELF_TRAINING),
     # Naming the default backbone gives this run a different folder from the fast recipe's.

@@ -20,6 +20,7 @@ _FIRST_LINE_SECONDS = 8
 _LINE_SECONDS = 60
 
 _is_cancelled: ContextVar[Callable[[], bool]] = ContextVar("is_cancelled", default=lambda: False)
+_is_hidden: ContextVar[bool] = ContextVar("is_hidden", default=False)
 
 
 @contextmanager
@@ -33,6 +34,16 @@ def cancelled_when(check: Callable[[], bool]) -> Iterator[None]:
 
 
 @contextmanager
+def without_progress() -> Iterator[None]:
+    """For work that is one step of a larger loop, which shows its own progress."""
+    token = _is_hidden.set(True)
+    try:
+        yield
+    finally:
+        _is_hidden.reset(token)
+
+
+@contextmanager
 def progress(title: str, total: int | None, done: int = 0) -> Iterator[Callable[[int], None]]:
     """Yield a function that counts finished items. `total` is None for a stream."""
     console = Console(stderr=True)
@@ -40,7 +51,7 @@ def progress(title: str, total: int | None, done: int = 0) -> Iterator[Callable[
     bar = Progress(*columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal)
     task = bar.add_task(printable(title), total=total, completed=done)
     started, first, previous = time.monotonic(), done, 0.0
-    next_line = _FIRST_LINE_SECONDS
+    next_line = 10**9 if _is_hidden.get() else _FIRST_LINE_SECONDS
 
     def advance(count: int) -> None:
         nonlocal done, next_line, previous
@@ -59,7 +70,7 @@ def progress(title: str, total: int | None, done: int = 0) -> Iterator[Callable[
         done, previous = done + count, elapsed
         bar.advance(task, count)
 
-    if not console.is_terminal:
+    if not console.is_terminal or _is_hidden.get():
         yield advance
         return
     with bar:

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -95,6 +95,11 @@ def freeze_layers(network: Any, twelfths: int) -> None:
             if module is not network.get_input_embeddings():
                 module.requires_grad_(False)
         keep_cast_weights(layers[:count])
+
+
+def scaled_layers(twelfths: Sequence[int], depth: int) -> list[int]:
+    """Layers counted out of 12, as those of a backbone with `depth` layers."""
+    return sorted({min(depth, max(1, round(layer * depth / 12))) for layer in twelfths})
 
 
 def keep_layers(network: Any, count: int) -> None:

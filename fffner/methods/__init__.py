@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 # Full names, because the pipeline follows strings of this form to find the code that a stage depends on.
 METHODS = {
     "fff": "fffner.methods.fff.method:Fff",
+    "probe": "fffner.methods.probe.method:Probe",
     "tagger": "fffner.methods.tagger:Tagger",
     "student": "fffner.methods.student:Student",
     "genre": "fffner.methods.generative.genre:Genre",

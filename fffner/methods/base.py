@@ -25,6 +25,7 @@ from fffner.config.method import MethodSettings
 from fffner.errors import ConfigError
 from fffner.records import Range, Record
 from fffner.text.sentences import Sentence
+from fffner.text.splitting import Splitting
 
 logger = logging.getLogger(__name__)
 
@@ -152,6 +153,7 @@ class Method(nn.Module, ABC, Generic[S]):
         # Read now, so that prediction never goes back to the model's folder for it.
         self.config = context.config
         self.sentences: Sequence[Sentence] = ()
+        self.splitting = Splitting()
         # How often `score` met each event that is reported to users, such as a malformed output.
         self.counts: Counter[str] = Counter()
 
@@ -160,6 +162,11 @@ class Method(nn.Module, ABC, Generic[S]):
         """The recipe's settings, with `values` laid over them."""
         recipe = str(values.get("recipe") or "fast")
         return cls.settings_class.parse(merge(cls.recipes.get(recipe, {}), values), where)
+
+    @classmethod
+    def for_named_backbone(cls, settings: S) -> S:
+        """The settings as they apply where the user has named the backbone."""
+        return settings
 
     @classmethod
     def warn_of_unused_settings(

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import torch
+from pydantic import ValidationError
 from safetensors.torch import load_file, save_file
 
 from fffner.backbones.device import Device, keep_cast_weights
@@ -31,6 +32,7 @@ from fffner.storage.hashes import hash_file
 from fffner.storage.locks import locked
 from fffner.storage.manifest import RULES_ALONE, Manifest
 from fffner.storage.model_files import GRAPHS, HEADS, MANIFEST, RULES
+from fffner.text.splitting import Splitting
 
 __all__ = ["export_model", "load_model", "save_model", "verify_model"]
 
@@ -109,13 +111,15 @@ def _build_method(path: Path, manifest: Manifest, device: Device) -> Method[Any]
     try:
         kind = method_class(manifest.method)
         settings = kind.parse_settings(manifest.settings, "its settings")
-    except ConfigError as error:
+        splitting = Splitting.model_validate(manifest.splitting)
+    except (ConfigError, ValidationError) as error:
         raise ModelError(f"{path / MANIFEST} is damaged, or from a newer fffner: {error}") from error
     context = MethodContext(
         manifest.method, manifest.backbone, settings, manifest.label_names, device, saved=real_path(path)
     )
     with torch.random.fork_rng([]):
         method = kind(context)
+    method.splitting = splitting
     saved, heads = load_file(path / HEADS), _head_tensors(method)
     # A buffer that starts empty takes its size from the training data.
     if saved.keys() != heads.keys() or any(t.numel() and t.shape != saved[name].shape for name, t in heads.items()):

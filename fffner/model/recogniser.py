@@ -85,7 +85,8 @@ class Recogniser:
         """The sentences as the model reads them."""
         if self.method is None:
             return prediction_sentences(record, lambda _: 1, _WINDOW_WORDS)
-        return prediction_sentences(record, self.method.pieces.size, self.method.piece_limit(self.method.context))
+        method = self.method
+        return prediction_sentences(record, method.pieces.size, method.piece_limit(method.context), method.splitting)
 
     def gold(self) -> list[Record]:
         """The training annotations, under the present names. Raises `ModelError` if their file is damaged."""

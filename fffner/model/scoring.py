@@ -28,7 +28,7 @@ def score_records(method: Method[Any], records: Iterable[Record], *, floor: floa
         """Every record's sentences, with None after each record's last."""
         for record in records:
             waiting.append(record)
-            yield from prediction_sentences(record, method.pieces.size, limit)
+            yield from prediction_sentences(record, method.pieces.size, limit, method.splitting)
             yield None
 
     device = method.context.device

@@ -31,6 +31,7 @@ def describe(method: Method[Any], training: Training) -> Manifest:
         label_names=dict(context.label_names),
         settings=context.settings.model_dump(mode="json"),
         extra_inputs=method.extra_inputs(),
+        splitting=method.splitting.model_dump(mode="json"),
         training=training,
         versions={"fffner": __version__, "torch": str(torch.__version__), "transformers": transformers.__version__},
     )

@@ -74,16 +74,18 @@ _T5 = "google-t5/t5-base"
 
 
 def _cell(dataset: str, method: str, backbone: str, shots: ShotCount = 5, *, row: str, column: str) -> Cell:
-    """A cell, with any special settings from the paper's Appendix C. Equal cells of two presets share their runs."""
-    cell = Cell(dataset, method, backbone, shots, row=row, column=column)
+    """A cell of the paper's recipe, with any special settings from its Appendix C. Equal cells share their runs."""
     large = backbone in (_BERT_LARGE, _BERT_LARGE_CASED)
+    changes: dict[str, Any] = {}
     if method == "tagger" and large:
-        return replace(cell, variant="epochs-300", settings={"sample": {"epochs": 300}})
-    if method == "fff" and shots == "full":
-        return replace(cell, variant="lr-2e-6", settings={"train": {"learning_rate": 2e-6}})
-    if method == "fff" and (shots == 100 or (large and dataset == "ontonotes")):
-        return replace(cell, variant="lr-1e-5", settings={"train": {"learning_rate": 1e-5}})
-    return cell
+        variant, changes = "paper-epochs-300", {"sample": {"epochs": 300}}
+    elif method == "fff" and shots == "full":
+        variant, changes = "paper-lr-2e-6", {"train": {"learning_rate": 2e-6}}
+    elif method == "fff" and (shots == 100 or (large and dataset == "ontonotes")):
+        variant, changes = "paper-lr-1e-5", {"train": {"learning_rate": 1e-5}}
+    else:
+        variant = "paper"
+    return Cell(dataset, method, backbone, shots, variant, {"recipe": "paper", **changes}, row, column)
 
 
 def _name(method: str, backbone: str) -> str:

@@ -61,6 +61,8 @@ class Manifest(BaseModel):
     thresholds: dict[str, Annotated[float, Field(ge=0, le=1)]] = {}
     # The number of rules of each type.
     rules: dict[str, int] = {}
+    # How it splits text into words and sentences. `Splitting` checks the keys.
+    splitting: dict[str, Any] = {}
 
     @property
     def learned_labels(self) -> list[str]:

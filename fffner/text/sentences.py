@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from fffner.errors import InputError
 from fffner.records import Entity, Range, Record
+from fffner.text.splitting import Splitting
 from fffner.text.words import words_of
 
 _STOPS = frozenset(".!?…")
@@ -76,7 +77,9 @@ def training_sentences(record: Record, size: Callable[[str], int], limit: int) -
             start = end
 
 
-def prediction_sentences(record: Record, size: Callable[[str], int], limit: int) -> Iterator[Sentence]:
+def prediction_sentences(
+    record: Record, size: Callable[[str], int], limit: int, splitting: Splitting | None = None
+) -> Iterator[Sentence]:
     """Sentences of at most `limit` pieces. A longer one becomes windows that overlap by a third.
 
     The record's entities play no part, so gold labels cannot shape the words.

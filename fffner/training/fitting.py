@@ -1,6 +1,7 @@
 """From records to a trained method. The pipeline's stages and `fffner.train` are both built from these steps."""
 
 import logging
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,6 +14,7 @@ import numpy as np
 import torch
 
 from fffner.backbones.device import Device, keep_cast_weights
+from fffner.backbones.frozen import remembering_vectors
 from fffner.errors import ConfigError, InputError, TrainingError
 from fffner.evaluation import measure
 from fffner.formats.tags import outermost
@@ -26,7 +28,7 @@ from fffner.storage.hashes import hash_path, hash_records, hash_value
 from fffner.storage.manifest import Training
 from fffner.storage.tables import read_rows, write_rows
 from fffner.text.sentences import Sentence, Span, training_sentences
-from fffner.training.checkpoint import Checkpoint
+from fffner.training.checkpoint import Checkpoint, TrainingState
 from fffner.training.reproducibility import reproducible
 from fffner.training.trainer import Trainer
 
@@ -54,6 +56,8 @@ def make_context(
     settings = kind.parse_settings(values, where)
     if not isinstance(seed, int) or not 0 <= seed < 2**32:
         raise ConfigError(f"The seed must be a whole number from 0 to {2**32 - 1}, found {seed!r}.")
+    if backbone:
+        settings = kind.for_named_backbone(settings)
     backbone = backbone or kind.default_backbone
     context = MethodContext(method, backbone, settings, label_names, Device.choose(device), seed)
     if warn:
@@ -120,23 +124,26 @@ class Fitting:
         checkpoint = Checkpoint(checkpoints, hash_value([identity, hash_path(samples)])) if checkpoints else None
         source_task = self.kind.source_task(context)
         source = Fitting(*source_task).run(checkpoints).method if source_task else None
-        with reproducible(context.device.place, context.seed):
+        with reproducible(context.device.place, context.seed), remembering_vectors():
             method = self.kind(context).to(context.device.place)
             method.start(self.sentences, prepared)
             if source:
                 method.transfer_from(source)
-            state = Trainer(method, [_read_epoch(path) for path in self._epoch_paths(samples)]).run(checkpoint)
-            keep_cast_weights(method)
+            epochs = [_read_epoch(path) for path in self._epoch_paths(samples)]
+            state = Trainer(method, epochs).run(checkpoint) if epochs else TrainingState(0, 0.0, [])
+            keep_cast_weights(method.eval())
+            started = time.monotonic()
             with torch.no_grad(), context.device.autocast():
                 method.finish()
-        f1 = self._check_learned(method)
+            seconds = state.seconds + time.monotonic() - started
+            f1 = self._check_learned(method)
         training = Training(
             data_fingerprint=fingerprint,
             records=len(self.records),
             entities=sum(len(record.entities) for record in self.records),
             seed=context.seed,
             steps=state.steps,
-            seconds=round(state.seconds, 1),
+            seconds=round(seconds, 1),
             hardware=context.device.describe(),
             losses=[round(loss, 5) for loss in state.losses],
             f1_on_training_text=round(f1, 1),
@@ -157,10 +164,14 @@ class Fitting:
         method.counts.clear()
         f1, settings = measure(gold, predicted, resamples=1).f1, self.context.settings
         if f1 < settings.train.min_f1:
-            raise TrainingError(
-                f"The model learned nothing: its F1 on its own training sentences is {f1:.1f}. "
+            remedy = (
                 f"Raise sample.epochs from {settings.sample.epochs}, or add sentences. Bring train.learning_rate "
-                f"(now {settings.train.learning_rate:g}) to between 2e-5 and 1e-4 for a base-size backbone, and see "
+                f"(now {settings.train.learning_rate:g}) to between 2e-5 and 1e-4 for a base-size backbone"
+                if self.kind.epoch_count(settings)
+                else "Add sentences"
+            )
+            raise TrainingError(
+                f"The model learned nothing: its F1 on its own training sentences is {f1:.1f}. {remedy}, and see "
                 "whether `fffner check` finds the backbone unfit for the text. train.min_f1=0 keeps such a model."
             )
         return f1

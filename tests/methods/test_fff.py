@@ -16,6 +16,7 @@ from fffner.methods import method_class
 from fffner.methods.base import Example
 from fffner.methods.fff import probe, proposer, sampling
 from fffner.methods.fff.formulation import Formulation
+from fffner.methods.span_features import word_features, word_targets
 from fffner.methods.spans import all_spans, is_entity, negative_spans
 from fffner.text.case import case_features
 from fffner.text.sentences import Sentence, Span
@@ -152,7 +153,7 @@ def test_the_probe_keeps_long_entities_where_the_fold_has_them():
         vectors = random.normal(size=(30, 40))
         vectors[start : start + length, :10] += 1.5
         words = (*plain.words[:-1], str(random.random()))
-        return Sentence(words, (), plain.entities), probe.word_features(words, vectors)
+        return Sentence(words, (), plain.entities), word_features(words, vectors)
 
     train, test = ([made() for _ in range(30)] for _ in range(2))
     fitted, _ = probe.fit_probe(*zip(*train, strict=True), ["X"])
@@ -171,7 +172,7 @@ def test_the_probe_finds_entities_by_case_alone_and_types_them_by_their_vectors(
         words = tuple(f"{'W' if index in (0, place) else 'w'}{number}" for index in range(10))
         vectors = random.normal(size=(10, 30))
         vectors[:, 10 * labels.index(label) :][:, :10] += 2
-        return Sentence(words, (), (Span(place, place + 1, label),)), probe.word_features(words, vectors)
+        return Sentence(words, (), (Span(place, place + 1, label),)), word_features(words, vectors)
 
     fitted, _ = probe.fit_probe(*zip(*map(made, range(40)), strict=True), labels)
     right = 0
@@ -186,7 +187,7 @@ def test_from_more_sentences_the_probe_decides_less_and_drops_less():
 
     def fitted_and_dropped(count):
         sentences = [Sentence((*"abcde", str(number)), (), (Span(2, 4, "X"),)) for number in range(count)]
-        vectors = [probe.word_features(s.words, random.normal(size=(6, 8))) for s in sentences]
+        vectors = [word_features(s.words, random.normal(size=(6, 8))) for s in sentences]
         fitted, logits = probe.fit_probe(sentences, vectors, ["X"])
         spans = all_spans(6)
         odds = np.exp([probe.span_logits(sentences[0].words, rows, spans, fitted.span_weights) for rows in logits])
@@ -200,9 +201,7 @@ def test_from_more_sentences_the_probe_decides_less_and_drops_less():
 def test_a_sample_of_the_spans_gives_nearly_the_probe_that_all_of_them_give(monkeypatch):
     random = np.random.default_rng(0)
     sentences = [Sentence((*"a" * 39, str(n)), (), (Span(n % 30, n % 30 + 1 + n % 3, "X"),)) for n in range(60)]
-    vectors = [
-        probe.word_features(s.words, random.normal(size=(40, 8)) + probe._word_targets(s)[:, 2:]) for s in sentences
-    ]
+    vectors = [word_features(s.words, random.normal(size=(40, 8)) + word_targets(s)[:, 2:]) for s in sentences]
 
     def fitted_probabilities():
         fitted, logits = probe.fit_probe(sentences, vectors, ["X"])

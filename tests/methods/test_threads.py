@@ -25,7 +25,7 @@ def interleaved(request):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_threads_and_a_pickled_copy_get_the_results_of_one_caller(method, interleaved):
-    folder = STORED.parent / "model-format-1" if method == "fff" else STORED / method
+    folder = STORED.parent / {"fff": "model-format-1", "probe": "probe-format-2"}.get(method, STORED / method)
     alone, shared = fffner.load(folder), fffner.load(folder)
     expected = [alone.predict(text, threshold=0) for text in TEXTS]
     assert any(record.entities for record in expected)

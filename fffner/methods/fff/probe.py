@@ -13,16 +13,17 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from fffner.methods.probe.linear import affine
+from fffner.methods.span_features import span_features, word_targets
 from fffner.methods.spans import Floats, Spans, all_spans, is_entity
-from fffner.text.case import CASE_FEATURES, case_features
+from fffner.text.case import CASE_FEATURES
 from fffner.text.sentences import Sentence
 
-SPAN_FEATURES = 18
 _FOLDS = 5
 # The inverse strength of the L2 penalty in the word, span and type models.
 _WORD_C, _SPAN_C, _TYPE_C = 0.003, 0.3, 0.01
 # A case feature is one among many, so it is scaled up to escape some of the regularisation.
-_WORD_CASE_SCALE, _SPAN_CASE_SCALE = 10, 2
+_WORD_CASE_SCALE = 10
 # The spans below the cut-off hold this share of all spans' probability. Nearly all of them overlap a better span.
 _DROPPED_SHARE = 0.07
 # The probe's share in a candidate's logits.
@@ -54,11 +55,6 @@ class Candidates(NamedTuple):
     which_type: Floats  # [spans, types]
 
 
-def word_features(words: Sequence[str], vectors: Floats) -> Floats:
-    """[words, features]: each word's vector, then its letter case."""
-    return np.hstack([vectors, case_features(words)])
-
-
 def fit_probe(
     sentences: Sequence[Sentence], vectors: Sequence[Floats], labels: Sequence[str]
 ) -> tuple[Probe, list[Floats]]:
@@ -68,7 +64,7 @@ def fit_probe(
     """
     groups = {words: index % _FOLDS for index, words in enumerate(dict.fromkeys(s.words for s in sentences))}
     folds = [groups[sentence.words] for sentence in sentences]
-    targets = [_word_targets(sentence) for sentence in sentences]
+    targets = [word_targets(sentence) for sentence in sentences]
 
     def fit_without(fold: int | None) -> Floats:
         kept = [index for index in range(len(folds)) if folds[index] != fold] or range(len(folds))
@@ -85,7 +81,7 @@ def fit_probe(
 
 def span_logits(words: Sequence[str], word_logits: Floats, spans: Spans, span_weights: Floats) -> Floats:
     """[spans]: the logit that each span is an entity, from the [words, 3] logits of the word models."""
-    return affine(_span_features(words, word_logits, spans), span_weights)
+    return affine(span_features(words, word_logits, spans), span_weights)
 
 
 def candidates(words: Sequence[str], features: Floats, probe: Probe, max_words: int | None) -> Candidates:
@@ -97,41 +93,6 @@ def candidates(words: Sequence[str], features: Floats, probe: Probe, max_words: 
     by_word = affine(features, probe.type_weights)
     totals, (first, after) = np.vstack([np.zeros_like(by_word[0]), by_word.cumsum(0)]), spans[kept].T
     return Candidates(spans[kept], logits[kept], (totals[after] - totals[first]) / (after - first)[:, None])
-
-
-def affine(values: Floats, weights: Floats) -> Floats:
-    """Apply [features + 1, ...] weights, whose last row is the bias, to [rows, features] values."""
-    # einsum stays on this thread; a BLAS call would wake a second thread pool that then competes with torch's.
-    return np.einsum("ij,j...->i...", values, weights[:-1]) + weights[-1]
-
-
-def _span_features(words: Sequence[str], logits: Floats, spans: Spans) -> Floats:
-    """[spans, SPAN_FEATURES], from log-probabilities and letter case."""
-    starts, ends, inside = -np.logaddexp(0, -logits.T.astype(np.float64))
-    no_start, no_end, outside = -np.logaddexp(0, logits.T.astype(np.float64))
-    first, after = spans.T
-    length = after - first
-    inside_sum, no_start_sum, no_end_sum = (np.concatenate([[0], v.cumsum()]) for v in (inside, no_start, no_end))
-    all_inside = inside_sum[after] - inside_sum[first]
-    unbroken = no_start_sum[after] - no_start_sum[first + 1] + no_end_sum[after - 1] - no_end_sum[first]
-    # The neighbour on either side is outside every entity, or at the edge of another entity.
-    left = np.concatenate([[0], np.logaddexp(outside, inside + ends)])[first]
-    right = np.concatenate([np.logaddexp(outside, inside + starts), [0]])[after]
-    edges = [starts[first], ends[after - 1], left, right]
-    sums = [all_inside, unbroken, all_inside / length, unbroken / length, np.log(length)]
-    capital, small, no_letter, capital_before, capital_after = case_features(words).T
-    small_sum = np.concatenate([[0], small.cumsum()])
-    case = [feature[edge] for feature in (capital, small, no_letter) for edge in (first, after - 1)]
-    case += [small_sum[after] > small_sum[first], capital_before[first], capital_after[after - 1]]
-    return np.stack([*edges, *sums, *(_SPAN_CASE_SCALE * feature for feature in case)], 1)
-
-
-def _word_targets(sentence: Sentence) -> NDArray[np.bool_]:
-    """[words, 3]: whether each word starts an entity, ends one, or lies inside one."""
-    targets = np.zeros((len(sentence.words), 3), dtype=bool)
-    for start, end, _ in sentence.entities:
-        targets[start, 0] = targets[end - 1, 1] = targets[start:end, 2] = True
-    return targets
 
 
 def _fit_words(vectors: Floats, targets: NDArray[np.bool_]) -> Floats:
@@ -153,7 +114,7 @@ def _fit_spans(sentences: Sequence[Sentence], logits: Sequence[Floats], dropped_
     for sentence in sentences:
         spans = all_spans(len(sentence.words))
         spans_by_sentence.append(spans[is_entity(sentence, spans) | (random.random(len(spans)) < share)])
-    features = np.concatenate(list(map(_span_features, (s.words for s in sentences), logits, spans_by_sentence)))
+    features = np.concatenate(list(map(span_features, (s.words for s in sentences), logits, spans_by_sentence)))
     targets = np.concatenate(list(map(is_entity, sentences, spans_by_sentence)))
     sample_weights = np.where(targets, 1, 1 / share)
     weights = _fit_logistic(features, targets, _SPAN_C, sample_weights=sample_weights if share < 1 else None)

@@ -12,11 +12,13 @@ from torch import Tensor, nn
 from fffner.backbones.batching import batches
 from fffner.backbones.device import keep_cast_weights
 from fffner.backbones.encoder import Encoder
-from fffner.backbones.loading import keep_layers
+from fffner.backbones.loading import keep_layers, scaled_layers
 from fffner.errors import OutputError
 from fffner.methods.base import MethodContext, all_pieces, chunks
 from fffner.methods.fff import probe
 from fffner.methods.fff.settings import FffSettings
+from fffner.methods.probe.linear import affine
+from fffner.methods.span_features import SPAN_FEATURES, word_features
 from fffner.methods.spans import Floats, Spans, negative_spans
 from fffner.text.case import CASE_FEATURES
 from fffner.text.sentences import Sentence
@@ -36,14 +38,13 @@ class Proposer(nn.Module):
     def __init__(self, context: MethodContext[FffSettings]) -> None:
         super().__init__()
         self.context = context
-        depth = context.config.num_hidden_layers
-        layers = sorted({min(depth, max(1, round(n * depth / 12))) for n in context.settings.propose.layers})
+        layers = scaled_layers(context.settings.propose.layers, context.config.num_hidden_layers)
         network = context.network("proposer")
         keep_layers(network, layers[-1])
         self.encoder = Encoder(network, layers).requires_grad_(False).eval()
         keep_cast_weights(self.encoder)
         self.register_buffer("word_weights", torch.zeros(self.encoder.width + CASE_FEATURES + 1, 3))
-        self.register_buffer("span_weights", torch.zeros(probe.SPAN_FEATURES + 1))
+        self.register_buffer("span_weights", torch.zeros(SPAN_FEATURES + 1))
         self.register_buffer("type_weights", torch.zeros(len(self.word_weights), len(context.labels)))
         self.register_buffer("cutoff", torch.zeros(1))
         self.register_buffer("weight", torch.zeros(1))
@@ -63,7 +64,7 @@ class Proposer(nn.Module):
         word_logits = dict(zip(seen, held_out, strict=True))
         for unseen in rest:
             for index, features in zip(unseen, self._vectors([sentences[index] for index in unseen]), strict=True):
-                word_logits[index] = probe.affine(features, fitted.word_weights)
+                word_logits[index] = affine(features, fitted.word_weights)
         ranked = []
         for index, sentence in enumerate(sentences):
             spans = negative_spans(sentence)
@@ -103,7 +104,7 @@ class Proposer(nn.Module):
             np.add.reduceat(by_piece.numpy(), bounds[:-1]) / np.diff(bounds).astype(np.float32)[:, None]
             for by_piece, (_, bounds) in zip(vectors, encoded, strict=True)
         )
-        return list(map(probe.word_features, (sentence.words for sentence in sentences), means))
+        return list(map(word_features, (sentence.words for sentence in sentences), means))
 
 
 def ranked_negatives(prepared: Path) -> list[Spans]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from fffner.backbones.attention import BLOCK_FAMILIES
 from fffner.backbones.encoder import Encoder
+from fffner.backbones.pieces import Pieces
 from fffner.errors import ConfigError
 from fffner.methods.base import Method, all_pieces
 from fffner.text.sentences import Sentence
@@ -20,18 +21,21 @@ _INSTALL = "Install fffner's onnx extra: pip install '.[onnx]' in its checkout."
 
 def write_graphs(method: Method[Any], folder: Path, precision: str) -> None:
     encoders = _encoders(method)
-    if not encoders or not all(encoder.takes_masks for encoder in encoders.values()):
+    unfit = [encoder.network.config for encoder in encoders.values() if not encoder.takes_masks]
+    if unfit or not encoders:
+        family = (unfit[0] if unfit else method.config).model_type
         able = ", ".join(sorted(BLOCK_FAMILIES))
-        raise ConfigError(f"A {method.context.config.model_type} backbone cannot be exported. These can: {able}.")
+        raise ConfigError(f"A {family} backbone cannot be exported. These can: {able}.")
     if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
         raise ConfigError(f"Export needs ONNX. {_INSTALL}")
     from fffner.model.onnx.export import export_encoder
     from fffner.model.onnx.outliers import rescaled_for_int8
 
     folder.mkdir()
-    example = all_pieces(method.pieces, Sentence(tuple(_EXAMPLE.split()), ()))
     for name, encoder in encoders.items():
         logger.info("Exporting the %s.", name)
+        pieces = Pieces(method.tokenizers().get(name, method.pieces.tokenizer))
+        example = all_pieces(pieces, Sentence(tuple(_EXAMPLE.split()), ()))
         with rescaled_for_int8(encoder, example) if precision == "int8" else nullcontext():
             export_encoder(encoder, folder / f"{name}.onnx", int8=precision == "int8")
 

@@ -1,0 +1,127 @@
+"""A backbone that is never trained, as a source of one vector for each word."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import chain
+from pathlib import Path
+from typing import Any, Self
+from weakref import WeakValueDictionary
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+from fffner.backbones import vector_cache
+from fffner.backbones.batching import batches
+from fffner.backbones.device import Device, keep_cast_weights
+from fffner.backbones.encoder import Encoder, Row
+from fffner.backbones.hub import cached_commit
+from fffner.backbones.loading import keep_layers, load_config, load_network, load_tokenizer, position_count
+from fffner.backbones.pieces import Pieces
+from fffner.storage.hashes import hash_value
+
+Vectors = NDArray[np.float16]  # [words, width]. Half precision halves the cache, and costs no accuracy.
+Words = tuple[str, ...]
+
+_LARGEST = np.finfo(np.float16).max
+_IN_USE: "WeakValueDictionary[str, FrozenEncoder]" = WeakValueDictionary()
+_remembered: ContextVar["dict[tuple[FrozenEncoder, Words], Vectors] | None"] = ContextVar("remembered", default=None)
+
+
+@contextmanager
+def remembering_vectors() -> Iterator[None]:
+    """Within the block, this thread's encoders use the cache on disk, and keep what they return in memory too."""
+    outer = _remembered.get()
+    token = _remembered.set({} if outer is None else outer)
+    try:
+        yield
+    finally:
+        _remembered.reset(token)
+
+
+class FrozenEncoder(nn.Module):
+    """A word's vector is the mean of its pieces' vectors at each of `layers`, side by side.
+
+    Layers are counted from 1, and those above the last are dropped. Only an encoder with an `identity` uses the cache.
+    """
+
+    def __init__(self, source: str, layers: Sequence[int], device: Device, identity: str = "") -> None:
+        super().__init__()
+        self.device, self.identity = device, identity
+        self.pieces = Pieces(load_tokenizer(source))
+        network = load_network(source)
+        keep_layers(network, max(layers))
+        network.config.fffner_layers = list(layers)
+        self.encoder = Encoder(network, layers).requires_grad_(False).eval()
+        keep_cast_weights(self.encoder)
+        self.width = self.encoder.width
+
+    @classmethod
+    def load(cls, folder: Path, device: Device) -> Self:
+        """From a model's folder. The network there has lost layers, so its configuration names those to read."""
+        return cls(str(folder), load_config(str(folder)).fffner_layers, device)
+
+    @classmethod
+    def shared(cls, source: str, layers: Sequence[int], device: Device) -> "FrozenEncoder":
+        """An encoder for training. It is loaded only if no model in this process has it already."""
+        version = cached_commit(source) or _file_states(Path(source))
+        identity = hash_value([version, layers, device.place.type, device.precision])
+        key = f"{identity} {device.place}"
+        encoder = _IN_USE.get(key)
+        if encoder is None:
+            encoder = _IN_USE[key] = cls(source, layers, device, identity).to(device.place)
+        return encoder
+
+    def train(self, mode: bool = True) -> Self:
+        """It stays in evaluation mode, since other models may be predicting with it."""
+        return super().train(False)
+
+    @property
+    def network(self) -> Any:
+        return self.encoder.network
+
+    def forward(self, sentences: Sequence[Words]) -> list[Vectors]:
+        remembered = _remembered.get()
+        if remembered is None or not self.identity:
+            return self._encode(sentences)
+        if new := [words for words in dict.fromkeys(sentences) if (self, words) not in remembered]:
+            remembered.update(zip(((self, words) for words in new), self._cached(new), strict=True))
+        return [remembered[self, words] for words in sentences]
+
+    @torch.inference_mode()
+    def _encode(self, sentences: Sequence[Words]) -> list[Vectors]:
+        """A sentence that outgrows this encoder's positions is read in parts."""
+        pieces = self.pieces
+        room = position_count(self.network.config) - len(pieces.frame(()))
+        parts = (pieces.encode(part).ids for words in sentences for part in batches(words, pieces.size, room))
+        rows = [Row(pieces.frame(ids), range(len(pieces.prefix), len(pieces.prefix) + len(ids))) for ids in parts]
+        with self.device.autocast():
+            by_piece = self.encoder(rows).cpu().numpy()
+        sizes = np.array([pieces.size(word) for word in chain.from_iterable(sentences)])
+        means = np.add.reduceat(by_piece, sizes.cumsum() - sizes) / sizes[:, None].astype(np.float32)
+        halves = means.clip(-_LARGEST, _LARGEST).astype(np.float16)
+        return np.split(halves, np.cumsum([len(words) for words in sentences])[:-1])
+
+    def _cached(self, sentences: Sequence[Words]) -> list[Vectors]:
+        """Only the sentences that the cache lacks are encoded, and then added to it."""
+        keys = [hash_value([self.identity, self.pieces.encode(words)]) for words in sentences]
+        words_by_key = dict(zip(keys, sentences, strict=True))
+        found = vector_cache.fetch(keys)
+        # An entry of another size was cut short by a crash.
+        missing = [
+            key for key, words in words_by_key.items() if len(found.get(key, b"")) != 2 * self.width * len(words)
+        ]
+        if missing:
+            encoded = self._encode([words_by_key[key] for key in missing])
+            computed = {key: vectors.tobytes() for key, vectors in zip(missing, encoded, strict=True)}
+            vector_cache.store(computed)
+            found |= computed
+        return [np.frombuffer(found[key], np.float16).reshape(-1, self.width) for key in keys]
+
+
+def _file_states(folder: Path) -> list[tuple[str, int, int]]:
+    """Stands for a folder's content, which would take seconds to hash."""
+    files = sorted(file for file in folder.resolve().iterdir() if file.is_file())
+    return [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]

@@ -1,0 +1,1 @@
+"""The probe method: linear models on frozen encoders."""

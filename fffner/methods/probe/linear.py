@@ -1,0 +1,89 @@
+"""The probe's two kinds of linear model. In every array of weights, the last row is the bias."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+from scipy import linalg, optimize
+from scipy.special import expit
+
+from fffner.methods.spans import Floats
+
+# Rows converted to float32 at a time, so that a large training set is held in half precision alone.
+_ROWS_AT_ONCE = 4096
+_BIAS_PENALTY = 0.1
+
+
+def affine(values: Floats, weights: Floats) -> Floats:
+    """Apply [features + 1, ...] weights to [rows, features] values."""
+    # einsum stays on this thread; a BLAS call would wake a second thread pool that then competes with torch's.
+    return np.einsum("ij,j...->i...", values, weights[:-1]) + weights[-1]
+
+
+def fit_ridge(
+    groups: Sequence[Floats],
+    targets: Floats,
+    scale: Floats,
+    penalty: float,
+    checked: int,
+    weights: Floats | None = None,
+) -> tuple[Floats, list[Floats]]:
+    """Ridge regression's weights, and for each of the first `checked` groups, its outputs when fitted without it.
+
+    Each group is [rows, features], and `targets` is [all rows, outputs]. The penalty applies to the features times
+    `scale`, and `weights` weighs the rows. Leaving a group out needs no refit, as it has a closed form.
+    """
+    bounds = np.cumsum([0, *map(len, groups)])
+    weights = np.ones(len(targets)) if weights is None else weights
+    by_group = np.split(weights.astype(np.float32), bounds[1:-1])
+    mean = (sum(w @ group for w, group in zip(by_group, groups, strict=True)) / weights.sum()).astype(np.float32)
+    target_mean, roots = np.average(targets, 0, weights), np.sqrt(weights)[:, None].astype(np.float32)
+    centred = ((targets - target_mean) * roots).astype(np.float32)
+
+    def rows(first: int, after: int) -> Floats:
+        return (np.concatenate(groups[first:after]) - mean) * scale * roots[bounds[first] : bounds[after]]
+
+    parts = [slice(bounds[index], bounds[index + 1]) for index in range(checked)]
+    if len(targets) <= len(mean):  # the smaller of the two equivalent systems is solved
+        features = rows(0, len(groups))
+        inverse = linalg.inv(_plus_diagonal(features @ features.T, penalty))
+        duals = inverse @ centred
+        fitted = features.T @ duals
+        errors = [np.linalg.solve(inverse[part, part], duals[part]) for part in parts]
+    else:
+        products, sums = np.zeros((len(mean),) * 2, np.float32), np.zeros((len(mean), targets.shape[1]), np.float32)
+        cuts = np.unique([*np.searchsorted(bounds, range(0, len(targets), _ROWS_AT_ONCE)), len(groups)])
+        for first, after in pairwise(cuts):
+            features = rows(first, after)
+            products += features.T @ features
+            sums += features.T @ centred[bounds[first] : bounds[after]]
+        factor = linalg.cholesky(_plus_diagonal(products, penalty), lower=True)
+        fitted, features = linalg.cho_solve((factor, True), sums), rows(0, checked)
+        whitened = linalg.solve_triangular(factor, features.T, lower=True).T
+        residuals = centred[: len(features)] - features @ fitted
+        errors = [np.linalg.solve(_plus_diagonal(-whitened[p] @ whitened[p].T, 1), residuals[p]) for p in parts]
+    fitted = fitted * scale[:, None]
+    left_out = [targets[part] - error / roots[part] for part, error in zip(parts, errors, strict=True)]
+    return np.vstack([fitted, target_mean - mean @ fitted]), left_out
+
+
+def fit_logistic(features: Floats, targets: Floats, penalty: float, prior: Floats) -> Floats:
+    """Logistic regression's [features + 1] weights. The penalty draws them towards `prior`, not towards zero."""
+    features = np.column_stack([features, np.ones(len(features))])
+    penalties = np.append(np.full(len(prior) - 1, penalty), _BIAS_PENALTY)
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
+        logits, pull = features @ weights, penalties * (weights - prior)
+        value = np.logaddexp(0, logits).sum() - targets @ logits + pull @ (weights - prior) / 2
+        return value, features.T @ (expit(logits) - targets) + pull
+
+    def hessian(weights: Floats) -> Floats:
+        probabilities = expit(features @ weights)
+        return (features.T * (probabilities * (1 - probabilities))) @ features + np.diag(penalties)
+
+    return optimize.minimize(loss, prior, method="trust-exact", jac=True, hess=hessian, options={"gtol": 1e-3}).x
+
+
+def _plus_diagonal(matrix: Floats, value: float) -> Floats:
+    matrix[np.diag_indices_from(matrix)] += value
+    return matrix
