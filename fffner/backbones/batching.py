@@ -1,16 +1,10 @@
-"""Which rows run together: batches within a budget, their padded shapes, and smaller ones when memory runs out."""
+"""Which rows run together: batches within a budget, and their padded shapes."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, islice
 from typing import TypeVar
 
-import torch
-
-from fffner.backbones.device import empty_cache, is_out_of_memory
-from fffner.errors import ModelError
-
 T = TypeVar("T")
-R = TypeVar("R")
 
 # Pieces in one forward pass of prediction. On a GPU, padding counts.
 CPU_PIECES, GPU_PIECES = 1024, 32_768
@@ -31,6 +25,12 @@ def batches(items: Iterable[T], size: Callable[[T], int], budget: int) -> Iterat
         total += size(item)
     if batch:
         yield batch
+
+
+def chunks(items: Iterator[T], size: int) -> Iterator[list[T]]:
+    """Lists of `size` consecutive items. The last may be shorter."""
+    while chunk := list(islice(items, size)):
+        yield chunk
 
 
 def cpu_batches(lengths: Sequence[int], *, packed: bool) -> Iterator[list[int]]:
@@ -65,24 +65,6 @@ def padded(rows: Sequence[Sequence[int]], filler: int, length: int | None = None
     """The rows filled up to `length`, by default that of the longest."""
     length = length or max(map(len, rows))
     return [[*row, *[filler] * (length - len(row))] for row in rows]
-
-
-def run_halving(work: Callable[[Sequence[T]], R], items: Sequence[T], place: torch.device) -> list[R]:
-    """The result of `work` on all of the items or, if memory runs out, its results on parts of them, in order."""
-    try:
-        return [work(items)]
-    except Exception as error:  # ONNX Runtime's errors are no RuntimeErrors
-        if not is_out_of_memory(error):
-            raise
-    # Only here, after the handler, has the traceback let go of the failed attempt's tensors.
-    empty_cache(place)
-    if len(items) == 1:
-        raise ModelError(
-            f"The device '{place}' ran out of memory on a single sentence. "
-            "Free some of its memory, or use a smaller backbone or another device."
-        )
-    half = len(items) // 2
-    return run_halving(work, items[:half], place) + run_halving(work, items[half:], place)
 
 
 def _bucket(size: int) -> int:

@@ -3,17 +3,21 @@
 import os
 import platform
 import re
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from fffner.config.base import unknown
-from fffner.errors import ConfigError
+from fffner.errors import ConfigError, ModelError
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 _PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 # Only CUDA's own allocator raises a typed error. The other sources are known by their messages.
@@ -69,6 +73,24 @@ def empty_cache(place: torch.device) -> None:
         torch.cuda.empty_cache()
     elif place.type == "mps":
         torch.mps.empty_cache()
+
+
+def run_halving(work: Callable[[Sequence[T]], R], items: Sequence[T], place: torch.device) -> list[R]:
+    """The result of `work` on all of the items or, if memory runs out, its results on parts of them, in order."""
+    try:
+        return [work(items)]
+    except Exception as error:  # ONNX Runtime's errors are no RuntimeErrors
+        if not is_out_of_memory(error):
+            raise
+    # Only here, after the handler, has the traceback let go of the failed attempt's tensors.
+    empty_cache(place)
+    if len(items) == 1:
+        raise ModelError(
+            f"The device '{place}' ran out of memory on a single sentence. "
+            "Free some of its memory, or use a smaller backbone or another device."
+        )
+    half = len(items) // 2
+    return run_halving(work, items[:half], place) + run_halving(work, items[half:], place)
 
 
 @cache

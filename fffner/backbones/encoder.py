@@ -1,8 +1,8 @@
 """Runs a backbone on rows of pieces and returns the vectors of the pieces that were asked for."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import accumulate, chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,24 +10,14 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from fffner.backbones.attention import ATTENTION, BLOCK_FAMILIES, Blocks, SelectingAttention
-from fffner.backbones.batching import cpu_batches, gpu_batches, gpu_shape, padded, run_halving
+from fffner.backbones.batching import cpu_batches, gpu_batches, gpu_shape, padded
+from fffner.backbones.device import run_halving
 from fffner.backbones.loading import first_position, layers_of, position_count
 from fffner.backbones.pickling import NetworkParts
+from fffner.backbones.rows import Row, RunRows
 
 # oneDNN compiles and keeps a kernel for each input length. Rounding the length up keeps them few.
 _LENGTH_STEP = 32
-
-
-class Row(NamedTuple):
-    """One input. `reads` indexes the pieces whose vectors are wanted.
-
-    A row may give its own `positions`, and a [length, length] `mask` that is true where a piece sees another.
-    """
-
-    ids: Sequence[int]
-    reads: Sequence[int]
-    positions: Sequence[int] | None = None
-    mask: NDArray[np.bool_] | None = None
 
 
 class Encoder(nn.Module):
@@ -48,7 +38,7 @@ class Encoder(nn.Module):
         # Attention dropout rules out the fused kernel on a CPU.
         self.attention_dropout = True
         # Stands in for the network once a model has been exported.
-        self.runtime: Callable[[Sequence[Row]], Tensor] | None = None
+        self.runtime: RunRows | None = None
         self._selects_reads = False
         if self.takes_masks:
             network.config._attn_implementation = ATTENTION
@@ -71,7 +61,7 @@ class Encoder(nn.Module):
         if self.training:
             return self._run(rows)
         if self.runtime:
-            return self.runtime(rows)
+            return torch.from_numpy(self.runtime(rows))
         lengths = [len(row.ids) for row in rows]
         vectors: dict[int, Tensor] = {}
         for batch in cpu_batches(lengths, packed=self._packed) if self.on_cpu else gpu_batches(lengths):
@@ -79,6 +69,10 @@ class Encoder(nn.Module):
             output = parts[0] if len(parts) == 1 else torch.cat(parts)
             vectors.update(zip(batch, output.split([len(rows[index].reads) for index in batch]), strict=True))
         return torch.cat([vectors[index] for index in range(len(rows))])
+
+    def to_numpy(self, rows: Sequence[Row]) -> NDArray[np.float32]:
+        """As a call, for code that goes on without torch."""
+        return self(rows).cpu().numpy()
 
     def read(self, inputs: dict[str, Any], reads: Tensor) -> Tensor:
         """Run the network. reads: [reads], indices into the batch's rows laid end to end. Returns [reads, width]."""

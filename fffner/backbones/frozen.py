@@ -3,29 +3,23 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 from weakref import WeakValueDictionary
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import nn
 
 from fffner.backbones import vector_cache
-from fffner.backbones.batching import batches
 from fffner.backbones.device import Device, keep_cast_weights
-from fffner.backbones.encoder import Encoder, Row
+from fffner.backbones.encoder import Encoder
 from fffner.backbones.hub import cached_commit
 from fffner.backbones.loading import keep_layers, load_config, load_network, load_tokenizer, position_count
 from fffner.backbones.pieces import Pieces
+from fffner.backbones.rows import Vectors, Words, frozen_vectors
 from fffner.storage.hashes import hash_value
 
-Vectors = NDArray[np.float16]  # [words, width]. Half precision halves the cache, and costs no accuracy.
-Words = tuple[str, ...]
-
-_LARGEST = np.finfo(np.float16).max
 _IN_USE: "WeakValueDictionary[str, FrozenEncoder]" = WeakValueDictionary()
 _remembered: ContextVar["dict[tuple[FrozenEncoder, Words], Vectors] | None"] = ContextVar("remembered", default=None)
 
@@ -92,17 +86,8 @@ class FrozenEncoder(nn.Module):
 
     @torch.inference_mode()
     def _encode(self, sentences: Sequence[Words]) -> list[Vectors]:
-        """A sentence that outgrows this encoder's positions is read in parts."""
-        pieces = self.pieces
-        room = position_count(self.network.config) - len(pieces.frame(()))
-        parts = (pieces.encode(part).ids for words in sentences for part in batches(words, pieces.size, room))
-        rows = [Row(pieces.frame(ids), range(len(pieces.prefix), len(pieces.prefix) + len(ids))) for ids in parts]
         with self.device.autocast():
-            by_piece = self.encoder(rows).cpu().numpy()
-        sizes = np.array([pieces.size(word) for word in chain.from_iterable(sentences)])
-        means = np.add.reduceat(by_piece, sizes.cumsum() - sizes) / sizes[:, None].astype(np.float32)
-        halves = means.clip(-_LARGEST, _LARGEST).astype(np.float16)
-        return np.split(halves, np.cumsum([len(words) for words in sentences])[:-1])
+            return frozen_vectors(self.encoder.to_numpy, self.pieces, position_count(self.network.config), sentences)
 
     def _cached(self, sentences: Sequence[Words]) -> list[Vectors]:
         """Only the sentences that the cache lacks are encoded, and then added to it."""

@@ -2,12 +2,12 @@
 
 import logging
 import threading
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice
+from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
@@ -16,13 +16,15 @@ import torch
 from torch import Tensor, nn
 
 from fffner.backbones.attention import BLOCK_FAMILIES
-from fffner.backbones.device import Device
-from fffner.backbones.encoder import Row, to_device
+from fffner.backbones.batching import chunks
+from fffner.backbones.device import Device, run_halving, use_one_thread_after_fork
+from fffner.backbones.encoder import to_device
 from fffner.backbones.loading import load_config, load_network, load_tokenizer, position_count
 from fffner.backbones.pieces import Pieces
-from fffner.config.base import given_keys, merge, unknown
+from fffner.config.base import given_keys, unknown
 from fffner.config.method import MethodSettings
 from fffner.errors import ConfigError
+from fffner.methods.scorer import Scored, Scorer
 from fffner.records import Range, Record
 from fffner.text.sentences import Sentence
 from fffner.text.splitting import Splitting
@@ -30,16 +32,14 @@ from fffner.text.splitting import Splitting
 logger = logging.getLogger(__name__)
 
 S = TypeVar("S", bound=MethodSettings)
-T = TypeVar("T")
 
 BERT = "google-bert/bert-base-uncased"
 # The pieces of a row that are not the sentence's: the start and end pieces, and a span's markers.
 _RESERVED_PIECES = 12
+# `Scorer.words_at_once` on a GPU.
+_GPU_WORDS = 32_768
 # One lock serves all methods, as an instance that held a lock could not be pickled.
 _COUNTS_LOCK = threading.Lock()
-
-# The training settings in the paper's Table 5 (Appendix C), for the tagger and for FFF-NER.
-TABLE_5 = {"learning_rate": 2e-5, "weight_decay": 0.0, "warmup": 0.0, "freeze_embeddings": False}
 
 
 class Example(NamedTuple):
@@ -61,15 +61,6 @@ class Example(NamedTuple):
 
 Step = list[Example]
 Epoch = list[Step]
-
-
-class Scored(NamedTuple):
-    """A range of a sentence's words, its most likely type, and the probability that it is an entity."""
-
-    start: int
-    end: int
-    label: str
-    score: float
 
 
 class Workload(NamedTuple):
@@ -123,7 +114,7 @@ class SourceTask(NamedTuple):
     records: Sequence[Record]
 
 
-class Method(nn.Module, ABC, Generic[S]):
+class Method(nn.Module, Scorer, Generic[S]):
     """A way to recognise entities. Training calls its hooks in this order, and each may read these settings:
 
     - `piece_limit` and `prepare`: `propose`.
@@ -133,12 +124,7 @@ class Method(nn.Module, ABC, Generic[S]):
     Prediction calls `score`, from any number of threads. It may change nothing but `counts`, through `count`.
     """
 
-    settings_class: ClassVar[type[MethodSettings]] = MethodSettings
-    # What each recipe changes in the defaults of `settings_class`.
-    recipes: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     default_backbone: ClassVar[str] = BERT
-    # Whether it classifies candidate spans one by one. Such a method learns nested entities; others, the outermost.
-    judges_spans: ClassVar[bool] = False
     # Whether `loss` can take part of a step, after running out of memory.
     splits_steps: ClassVar[bool] = True
     # The longest sentence, in pieces. Longer ones are cut into windows.
@@ -154,14 +140,7 @@ class Method(nn.Module, ABC, Generic[S]):
         self.config = context.config
         self.sentences: Sequence[Sentence] = ()
         self.splitting = Splitting()
-        # How often `score` met each event that is reported to users, such as a malformed output.
-        self.counts: Counter[str] = Counter()
-
-    @classmethod
-    def parse_settings(cls, values: Mapping[str, Any], where: str) -> MethodSettings:
-        """The recipe's settings, with `values` laid over them."""
-        recipe = str(values.get("recipe") or "fast")
-        return cls.settings_class.parse(merge(cls.recipes.get(recipe, {}), values), where)
+        self.counts = Counter()
 
     @classmethod
     def for_named_backbone(cls, settings: S) -> S:
@@ -243,10 +222,6 @@ class Method(nn.Module, ABC, Generic[S]):
         """Called after the last step, in evaluation mode."""
 
     @abstractmethod
-    def score(self, sentences: Sequence[Sentence]) -> list[list[Scored]]:
-        """Each sentence's candidates. They may overlap, and may score below the threshold."""
-
-    @abstractmethod
     def networks(self) -> dict[str, Any]:
         """The transformers networks by name, "backbone" among them. Each is saved as a folder of that name."""
 
@@ -254,10 +229,23 @@ class Method(nn.Module, ABC, Generic[S]):
         """The tokenizers, each by the name of the network in whose folder it is saved."""
         return {"backbone": self.pieces.tokenizer}
 
+    def heads(self) -> dict[str, nn.Module]:
+        """The small layers that prediction runs on the backbone's vectors, for an export that needs no torch."""
+        return {}
+
     @property
-    def threshold(self) -> float:
-        """The default threshold. A method that decodes by itself keeps all that it returns."""
-        return 0.0
+    def longest_sentence(self) -> int:
+        return self.piece_limit(self.context)
+
+    @property
+    def words_at_once(self) -> int:
+        return super().words_at_once if self.context.device.place.type == "cpu" else _GPU_WORDS
+
+    def score_batch(self, sentences: Sequence[Sentence]) -> Iterable[list[Scored]]:
+        """`score` in the device's precision, on fewer sentences at a time if memory runs out."""
+        use_one_thread_after_fork()
+        with torch.inference_mode(), self.context.device.autocast():
+            return chain.from_iterable(run_halving(self.score, sentences, self.context.device.place))
 
     def extra_inputs(self) -> list[str]:
         """One sentence for each thing that training used besides the fold's labelled sentences."""
@@ -280,23 +268,5 @@ class Method(nn.Module, ABC, Generic[S]):
             return layer(vectors)
 
 
-def first_pieces(pieces: Pieces, sentence: Sentence) -> Row:
-    """The sentence as a row that reads each word's first piece."""
-    ids, bounds = pieces.encode(sentence.words)
-    return Row(pieces.frame(ids), [len(pieces.prefix) + bound for bound in bounds[:-1]])
-
-
-def all_pieces(pieces: Pieces, sentence: Sentence) -> Row:
-    """The sentence as a row that reads every piece of its words."""
-    ids = pieces.encode(sentence.words).ids
-    return Row(pieces.frame(ids), range(len(pieces.prefix), len(pieces.prefix) + len(ids)))
-
-
 def shuffled_steps(examples: Sequence[Example], batch_size: int, random: np.random.Generator) -> Epoch:
     return list(chunks((examples[index] for index in random.permutation(len(examples))), batch_size))
-
-
-def chunks(items: Iterator[T], size: int) -> Iterator[list[T]]:
-    """Lists of `size` consecutive items. The last may be shorter."""
-    while chunk := list(islice(items, size)):
-        yield chunk

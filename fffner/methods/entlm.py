@@ -12,11 +12,12 @@ from torch import Tensor, nn
 
 from fffner.backbones.batching import batches
 from fffner.backbones.encoder import Encoder, Row
+from fffner.backbones.rows import all_pieces, first_pieces
 from fffner.config.base import Settings
 from fffner.config.method import MethodSettings
 from fffner.formats import read_annotations
 from fffner.methods import transitions
-from fffner.methods.base import Example, Method, MethodContext, Scored, Step, all_pieces, first_pieces
+from fffner.methods.base import Example, Method, MethodContext, Scored, Step
 from fffner.methods.tagger import by_sentence
 from fffner.storage.files import read_json, write_json
 from fffner.text.sentences import Sentence, training_sentences

@@ -8,8 +8,9 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from fffner.backbones.batching import chunks
 from fffner.config.method import MethodSettings, TrainSettings
-from fffner.methods.base import Epoch, Example, MethodContext, Scored, Step, chunks
+from fffner.methods.base import Epoch, Example, MethodContext, Scored, Step
 from fffner.methods.tagger import WordMethod
 from fffner.text.sentences import Sentence
 

@@ -11,10 +11,11 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from fffner.backbones.encoder import Encoder, Row
+from fffner.backbones.rows import all_pieces
 from fffner.config.base import Settings
 from fffner.config.method import MethodSettings
 from fffner.errors import ConfigError
-from fffner.methods.base import Example, Method, MethodContext, Scored, Step, all_pieces
+from fffner.methods.base import Example, Method, MethodContext, Scored, Step
 from fffner.methods.spans import all_spans, is_entity
 from fffner.text.sentences import Sentence
 

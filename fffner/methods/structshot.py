@@ -8,11 +8,12 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from fffner.backbones.batching import chunks
 from fffner.config.base import Settings
 from fffner.config.method import MethodSettings
 from fffner.formats import read_annotations
 from fffner.methods import transitions
-from fffner.methods.base import Method, MethodContext, Scored, SourceTask, chunks
+from fffner.methods.base import Method, MethodContext, Scored, SourceTask
 from fffner.methods.tagger import Tagger, by_sentence
 from fffner.text.sentences import Sentence
 

@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from fffner.backbones.encoder import Encoder
-from fffner.methods.base import TABLE_5, Example, Method, MethodContext, S, Scored, Step, first_pieces
+from fffner.backbones.rows import first_pieces
+from fffner.methods.base import Example, Method, MethodContext, S, Scored, Step
+from fffner.methods.paper_settings import TABLE_5
+from fffner.methods.tags import best_tag_spans, split_words
 from fffner.text.sentences import Sentence
 
 
 class WordMethod(Method[S]):
-    """The base of the methods that tag words. Tag 0 is O; type `t` has the B tag `2t + 1` and the I tag `2t + 2`."""
+    """The base of the methods that tag words. `fffner.methods.tags` has the tags' numbers."""
 
     def __init__(self, context: MethodContext[S]) -> None:
         super().__init__(context)
@@ -40,8 +42,7 @@ class WordMethod(Method[S]):
     def decode(self, sentences: Sequence[Sentence], logits: Tensor) -> list[list[Scored]]:
         """Entities from each word's best tag. logits: [all words, tags]."""
         return [
-            tagged_spans(probabilities.argmax(1).tolist(), probabilities, self.labels)
-            for probabilities in by_sentence(logits.softmax(-1), sentences)
+            best_tag_spans(probabilities, self.labels) for probabilities in by_sentence(logits.softmax(-1), sentences)
         ]
 
 
@@ -56,6 +57,9 @@ class Tagger(WordMethod[S]):
         nn.init.normal_(linear.weight, std=0.02)
         nn.init.zeros_(linear.bias)
         self.classifier = nn.Sequential(nn.Dropout(0.1), linear)
+
+    def heads(self) -> dict[str, nn.Module]:
+        return {"classifier": self.classifier}
 
     def loss(self, examples: Sequence[Example], step: Step) -> Tensor:
         sentences = [self.sentences[example.sentence] for example in examples]
@@ -73,19 +77,4 @@ class Tagger(WordMethod[S]):
 
 def by_sentence(values: Tensor, sentences: Sequence[Sentence]) -> list[NDArray[Any]]:
     """Cut [all words, ...] into one array for each sentence."""
-    return np.split(values.cpu().numpy(), np.cumsum([len(sentence.words) for sentence in sentences])[:-1])
-
-
-def tagged_spans(tags: Sequence[int], probabilities: NDArray[Any], labels: Sequence[str]) -> list[Scored]:
-    """Spans from BIO tag numbers, scored by their tags' mean probability. An I tag without its B opens a span."""
-    spans = []
-    start = 0
-    for end in range(1, len(tags) + 1):
-        kind = (tags[start] - 1) // 2
-        if end < len(tags) and tags[start] and tags[end] == 2 * kind + 2:
-            continue
-        if tags[start]:
-            score = sum(float(probabilities[word, tags[word]]) for word in range(start, end)) / (end - start)
-            spans.append(Scored(start, end, labels[kind], score))
-        start = end
-    return spans
+    return split_words(values.cpu().numpy(), sentences)

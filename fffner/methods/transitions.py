@@ -7,7 +7,7 @@ import numpy as np
 
 from fffner.methods.base import Scored
 from fffner.methods.spans import Floats
-from fffner.methods.tagger import tagged_spans
+from fffner.methods.tags import tagged_spans
 from fffner.text.sentences import Sentence
 
 

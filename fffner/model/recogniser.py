@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from fffner.config.relabelling import Relabelling
 from fffner.config.thresholds import Threshold, Thresholds
@@ -14,7 +14,7 @@ from fffner.storage.manifest import Manifest
 from fffner.text.sentences import Sentence, prediction_sentences
 
 if TYPE_CHECKING:
-    from fffner.methods.base import Method
+    from fffner.methods.scorer import Scorer
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ class Recogniser:
     A model of rules alone has no `method`. `annotations` are as they were trained on; `gold` has the present names.
     """
 
-    method: "Method[Any] | None"
+    method: "Scorer | None"
     manifest: Manifest
     annotations: Sequence[Record] = ()
     matcher: RuleMatcher = field(default_factory=RuleMatcher)
@@ -85,8 +85,7 @@ class Recogniser:
         """The sentences as the model reads them."""
         if self.method is None:
             return prediction_sentences(record, lambda _: 1, _WINDOW_WORDS)
-        method = self.method
-        return prediction_sentences(record, method.pieces.size, method.piece_limit(method.context), method.splitting)
+        return self.method.split(record)
 
     def gold(self) -> list[Record]:
         """The training annotations, under the present names. Raises `ModelError` if their file is damaged."""

@@ -6,8 +6,8 @@ import torch
 from tiny import ROOT, toy_corpus
 
 import fffner
-from fffner.backbones.batching import GPU_MASK_ENTRIES, GPU_PIECES, run_halving
-from fffner.backbones.device import is_out_of_memory
+from fffner.backbones.batching import GPU_MASK_ENTRIES, GPU_PIECES
+from fffner.backbones.device import is_out_of_memory, run_halving
 from fffner.backbones.encoder import Encoder, Row
 from fffner.backbones.loading import load_network
 

@@ -138,7 +138,7 @@ def test_the_loss_is_detection_over_all_spans_plus_type_over_entities(backbone, 
     method.start(fitting.sentences, tmp_path)
     step = [Example(0, 0, 1, "PER"), Example(0, 0, 2), Example(0, 5, 9)]
     with torch.no_grad():
-        rows = list(method._rows(fitting.sentences[0], [example.range for example in step]))
+        rows = list(method.scoring.rows(fitting.sentences[0], [example.range for example in step]))
         is_entity, which_type = (logits.log_softmax(-1) for logits in method._logits(rows))
         detection = -(is_entity[0, 1] + is_entity[1, 0] + is_entity[2, 0]) / 3
         assert method.loss(step, step).item() == pytest.approx((detection - which_type[0, 1]).item(), rel=1e-5)

@@ -13,6 +13,7 @@ from tiny import ROOT, distinct_toy_corpus, toy_corpus
 import fffner
 from fffner.backbones import vector_cache
 from fffner.backbones.frozen import FrozenEncoder
+from fffner.methods.arithmetic import affine
 from fffner.methods.probe import linear, method
 from fffner.model.folder import export_model
 from fffner.records import Entity, Record
@@ -52,7 +53,7 @@ def test_ridge_and_its_left_out_outputs_equal_refits(width, monkeypatch):
     fitted, left_out = linear.fit_ridge(groups, targets, scale, 3, 3, weights)
 
     expected = Ridge(3).fit(features * scale, targets, weights).predict(features * scale)
-    assert linear.affine(features, fitted) == pytest.approx(expected, abs=1e-4)
+    assert affine(features, fitted) == pytest.approx(expected, abs=1e-4)
     centred, mean = (features - np.average(features, 0, weights)) * scale, np.average(targets, 0, weights)
     for rows, outputs in zip([range(3), range(3, 4), range(4, 13)], left_out, strict=True):
         kept = np.setdiff1d(range(25), rows)

@@ -18,7 +18,7 @@ from fffner.methods.generative.tanl import align, parse
 from fffner.methods.generative.template import best_at_each_start
 from fffner.methods.prototype import prototype_logits
 from fffner.methods.spanner import select_spans, span_logits
-from fffner.methods.tagger import tagged_spans
+from fffner.methods.tags import tagged_spans
 from fffner.text.sentences import Sentence, Span
 from fffner.training.fitting import Fitting, _read_epoch, make_context
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fffner.backbones.encoder import Row
 from fffner.backbones.pieces import Encoded, Pieces
+from fffner.backbones.rows import Row
 from fffner.errors import ModelError
 from fffner.records import Range
 
@@ -21,6 +21,15 @@ class Markers(NamedTuple):
 
     left: str
     right: str
+
+
+# By the name of the method.
+MARKERS = {
+    "fff": Markers("[ <> ] [", "] [ <> ]"),
+    "fff-not-mask": Markers("[ <span> ] [", "] [ <type> ]"),
+    "fff-no-brackets": Markers("<>", "<>"),
+    "fff-together": Markers("[", "] [ <> ]"),
+}
 
 
 class Formulation:

@@ -6,40 +6,36 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import expit
 from torch import Tensor, nn
 
 from fffner.backbones.attention import BLOCK_FAMILIES
-from fffner.backbones.batching import batches
-from fffner.backbones.encoder import Encoder, Row
-from fffner.methods.base import Epoch, Example, Method, MethodContext, Scored, Step, Workload, chunks, shuffled_steps
+from fffner.backbones.encoder import Encoder
+from fffner.backbones.rows import Row
+from fffner.methods.base import Epoch, Example, Method, MethodContext, Scored, Step, Workload, shuffled_steps
 from fffner.methods.fff import sampling
-from fffner.methods.fff.formulation import Formulation, Markers
-from fffner.methods.fff.probe import Candidates
+from fffner.methods.fff.formulation import MARKERS, Formulation, Markers
 from fffner.methods.fff.proposer import Proposer, ranked_negatives
-from fffner.methods.fff.settings import FAST_RECIPE, PAPER_RECIPE, PROBE_SETTINGS, FffSettings
-from fffner.methods.spans import Floats, Spans, all_spans, negative_spans
-from fffner.records import Range
+from fffner.methods.fff.scoring import SpanScoring
+from fffner.methods.fff.settings import PROBE_SETTINGS, RECIPES, FffSettings
+from fffner.methods.spans import Floats, Spans, negative_spans
 from fffner.text.sentences import Sentence
 
-# The most pieces of spans and markers in one shared row. Attention grows with the square of a row's length.
-_SHARED_PIECES = 768
-# Prediction runs at most this many rows at a time, and holds at most this many bytes of shared rows' masks.
-_ROWS_AT_ONCE = 1024
-_MASK_BYTES_AT_ONCE = 2**27
 # A span with its markers is about as many pieces as this many words.
 _SPAN_WORDS = 7
 
 
 class Fff(Method[FffSettings]):
     settings_class = FffSettings
-    recipes: ClassVar = {"fast": FAST_RECIPE, "paper": PAPER_RECIPE}
+    recipes: ClassVar = RECIPES
     judges_spans = True
-    markers: ClassVar[Markers] = Markers("[ <> ] [", "] [ <> ]")
+    markers: ClassVar[Markers] = MARKERS["fff"]
 
     def __init__(self, context: MethodContext[FffSettings]) -> None:
         super().__init__(context)
         self.formulation = Formulation(self.pieces, self.markers)
+        self.scoring = SpanScoring(
+            self.formulation, self.labels, _shares_context(context), context.settings.model.max_span_words
+        )
         self.encoder = Encoder(context.network())
         self.is_entity = _head(self.encoder.width, 2)
         self.which_type = _head(self.encoder.width, len(self.labels))
@@ -52,6 +48,9 @@ class Fff(Method[FffSettings]):
     def networks(self) -> dict[str, Any]:
         proposer = {"proposer": self.proposer.encoder.network} if self.proposer else {}
         return {"backbone": self.encoder.network, **proposer}
+
+    def heads(self) -> dict[str, nn.Module]:
+        return {"is_entity": self.is_entity, "which_type": self.which_type}
 
     @classmethod
     def why_unused(cls, key: str, settings: FffSettings, context: MethodContext[FffSettings] | None) -> str | None:
@@ -128,7 +127,7 @@ class Fff(Method[FffSettings]):
         rows = [
             row
             for index, group in groupby(examples, lambda example: example.sentence)
-            for row in self._rows(self.sentences[index], [example.range for example in group])
+            for row in self.scoring.rows(self.sentences[index], [example.range for example in group])
         ]
         is_entity, which_type = self._logits(rows)
         types = self.tensor([-1 if e.label is None else self.labels.index(e.label) for e in examples])
@@ -137,44 +136,12 @@ class Fff(Method[FffSettings]):
         return detection + nn.functional.cross_entropy(which_type, types, reduction="sum", ignore_index=-1) / entities
 
     def score(self, sentences: Sequence[Sentence]) -> list[list[Scored]]:
-        """With a probe, a candidate's logits are a weighted mean of the probe's and the heads'."""
-        proposed = self.proposer.candidates(sentences) if self.proposer else map(self._every_span, sentences)
-        candidates_by_sentence = list(map(_within_core, sentences, proposed))
-        weight = self.proposer.weight.item() if self.proposer else 0
-        head_logits = self._span_logits(
-            row
-            for sentence, candidates in zip(sentences, candidates_by_sentence, strict=True)
-            for row in self._rows(sentence, [(start, end) for start, end in candidates.spans.tolist()])
-        )
+        proposer = (self.proposer.fitted(), self.proposer.run) if self.proposer else None
+        return self.scoring.score(sentences, self._numpy_logits, proposer)
 
-        def combine(span: Spans, probe_is_entity: float, probe_which_type: Floats) -> Scored:
-            is_entity, which_type = next(head_logits)
-            label = self.labels[(weight * probe_which_type + (1 - weight) * which_type).argmax()]
-            score = float(expit(weight * probe_is_entity + (1 - weight) * is_entity))
-            return Scored(int(span[0]), int(span[1]), label, score)
-
-        return [list(map(combine, *candidates)) for candidates in candidates_by_sentence]
-
-    def _every_span(self, sentence: Sentence) -> Candidates:
-        spans = all_spans(len(sentence.words), self.settings.model.max_span_words)
-        return Candidates(spans, np.zeros(len(spans)), np.zeros((len(spans), 1)))
-
-    def _span_logits(self, rows: Iterator[Row]) -> Iterator[tuple[float, Floats]]:
-        """For each span in the rows, the heads' logit that it is an entity, and their [types] logits."""
-        groups = map(iter, batches(rows, _mask_bytes, _MASK_BYTES_AT_ONCE)) if _shares_context(self.context) else [rows]
-        for chunk in (chunk for group in groups for chunk in chunks(group, _ROWS_AT_ONCE)):
-            is_entity, which_type = self._logits(chunk)
-            yield from zip((is_entity[:, 1] - is_entity[:, 0]).tolist(), which_type.cpu().numpy(), strict=True)
-
-    def _rows(self, sentence: Sentence, spans: Sequence[Range]) -> Iterator[Row]:
-        encoded = self.formulation.encode(sentence.words)
-        if not _shares_context(self.context):
-            return (self.formulation.separate(encoded, span) for span in spans)
-
-        def size(span: Range) -> int:
-            return self.formulation.extra + encoded.bounds[span[1]] - encoded.bounds[span[0]]
-
-        return (self.formulation.shared(encoded, group) for group in batches(spans, size, _SHARED_PIECES))
+    def _numpy_logits(self, rows: Sequence[Row]) -> tuple[Floats, Floats]:
+        is_entity, which_type = self._logits(rows)
+        return is_entity.cpu().numpy(), which_type.cpu().numpy()
 
     def _logits(self, rows: Sequence[Row]) -> tuple[Tensor, Tensor]:
         """The is-entity logits [spans, 2], and the type logits [spans, types]."""
@@ -183,29 +150,19 @@ class Fff(Method[FffSettings]):
 
 
 class NotMask(Fff):
-    markers = Markers("[ <span> ] [", "] [ <type> ]")
+    markers = MARKERS["fff-not-mask"]
 
 
 class NoBrackets(Fff):
-    markers = Markers("<>", "<>")
+    markers = MARKERS["fff-no-brackets"]
 
 
 class Together(Fff):
-    markers = Markers("[", "] [ <> ]")
+    markers = MARKERS["fff-together"]
 
 
 def _shares_context(context: MethodContext[FffSettings]) -> bool:
     return context.settings.model.context == "shared" and context.config.model_type in BLOCK_FAMILIES
-
-
-def _within_core(sentence: Sentence, candidates: Candidates) -> Candidates:
-    """Leave out the candidates that an overlapping window of the same sentence scores."""
-    kept = np.array([sentence.owns(start, end) for start, end in candidates.spans.tolist()], dtype=bool)
-    return Candidates(*(values[kept] for values in candidates))
-
-
-def _mask_bytes(row: Row) -> int:
-    return 0 if row.mask is None else row.mask.nbytes
 
 
 def _sentence_steps(groups: Sequence[Step], batch_size: int, random: np.random.Generator) -> Epoch:

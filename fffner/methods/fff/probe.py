@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit
 
-from fffner.methods.probe.linear import affine
+from fffner.methods.arithmetic import affine, sigmoid
 from fffner.methods.span_features import span_features, word_targets
 from fffner.methods.spans import Floats, Spans, all_spans, is_entity
 from fffner.text.case import CASE_FEATURES
@@ -88,7 +87,7 @@ def candidates(words: Sequence[str], features: Floats, probe: Probe, max_words: 
     """The spans whose probability reaches the cut-off, in the order of the text."""
     spans = all_spans(len(words), max_words)
     logits = span_logits(words, affine(features, probe.word_weights), spans, probe.span_weights)
-    likely = np.flatnonzero(expit(logits) >= probe.cutoff)
+    likely = np.flatnonzero(sigmoid(logits) >= probe.cutoff)
     kept = np.sort(likely[np.argsort(-logits[likely], kind="stable")[: _MOST_CANDIDATES_A_WORD * len(words)]])
     by_word = affine(features, probe.type_weights)
     totals, (first, after) = np.vstack([np.zeros_like(by_word[0]), by_word.cumsum(0)]), spans[kept].T
@@ -118,7 +117,7 @@ def _fit_spans(sentences: Sequence[Sentence], logits: Sequence[Floats], dropped_
     targets = np.concatenate(list(map(is_entity, sentences, spans_by_sentence)))
     sample_weights = np.where(targets, 1, 1 / share)
     weights = _fit_logistic(features, targets, _SPAN_C, sample_weights=sample_weights if share < 1 else None)
-    probabilities = expit(affine(features, weights))
+    probabilities = sigmoid(affine(features, weights))
     order = probabilities.argsort()
     mass = (probabilities * sample_weights)[order]
     return weights, probabilities[order[np.searchsorted(mass.cumsum(), [dropped_share * mass.sum()])]]

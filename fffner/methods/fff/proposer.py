@@ -5,20 +5,23 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 from torch import Tensor, nn
 
-from fffner.backbones.batching import batches
+from fffner.backbones.batching import batches, chunks
 from fffner.backbones.device import keep_cast_weights
 from fffner.backbones.encoder import Encoder
 from fffner.backbones.loading import keep_layers, scaled_layers
+from fffner.backbones.rows import Row
 from fffner.errors import OutputError
-from fffner.methods.base import MethodContext, all_pieces, chunks
+from fffner.methods.arithmetic import affine
+from fffner.methods.base import MethodContext
 from fffner.methods.fff import probe
+from fffner.methods.fff.scoring import probe_features, propose
 from fffner.methods.fff.settings import FffSettings
-from fffner.methods.probe.linear import affine
-from fffner.methods.span_features import SPAN_FEATURES, word_features
+from fffner.methods.span_features import SPAN_FEATURES
 from fffner.methods.spans import Floats, Spans, negative_spans
 from fffner.text.case import CASE_FEATURES
 from fffner.text.sentences import Sentence
@@ -85,26 +88,21 @@ class Proposer(nn.Module):
         if (weight := self.context.settings.model.probe_weight) is not None:
             self.weight.fill_(weight)
 
+    def fitted(self) -> probe.Probe:
+        return probe.Probe(*(self.get_buffer(name).cpu().numpy() for name in probe.Probe._fields))
+
     def candidates(self, sentences: Sequence[Sentence]) -> list[probe.Candidates]:
-        fitted = probe.Probe(*(self.get_buffer(name).cpu().numpy() for name in probe.Probe._fields))
-        return [
-            probe.candidates(sentence.words, features, fitted, self.context.settings.model.max_span_words)
-            for sentence, features in zip(sentences, self._vectors(sentences), strict=True)
-        ]
+        longest = self.context.settings.model.max_span_words
+        return propose(sentences, self.context.pieces, self.fitted(), self.run, longest)
 
     @torch.inference_mode()
-    def _vectors(self, sentences: Sequence[Sentence]) -> list[Floats]:
-        """For each sentence, [words, features]: the mean over each word's pieces, and its case."""
-        pieces = self.context.pieces
-        encoded = [pieces.encode(sentence.words) for sentence in sentences]
-        rows = [all_pieces(pieces, sentence) for sentence in sentences]
+    def run(self, rows: Sequence[Row]) -> NDArray[np.float32]:
+        """[all reads, width], from the frozen layers."""
         with self.context.device.autocast():
-            vectors = self.encoder(rows).cpu().split([len(ids) for ids, _ in encoded])
-        means = (
-            np.add.reduceat(by_piece.numpy(), bounds[:-1]) / np.diff(bounds).astype(np.float32)[:, None]
-            for by_piece, (_, bounds) in zip(vectors, encoded, strict=True)
-        )
-        return list(map(word_features, (sentence.words for sentence in sentences), means))
+            return self.encoder.to_numpy(rows)
+
+    def _vectors(self, sentences: Sequence[Sentence]) -> list[Floats]:
+        return probe_features(sentences, self.context.pieces, self.run)
 
 
 def ranked_negatives(prepared: Path) -> list[Spans]:

@@ -6,7 +6,7 @@ from pydantic import Field, PositiveInt
 
 from fffner.config.base import Settings
 from fffner.config.method import MethodSettings, SampleSettings
-from fffner.methods.base import TABLE_5
+from fffner.methods.paper_settings import TABLE_5
 
 
 class ProposeSettings(Settings):
@@ -54,3 +54,4 @@ PAPER_RECIPE = {
     "train": TABLE_5,
     "model": {"context": "separate", "threshold": 0.5},
 }
+RECIPES = {"fast": FAST_RECIPE, "paper": PAPER_RECIPE}

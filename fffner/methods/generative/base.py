@@ -10,7 +10,8 @@ from pydantic import Field
 from torch import Tensor, nn
 from transformers import GenerationConfig
 
-from fffner.backbones.batching import padded, run_halving
+from fffner.backbones.batching import padded
+from fffner.backbones.device import run_halving
 from fffner.config.base import Settings
 from fffner.config.method import MethodSettings, SampleSettings, TrainSettings
 from fffner.errors import ModelError

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from pydantic import Field
 
-from fffner.backbones.batching import run_halving
+from fffner.backbones.device import run_halving
 from fffner.methods.base import Epoch, Example, MethodContext, Scored, Workload, shuffled_steps
 from fffner.methods.generative.base import Generative, GenerativeSampleSettings, GenerativeSettings
 from fffner.methods.spans import all_spans, negative_spans

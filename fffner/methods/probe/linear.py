@@ -14,12 +14,6 @@ _ROWS_AT_ONCE = 4096
 _BIAS_PENALTY = 0.1
 
 
-def affine(values: Floats, weights: Floats) -> Floats:
-    """Apply [features + 1, ...] weights to [rows, features] values."""
-    # einsum stays on this thread; a BLAS call would wake a second thread pool that then competes with torch's.
-    return np.einsum("ij,j...->i...", values, weights[:-1]) + weights[-1]
-
-
 def fit_ridge(
     groups: Sequence[Floats],
     targets: Floats,

@@ -1,4 +1,4 @@
-"""The probe as a method: its settings, its one or two frozen encoders, and its weights."""
+"""The probe as a method: its one or two frozen encoders, and its weights."""
 
 import logging
 from collections.abc import Sequence
@@ -6,17 +6,17 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from fffner.backbones.batching import batches
 from fffner.backbones.frozen import FrozenEncoder
 from fffner.backbones.loading import load_config, revision_of, scaled_layers
-from fffner.config.base import Settings
-from fffner.config.method import MethodSettings
+from fffner.backbones.rows import Vectors
 from fffner.errors import ModelError
 from fffner.methods.base import Example, Method, MethodContext, Scored, Step, Workload
 from fffner.methods.probe import model
+from fffner.methods.probe.scoring import Weights, score_sentences
+from fffner.methods.probe.settings import NO_SECOND, ProbeSettings
 from fffner.methods.span_features import word_features
 from fffner.methods.spans import Floats
 from fffner.progress import progress
@@ -25,29 +25,7 @@ from fffner.text.sentences import Sentence
 logger = logging.getLogger(__name__)
 
 ROBERTA = "FacebookAI/roberta-base"
-NO_SECOND = "none"
 _WORDS_AT_ONCE = 2048
-
-
-class EncoderSettings(Settings):
-    """Layers are counted out of 12, and scaled to the encoder's depth."""
-
-    layers: tuple[PositiveInt, ...] = Field(default=(6, 10), min_length=1)
-    # A second encoder, or "none". By default it is RoBERTa beside the default backbone, and none beside a named one.
-    second: str | None = Field(default=None, min_length=1)
-    second_layers: tuple[PositiveInt, ...] = Field(default=(8, 11), min_length=1)
-
-
-class ScoreSettings(Settings):
-    threshold: float = Field(default=0.3, ge=0, le=1)
-
-
-class ProbeSettings(MethodSettings):
-    propose: EncoderSettings = EncoderSettings()
-    model: ScoreSettings = ScoreSettings()
-
-    def with_second(self, second: str) -> "ProbeSettings":
-        return self.model_copy(update={"propose": self.propose.model_copy(update={"second": second})})
 
 
 class Probe(Method[ProbeSettings]):
@@ -73,7 +51,7 @@ class Probe(Method[ProbeSettings]):
         self.context = replace(context, settings=self.settings)
         # A cached property is lost in `replace`, and prediction must not go back to the folder for it.
         vars(self.context).update(config=context.config, pieces=context.pieces)
-        for name in model.Weights._fields:
+        for name in Weights._fields:
             self.register_buffer(name, torch.zeros(0))
 
     def _encoder(self, name: str, source: str, twelfths: Sequence[int]) -> FrozenEncoder:
@@ -129,22 +107,16 @@ class Probe(Method[ProbeSettings]):
         features: list[Floats] = []
         with progress("Encoding", len(self.sentences)) as advance:
             for batch in batches(self.sentences, lambda sentence: len(sentence.words), _WORDS_AT_ONCE):
-                features += self._features(batch)
+                features += map(word_features, (sentence.words for sentence in batch), *self._vectors(batch))
                 advance(len(batch))
         for name, array in model.fit(self.sentences, features, self.labels, self.context.seed)._asdict().items():
             setattr(self, name, torch.from_numpy(array).to(self.context.device.place))
 
     def score(self, sentences: Sequence[Sentence]) -> list[list[Scored]]:
-        """A span's score is the probability that it is an entity, times that of its type."""
-        weights = model.Weights(*(self.get_buffer(name).cpu().numpy() for name in model.Weights._fields))
-        scored = []
-        for sentence, features in zip(sentences, self._features(sentences), strict=True):
-            spans, is_entity, which_type = model.candidates(sentence.words, features, weights)
-            best = zip(spans.tolist(), which_type.argmax(1), (is_entity * which_type.max(1)).tolist(), strict=True)
-            scored.append([Scored(start, end, self.labels[label], score) for (start, end), label, score in best])
-        return scored
+        weights = Weights(*(self.get_buffer(name).cpu().numpy() for name in Weights._fields))
+        return score_sentences(sentences, self._vectors(sentences), weights, self.labels)
 
-    def _features(self, sentences: Sequence[Sentence]) -> list[Floats]:
-        """For each sentence, [words, features] in half precision: each encoder's vector, then letter case."""
+    def _vectors(self, sentences: Sequence[Sentence]) -> list[list[Vectors]]:
+        """For each encoder, the word vectors of each sentence."""
         words = [sentence.words for sentence in sentences]
-        return list(map(word_features, words, *(encoder(words) for encoder in self.encoders.values())))
+        return [encoder(words) for encoder in self.encoders.values()]

@@ -9,8 +9,9 @@ from typing import Any
 from fffner.backbones.attention import BLOCK_FAMILIES
 from fffner.backbones.encoder import Encoder
 from fffner.backbones.pieces import Pieces
+from fffner.backbones.rows import all_pieces
 from fffner.errors import ConfigError
-from fffner.methods.base import Method, all_pieces
+from fffner.methods.base import Method
 from fffner.text.sentences import Sentence
 
 logger = logging.getLogger(__name__)

@@ -38,13 +38,13 @@ class Session:
     def __reduce__(self) -> tuple[type["Session"], tuple[bytes]]:
         return Session, (bytes(self.graph),)
 
-    def __call__(self, rows: Sequence[Row]) -> torch.Tensor:
+    def __call__(self, rows: Sequence[Row]) -> NDArray[np.float32]:
         """[all reads, width]."""
         if (count := min(len(rows), torch.get_num_threads())) <= 1:
-            return torch.from_numpy(np.concatenate([self._run(row) for row in rows]))
+            return np.concatenate([self._run(row) for row in rows])
         # The threads end with the call. A pool that outlived it would have no threads after a fork, and hang.
         with ThreadPoolExecutor(count) as threads:
-            return torch.from_numpy(np.concatenate(list(threads.map(self._run, rows))))
+            return np.concatenate(list(threads.map(self._run, rows)))
 
     def _run(self, row: Row) -> NDArray[np.float32]:
         """[reads, width]."""
