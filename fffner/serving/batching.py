@@ -1,0 +1,155 @@
+"""One thread runs the models, on batches made from the texts of all waiting requests."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import TYPE_CHECKING, Self
+
+from fffner.records import Record
+from fffner.serving import limits, metrics
+
+if TYPE_CHECKING:
+    from fffner.model.recogniser import Recogniser
+
+# About a thousand words: enough to keep the model efficient, and a short wait for a request that has just missed it.
+_BATCH_CHARACTERS = 6000
+# An empty text is not free: it counts as this many characters.
+_CHARACTERS_PER_TEXT = 10
+# The longest wait for clients who were just answered to ask again: in seconds, and as a share of a batch's time.
+_GATHER_SECONDS, _GATHER_SHARE = 0.03, 0.25
+
+
+class QueueFullError(Exception):
+    """More is waiting for the model than the limits allow."""
+
+
+@dataclass(eq=False)
+class _Job:
+    recogniser: "Recogniser"
+    texts: Sequence[str]
+    floor: float
+    nested: bool
+    future: "Future[list[Record]]" = field(default_factory=Future)
+    scored: list[Record] = field(default_factory=list)
+    # How many of the texts have been put into batches.
+    taken: int = 0
+
+
+class Batcher:
+    """Requests take turns text by text, so a short one does not wait for a long one to end."""
+
+    def __init__(self) -> None:
+        self._jobs: deque[_Job] = deque()
+        self._characters = 0
+        self._closed = False
+        self._changed = threading.Condition()
+        self._thread = threading.Thread(target=self._work, name="batcher")
+        metrics.QUEUED_REQUESTS.set_function(lambda: len(self._jobs))
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify()
+        self._thread.join()
+
+    def submit(
+        self, recogniser: "Recogniser", texts: Sequence[str], *, floor: float, nested: bool = False
+    ) -> "Future[list[Record]]":
+        """Each text with its candidates, including all that score `floor` or more. Cancel it to drop the work.
+
+        Raises:
+            QueueFullError: Too many requests or characters are waiting.
+        """
+        job, size = _Job(recogniser, texts, floor, nested), sum(map(len, texts))
+        if not texts:
+            job.future.set_result([])
+            return job.future
+        with self._changed:
+            is_full = len(self._jobs) >= limits.QUEUED_REQUESTS or self._characters + size > limits.QUEUED_CHARACTERS
+            if self._jobs and is_full:
+                raise QueueFullError
+            self._jobs.append(job)
+            self._characters += size
+            self._changed.notify()
+        return job.future
+
+    def _work(self) -> None:
+        clients, patience = 1, 0.0
+        while self._wait(clients, patience):
+            started = time.monotonic()
+            clients = self._run(self._take())
+            patience = min(_GATHER_SECONDS, _GATHER_SHARE * (time.monotonic() - started))
+
+    def _wait(self, clients: int, patience: float) -> bool:
+        """Wait for work, and then briefly for as many requests as there just were. False once the batcher is closed.
+
+        Without the second wait, the first client to ask again would get a batch to itself.
+        """
+        with self._changed:
+            self._changed.wait_for(lambda: self._jobs or self._closed)
+            self._changed.wait_for(lambda: len(self._jobs) >= clients, patience)
+            return not self._closed
+
+    def _take(self) -> list[tuple[_Job, str]]:
+        """The next batch: texts for the model and the `nested` of the job whose turn it is."""
+        batch: list[tuple[_Job, str]] = []
+        passed_over, room = [], _BATCH_CHARACTERS
+        with self._changed:
+            first = self._jobs[0]
+            while self._jobs and room > 0:
+                job = self._jobs.popleft()
+                if job.future.done():  # cancelled, or failed on an earlier text
+                    self._characters -= sum(map(len, job.texts[job.taken :]))
+                elif job.recogniser is not first.recogniser or job.nested != first.nested:
+                    passed_over.append(job)
+                else:
+                    batch.append((job, text := job.texts[job.taken]))
+                    job.taken += 1
+                    self._characters -= len(text)
+                    room -= len(text) + _CHARACTERS_PER_TEXT
+                    if job.taken < len(job.texts):
+                        self._jobs.append(job)
+            self._jobs.extendleft(reversed(passed_over))
+        return batch
+
+    def _run(self, batch: list[tuple[_Job, str]]) -> int:
+        """Score a batch, answer the requests that it completes, and return how many clients are at work."""
+        jobs = dict.fromkeys(job for job, _ in batch)
+        if batch:
+            metrics.BATCH_TEXTS.observe(len(batch))
+            _score(batch)
+        with self._changed:
+            clients = len({*jobs, *self._jobs})
+        for job in jobs:
+            if len(job.scored) == len(job.texts):
+                with suppress(InvalidStateError):  # cancelled meanwhile
+                    job.future.set_result(job.scored)
+        return clients
+
+
+def _score(batch: list[tuple[_Job, str]]) -> None:
+    """If the model fails on a batch, each request is tried alone, so that only the one at fault fails."""
+    first, floor = batch[0][0], min(job.floor for job, _ in batch)
+    try:
+        records = [Record(text) for _, text in batch]
+        scored = list(first.recogniser.candidates(records, floor=floor, nested=first.nested))
+    except Exception as error:
+        by_job = [list(part) for _, part in groupby(sorted(batch, key=lambda item: id(item[0])), lambda item: item[0])]
+        if len(by_job) == 1:
+            with suppress(InvalidStateError):
+                first.future.set_exception(error)
+            return
+        for part in by_job:
+            _score(part)
+    else:
+        for (job, _), record in zip(batch, scored, strict=True):
+            job.scored.append(record)

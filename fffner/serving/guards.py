@@ -1,0 +1,107 @@
+"""Who may call the service, and with how large a body."""
+
+import base64
+import hmac
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from ipaddress import ip_address
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from fffner.serving import limits
+from fffner.serving.failures import failure, log_unexpected
+
+TOKEN_VARIABLE = "FFFNER_TOKEN"
+_HOST = re.compile(r"(?:\[(?P<bracketed>[^\]]+)\]|(?P<plain>[^:]+))(?::\d+)?")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host.lower() == "localhost" or ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+@dataclass(frozen=True)
+class Access:
+    """`loopback` says whether the service listens on this machine alone. An empty `token` asks for none."""
+
+    loopback: bool
+    token: str = field(default="", repr=False)
+
+    def is_foreign(self, headers: Headers) -> bool:
+        """Whether another site's page may have made a browser send this: directly, or by pointing its name here."""
+        if not self.loopback:
+            return False
+        host = headers.get("host", "")
+        parts = _HOST.fullmatch(host)
+        if not parts or not is_loopback(parts["bracketed"] or parts["plain"]):
+            return True
+        return headers.get("origin", f"http://{host}").lower() != f"http://{host}".lower()
+
+    def admits(self, headers: Headers) -> bool:
+        """The token comes as a bearer token or, since Label Studio can send nothing else, as a basic password."""
+        scheme, _, credentials = headers.get("authorization", "").partition(" ")
+        given = credentials.strip().encode("latin-1")
+        if scheme.lower() == "basic":
+            try:
+                given = base64.b64decode(given).partition(b":")[2]
+            except ValueError:
+                given = b""
+        return not self.token or hmac.compare_digest(given, self.token.encode())
+
+
+class Guard:
+    """Middleware that refuses a request before its body is read. Anyone may GET the `public` paths."""
+
+    def __init__(self, app: ASGIApp, access: Access, public: Collection[str]) -> None:
+        self._app, self._access, self._public = app, access, public
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        from_studio = scope["path"].startswith(f"{limits.LABEL_STUDIO_PREFIX}/")
+        most_bytes = limits.LABEL_STUDIO_BODY_BYTES if from_studio else limits.BODY_BYTES
+        if refusal := self._refusal(scope, most_bytes):
+            await refusal(scope, receive, send)
+            return
+        # Every body is JSON, whatever the client calls it, so `curl -d` needs no header.
+        MutableHeaders(scope=scope)["content-type"] = "application/json"
+        try:
+            await self._app(scope, _limited(receive, most_bytes), send)
+        except Exception as error:  # uvicorn would log the message
+            log_unexpected("A request", error)
+            await failure(500, f"The service failed with {type(error).__name__}. See its log.")(scope, receive, send)
+
+    def _refusal(self, scope: Scope, most_bytes: int) -> Response | None:
+        headers = Headers(scope=scope)
+        if self._access.is_foreign(headers):
+            return failure(403, "The Host or Origin header names another site. This service is for its own machine.")
+        is_public = scope["method"] in ("GET", "HEAD") and scope["path"] in self._public
+        if not is_public and not self._access.admits(headers):
+            advice = f"Send the service's {TOKEN_VARIABLE} in the header 'Authorization: Bearer TOKEN'."
+            return failure(401, f"The token is missing or wrong. {advice}", {"WWW-Authenticate": "Bearer"})
+        if int(headers.get("content-length", 0)) > most_bytes:
+            return failure(413, _too_large(most_bytes))
+        return None
+
+
+def _limited(receive: Receive, most_bytes: int) -> Receive:
+    """A chunked body states no length, so it is counted as it comes."""
+    received = 0
+
+    async def counting() -> Message:
+        nonlocal received
+        message = await receive()
+        received += len(message.get("body", b""))
+        if received > most_bytes:
+            raise HTTPException(413, _too_large(most_bytes))
+        return message
+
+    return counting
+
+
+def _too_large(most_bytes: int) -> str:
+    return f"The body is over the limit of {most_bytes:,} bytes. Send fewer texts at a time."
