@@ -41,6 +41,7 @@ def check(
         table.add_row(Text(printable(label)), str(count.entities), str(count.records))
     show(f"{findings.records} records.")
     show(table)
+    show(findings.reach.summary)
     show("\n".join(f"- {warning}" for warning in warnings) or "No problem found.")
     if len(warnings) < len(findings.findings):
         show(f"--json lists all {len(findings.findings):,} findings, with their offsets.")

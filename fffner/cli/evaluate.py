@@ -56,6 +56,7 @@ def evaluate(
         return
     show(metrics_table(result.metrics))
     show(result.calibration.verdict)
+    show(result.reach.summary)
     if picked := result.picked:
         show(f"\nThresholds for {picked.goal}:")
         show(picked_table(picked))

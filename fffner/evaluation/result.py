@@ -1,7 +1,7 @@
 """All that `fffner evaluate` finds out about a model."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from fffner.evaluation.calibration import Calibration
@@ -9,6 +9,7 @@ from fffner.evaluation.curves import Curve
 from fffner.evaluation.metrics import Metrics
 from fffner.evaluation.picking import Picked
 from fffner.records import Entity, Record
+from fffner.text.reach import Reach
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Evaluation:
     # How many of the records the model was trained on. None if its annotations are gone or damaged.
     trained_on: int | None
     warnings: list[str]
+    # The gold entities that the model's splitting keeps it from predicting.
+    reach: Reach = field(default_factory=Reach)
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints: the keys of the pipeline's `metrics.json`, and more."""
@@ -34,6 +37,7 @@ class Evaluation:
             **self.metrics.to_dict(),
             "thresholds": self.thresholds,
             "trained_on": self.trained_on,
+            "out_of_reach": self.reach.to_dict(),
             "warnings": self.warnings,
             "picked": self.picked and asdict(self.picked),
             "calibration": asdict(self.calibration),

@@ -1,6 +1,7 @@
 """Measures a model on annotated records, in one pass."""
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
 
 from fffner.config.relabelling import Relabelling
@@ -17,6 +18,7 @@ from fffner.model.recogniser import Recogniser
 from fffner.progress import counted
 from fffner.records import Record
 from fffner.text.identity import text_key
+from fffner.text.reach import Obstacle, Reach, out_of_reach
 
 logger = logging.getLogger(__name__)
 
@@ -37,6 +39,7 @@ def evaluate_model(
         logger.warning("%s", warning)
 
     unfiltered, predicted, learned, at_gold_ranges = [], [], [], []
+    obstacles: Counter[Obstacle] = Counter()
     for record, scored in zip(
         gold, counted("Predicting", model.candidates(gold, nested=nested), len(gold)), strict=True
     ):
@@ -47,6 +50,10 @@ def evaluate_model(
         learned.append([entity for entity in predicted[-1] if entity not in matches])
         wanted = {(entity.start, entity.end) for entity in record.entities}
         at_gold_ranges.append([span for span in scored.entities if (span.start, span.end) in wanted])
+        if model.method is not None:  # rules need no sentences, so what they match is within reach
+            matched = {(match.start, match.end) for match in matches}
+            lost = out_of_reach(record, model.sentences(record))
+            obstacles.update(obstacle for entity, obstacle in lost if (entity.start, entity.end) not in matched)
 
     proposes = model.method is not None and model.method.judges_spans
     curve, type_curves = curves(gold, unfiltered)
@@ -62,6 +69,7 @@ def evaluate_model(
         picked=pick_thresholds(type_curves, adjustable, goal) if goal else None,
         trained_on=None if seen is None else len(seen),
         warnings=warnings,
+        reach=Reach(sum(len(record.entities) for record in gold), obstacles),
     )
 
 

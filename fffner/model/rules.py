@@ -1,7 +1,6 @@
 """Rules: phrases and regular expressions that mark entities, and the search for them in a text."""
 
 import unicodedata
-from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate
@@ -13,12 +12,15 @@ import regex
 from fffner.errors import ConfigError
 from fffner.model.decoding import first_come
 from fffner.records import Entity, Range, Record
+from fffner.text.affixes import finer_words
 from fffner.text.words import split_words, words_of
 
 # The processor time that one expression gets for one text.
 _SECONDS, _SECONDS_A_CHARACTER = 2.0, 1e-5
 # Normalising takes quadratic time on a long run of accents, and no real word is longer than this.
 _LONGEST_NORMALISED_WORD = 100
+# No word holds a line feed. With one between each two words, phrases match however they were spaced.
+_SEPARATOR = "\n"
 _BLANK_LINE = regex.compile(r"\n[^\S\n]*+\n")
 
 
@@ -68,17 +70,24 @@ class RuleMatcher:
     def _phrase_matches(self, record: Record) -> Iterator[_Match]:
         if not self._phrases:
             return
-        text, ranges = record.text, split_words(record.text)
+        text = record.text
+        whole = split_words(text)
+        ranges = finer_words(text, whole)
         tokens: Sequence[Range] = ranges if record.words is None else words_of(replace(record, entities=()))
         starts, ends = {start for start, _ in tokens}, {end for _, end in tokens}
+        whole_ends = {end for _, end in whole}
         for kind, automaton in self._phrases.items():
-            words = _comparable([text[start:end] for start, end in ranges], kind)
-            separators = list(accumulate(len(word) + 1 for word in words))
-            for separator, (count, number) in automaton.iter(_joined(words)):
-                last = bisect_left(separators, separator)
-                start, end = ranges[last - count + 1][0], ranges[last][1]
-                if start in starts and end in ends and not _BLANK_LINE.search(text, start, end):
-                    yield _Match(start, end, number)
+            # The text is joined as a phrase is: the parts of one word have nothing between them.
+            parts = _comparable([text[start:end] for start, end in ranges], kind)
+            joined = [part + _SEPARATOR * (end in whole_ends) for part, (_, end) in zip(parts, ranges, strict=True)]
+            places = list(accumulate(map(len, joined), initial=0))
+            start_at = {place: start for place, (start, _) in zip(places, ranges, strict=False) if start in starts}
+            end_at = {places[n] + len(parts[n]): end for n, (_, end) in enumerate(ranges) if end in ends}
+            for last, (length, number) in automaton.iter("".join(joined)):
+                if last + 1 in end_at and last + 1 - length in start_at:
+                    start, end = start_at[last + 1 - length], end_at[last + 1]
+                    if not _BLANK_LINE.search(text, start, end):
+                        yield _Match(start, end, number)
 
     def _expression_matches(self, record: Record) -> Iterator[_Match]:
         seconds = _SECONDS + _SECONDS_A_CHARACTER * len(record.text)
@@ -99,13 +108,13 @@ class RuleMatcher:
 
 
 def _automaton(rules: Sequence[Rule], kind: str) -> Any:
-    """An Aho-Corasick automaton of the phrases of one kind. A phrase's value is its word count and its rule's place."""
+    """An Aho-Corasick automaton of the phrases of one kind. A phrase's value is its length and its rule's place."""
     automaton = ahocorasick.Automaton()
     # Backwards, since the value that is added last stays.
     for number in reversed(range(len(rules))):
         if rules[number].kind == kind:
-            words = _comparable(_phrase_words(rules[number].text), kind)
-            automaton.add_word(_joined(words), (len(words), number))
+            phrase = _SEPARATOR.join(_comparable(_phrase_words(rules[number].text), kind))
+            automaton.add_word(phrase, (len(phrase), number))
     automaton.make_automaton()
     return automaton
 
@@ -126,8 +135,3 @@ def _comparable(words: list[str], kind: str) -> list[str]:
         else unicodedata.normalize("NFC", word).replace("’", "'")
         for word in words
     ]
-
-
-def _joined(words: Sequence[str]) -> str:
-    """No word holds a line feed. With one on both sides of each, only whole words match, however they were spaced."""
-    return "\n" + "\n".join(words) + "\n"

@@ -8,13 +8,16 @@ from typing import NamedTuple
 
 from fffner.errors import InputError
 from fffner.records import Entity, Range, Record
-from fffner.text.splitting import Splitting
-from fffner.text.words import words_of
+from fffner.text.affixes import finer_words
+from fffner.text.breaks import sentence_breaks
+from fffner.text.lines import line_breaks
+from fffner.text.splitting import UNTRAINED, Splitting
+from fffner.text.words import cut_words, split_words, words_of
 
-_STOPS = frozenset(".!?…")
-_WIDE_STOPS = frozenset("。！？।؟")
-_CLOSERS = frozenset("\"')]”’»」』）")
-_LONG_ABBREVIATIONS = frozenset(["approx", "assn", "blvd", "bros", "capt", "corp", "dept", "prof", "sept", "univ"])
+# The word that a model reads for a line break. Most tokenizers drop white space, and every backbone knows this mark.
+LINE_BREAK = ";"
+# A sentence is read whole up to this many times `Splitting.window_words`.
+_WINDOWS_READ_WHOLE = 2
 
 
 class Span(NamedTuple):
@@ -35,9 +38,18 @@ class Sentence:
     where: str = ""
     # A long sentence becomes overlapping windows. `core` is the range of words that this window answers for.
     core: tuple[float, float] = (0, float("inf"))
+    # The indices of the words that stand for a line break, and whether an entity may hold one.
+    line_breaks: tuple[int, ...] = ()
+    entities_cross_lines: bool = True
 
     def owns(self, start: int, end: int) -> bool:
-        """Whether this window predicts the span. Of the windows that overlap, only one has its middle in its core."""
+        """Whether this window predicts the span. Of the windows that overlap, only one has its middle in its core.
+
+        No span starts or ends with a line break.
+        """
+        for word in self.line_breaks:
+            if start <= word < end and (word in (start, end - 1) or not self.entities_cross_lines):
+                return False
         return self.core[0] <= (start + end) / 2 < self.core[1]
 
     def to_record(self) -> Record:
@@ -49,55 +61,105 @@ class Sentence:
         return Record(text, tuple(Entity(start, end, label, text[start:end]) for start, end, label in edges), words)
 
 
-def training_sentences(record: Record, size: Callable[[str], int], limit: int) -> Iterator[Sentence]:
+class _SplitText(NamedTuple):
+    """A whole record's words. `breaks` has the index of each sentence's first word, and then the word count."""
+
+    words: list[str]
+    ranges: list[Range]
+    breaks: list[int]
+    line_breaks: list[int]
+
+    def sentence(self, start: int, end: int, where: str, splitting: Splitting) -> Sentence:
+        inside = self.line_breaks[bisect_left(self.line_breaks, start) : bisect_left(self.line_breaks, end)]
+        return Sentence(
+            tuple(self.words[start:end]),
+            tuple(self.ranges[start:end]),
+            where=where,
+            line_breaks=tuple(word - start for word in inside),
+            entities_cross_lines=splitting.entities_cross_lines or not inside,
+        )
+
+
+def training_sentences(
+    record: Record, size: Callable[[str], int], limit: int, splitting: Splitting = UNTRAINED
+) -> Iterator[Sentence]:
     """Sentences of at most `limit` pieces, with no entity split between two. `size` counts a word's pieces."""
-    ranges = words_of(record)
-    words = [record.text[start:end] for start, end in ranges]
-    starts = [start for start, _ in ranges]
-    spans = [Span(bisect_left(starts, e.start), bisect_left(starts, e.end), e.label) for e in record.entities]
+    text = _split(record, splitting)
+    spans = _entity_spans(record, text.ranges)
     if empty := [entity for entity, span in zip(record.entities, spans, strict=True) if span.start == span.end]:
         raise InputError(f"{record.where}: the {empty[0].label} entity {empty[0].text!r} holds no word.")
     spans = sorted(set(spans))
     inside = _inner_words(spans)
-    pieces_before = [0, *accumulate(map(size, words))]
-    breaks = [word for word in _breaks(record, words, ranges) if word not in inside]
-    for start, last in pairwise(breaks):
+    pieces_before = [0, *accumulate(map(size, text.words))]
+    for start, last in pairwise(text.breaks):
         while start < last:
             end = min(last, bisect_right(pieces_before, pieces_before[start] + limit) - 1)
             while end in inside and end > start:
                 end -= 1
             if end <= start:
                 raise InputError(
-                    f"{record.where}: the entity that starts with {words[start]!r} is longer than the {limit} "
+                    f"{record.where}: the entity that starts with {text.words[start]!r} is longer than the {limit} "
                     "pieces that the model reads at once. Shorten or split it."
                 )
             contained = spans[bisect_left(spans, (start,)) : bisect_left(spans, (end,))]
             entities = tuple(Span(span.start - start, span.end - start, span.label) for span in contained)
-            yield Sentence(tuple(words[start:end]), tuple(ranges[start:end]), entities, record.where)
+            yield replace(text.sentence(start, end, record.where, splitting), entities=entities)
             start = end
 
 
 def prediction_sentences(
-    record: Record, size: Callable[[str], int], limit: int, splitting: Splitting | None = None
+    record: Record, size: Callable[[str], int], limit: int, splitting: Splitting = UNTRAINED
 ) -> Iterator[Sentence]:
     """Sentences of at most `limit` pieces. A longer one becomes windows that overlap by a third.
 
-    The record's entities play no part, so gold labels cannot shape the words.
+    So does raw text that runs on for far more words than the model's training sentences had. The record's entities play
+    no part, so gold labels cannot shape the words.
     """
-    ranges = words_of(replace(record, entities=()))
-    words = [record.text[start:end] for start, end in ranges]
-    pieces_before = [0, *accumulate(map(size, words))]
-    for start, last in pairwise(_breaks(record, words, ranges)):
+    text = _split(replace(record, entities=()), splitting)
+    pieces_before = [0, *accumulate(map(size, text.words))]
+    window = splitting.window_words if record.words is None else None
+    for start, last in pairwise(text.breaks):
+        most_words = window if window and last - start > _WINDOWS_READ_WHOLE * window else None
         low: float = start
         while True:
             end = min(last, max(start + 1, bisect_right(pieces_before, pieces_before[start] + limit) - 1))
             following = max(start + 1, bisect_left(pieces_before, pieces_before[end] - limit // 3))
+            if most_words and end > start + most_words:
+                end = start + most_words
+                following = end - most_words // 3
             high = (following + end) / 2 if end < last else last
-            core = (low - start, high - start)
-            yield Sentence(tuple(words[start:end]), tuple(ranges[start:end]), (), record.where, core)
+            yield replace(text.sentence(start, end, record.where, splitting), core=(low - start, high - start))
             if end == last:
                 break
             start, low = following, high
+
+
+def _split(record: Record, splitting: Splitting) -> _SplitText:
+    """A word is cut where one of the record's entities starts or ends inside it, and no sentence ends inside one."""
+    text = record.text
+    if record.words is not None:
+        ranges = words_of(record)
+        return _SplitText([text[start:end] for start, end in ranges], ranges, [0, len(ranges)] if ranges else [], [])
+    ranges = split_words(text)
+    offsets = {found.offset for found in sentence_breaks(text, ranges, splitting)}
+    ranges = finer_words(text, ranges, splitting.cuts, splitting.affixes)
+    if record.entities:
+        ranges = cut_words(ranges, (edge for entity in record.entities for edge in (entity.start, entity.end)))
+        offsets -= {ranges[word][0] for word in _inner_words(sorted(_entity_spans(record, ranges)))}
+    seen = {
+        found.offset
+        for found in (() if splitting.line_breaks == "none" else line_breaks(text, ranges))
+        if ranges[found.word][0] not in offsets and (splitting.line_breaks == "all" or not found.wraps)
+    }
+    if seen:
+        ranges = sorted([*ranges, *((offset, offset + 1) for offset in seen)])
+    words = [LINE_BREAK if start in seen else text[start:end] for start, end in ranges]
+    breaks = [0, *(bisect_left(ranges, (offset,)) for offset in sorted(offsets)), len(ranges)] if ranges else []
+    return _SplitText(words, ranges, breaks, [bisect_left(ranges, (offset,)) for offset in sorted(seen)])
+
+
+def _entity_spans(record: Record, ranges: Sequence[Range]) -> list[Span]:
+    return [Span(bisect_left(ranges, (e.start,)), bisect_left(ranges, (e.end,)), e.label) for e in record.entities]
 
 
 def _inner_words(spans: Sequence[Span]) -> set[int]:
@@ -108,33 +170,3 @@ def _inner_words(spans: Sequence[Span]) -> set[int]:
         inner.update(range(max(span.start + 1, covered_to), span.end))
         covered_to = max(covered_to, span.end)
     return inner
-
-
-def _breaks(record: Record, words: Sequence[str], ranges: Sequence[Range]) -> list[int]:
-    """The index of each sentence's first word, and then the word count. A record of tokens is one sentence."""
-    if not words:
-        return []
-    breaks = [0]
-    stop: int | None = None
-    for index in range(1, len(words) if record.words is None else 0):
-        gap = record.text[ranges[index - 1][1] : ranges[index][0]]
-        if words[index - 1] in _STOPS or words[index - 1] in _WIDE_STOPS:
-            stop = index - 1
-        elif words[index - 1] not in _CLOSERS:
-            stop = None
-        if gap.count("\n") > 1 or (stop is not None and _ends_sentence(words, stop, index, gap)):
-            breaks.append(index)
-            stop = None
-    return [*breaks, len(words)]
-
-
-def _ends_sentence(words: Sequence[str], stop: int, following: int, gap: str) -> bool:
-    """Whether the stop ends a sentence. In doubt it does not, as a false break can split an entity: "St. Louis"."""
-    word = words[following]
-    if words[stop] in _WIDE_STOPS:
-        return word not in _CLOSERS and word not in _WIDE_STOPS
-    if not gap or word[0].islower() or word in _STOPS:
-        return False
-    before = words[stop - 1] if stop else ""
-    abbreviation = len(before) == 1 or (len(before) <= 3 and before.istitle()) or before.lower() in _LONG_ABBREVIATIONS
-    return words[stop] != "." or not abbreviation

@@ -59,7 +59,7 @@ def teach(
 ) -> Recogniser:
     """Train a student on the gold records and on those that `teacher` has labelled.
 
-    It gets the teacher's names and rules. It does not get the thresholds, since its scores are on a scale of their own.
+    It gets the teacher's names, rules and splitting, but not the thresholds: its scores are on a scale of their own.
     """
     records, manifest = [*gold, *labelled], teacher.manifest
     if not (labels := labels_of(records)):
@@ -67,7 +67,8 @@ def teach(
     names = {label: manifest.label_names.get(label, label) for label in (*labels, *manifest.learned_labels)}
     values = merge(student_recipe(load_config(backbone).hidden_size, len(records)), settings)
     context = make_context("student", backbone, values, names, seed=seed, device=device, warn=False)
-    student = Fitting(context, records).run(checkpoints)
+    splitting = None if teacher.method is None else teacher.method.splitting
+    student = Fitting(context, records, splitting).run(checkpoints)
     labeller = "rules" if teacher.method is None else f"{manifest.method} on {manifest.backbone}"
     used = f"{len(labelled)} unlabelled sentences, model-labelled by {labeller}."
     student.manifest.extra_inputs = [*manifest.extra_inputs, used]
@@ -95,11 +96,11 @@ def label_sentences(teacher: Recogniser, unlabelled: Iterable[Record], most: int
 
 
 def _sentences(teacher: Recogniser, records: Iterable[Record]) -> Iterator[Record]:
-    """Each sentence as a record with its words, spaced as in the original, and with no entities."""
+    """Each sentence as a record with no entities. Tokens stay tokens, and raw text keeps its spacing and lines."""
     for record in records:
         for sentence in teacher.sentences(record):
             first, last = sentence.ranges[0][0], sentence.ranges[-1][1]
-            words = tuple((start - first, end - first) for start, end in sentence.ranges)
+            words = record.words and tuple((start - first, end - first) for start, end in sentence.ranges)
             yield replace(record, text=record.text[first:last], entities=(), words=words, meta={})
 
 

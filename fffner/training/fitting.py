@@ -27,7 +27,9 @@ from fffner.records import Record
 from fffner.storage.hashes import hash_path, hash_records, hash_value
 from fffner.storage.manifest import Training
 from fffner.storage.tables import read_rows, write_rows
+from fffner.text.learning import learn_splitting
 from fffner.text.sentences import Sentence, Span, training_sentences
+from fffner.text.splitting import Splitting
 from fffner.training.checkpoint import Checkpoint, TrainingState
 from fffner.training.reproducibility import reproducible
 from fffner.training.trainer import Trainer
@@ -71,6 +73,8 @@ class Fitting:
 
     context: MethodContext[Any]
     records: Sequence[Record]
+    # A student takes its teacher's splitting. Any other model learns its own from the records.
+    inherited_splitting: Splitting | None = None
 
     def __post_init__(self) -> None:
         if not any(record.entities for record in self.records):
@@ -82,9 +86,13 @@ class Fitting:
         return method_class(self.context.method)
 
     @cached_property
+    def splitting(self) -> Splitting:
+        return self.inherited_splitting or learn_splitting(self.records)
+
+    @cached_property
     def sentences(self) -> list[Sentence]:
-        limit = self.kind.piece_limit(self.context)
-        sentences = [s for record in self.records for s in training_sentences(record, self.context.pieces.size, limit)]
+        size, limit = self.context.pieces.size, self.kind.piece_limit(self.context)
+        sentences = [s for record in self.records for s in training_sentences(record, size, limit, self.splitting)]
         if self.kind.judges_spans:
             return sentences
         flat = [replace(s, entities=tuple(Span(*span) for span in outermost(s.entities))) for s in sentences]
@@ -121,11 +129,13 @@ class Fitting:
         context = self.context
         fingerprint = hash_records(self.records)
         identity = [context.method, context.backbone, context.settings.model_dump(), context.seed, fingerprint]
+        identity.append(self.splitting.model_dump(mode="json"))
         checkpoint = Checkpoint(checkpoints, hash_value([identity, hash_path(samples)])) if checkpoints else None
         source_task = self.kind.source_task(context)
         source = Fitting(*source_task).run(checkpoints).method if source_task else None
         with reproducible(context.device.place, context.seed), remembering_vectors():
             method = self.kind(context).to(context.device.place)
+            method.splitting = self.splitting
             method.start(self.sentences, prepared)
             if source:
                 method.transfer_from(source)

@@ -9,6 +9,7 @@ from fffner.formats.writers.spans import free_names
 from fffner.records import Range, Record
 from fffner.text.identity import text_key
 from fffner.text.sentences import prediction_sentences
+from fffner.text.splitting import UNTRAINED, Splitting
 from fffner.text.words import is_unspaced
 
 # A longer sentence is mostly a list, or lines without stops.
@@ -43,26 +44,30 @@ class Passage(NamedTuple):
         return replace(self.document, text=self.text, entities=(), meta=kept | origin)
 
 
-def known_texts(records: Iterable[Record]) -> set[str]:
+def known_texts(records: Iterable[Record], splitting: Splitting = UNTRAINED) -> set[str]:
     """The key of each record, and of each of its sentences."""
-    return {text_key(part.text) for record in records for part in (_whole(record), *_sentences(record))}
+    return {text_key(part.text) for record in records for part in (_whole(record), *_sentences(record, splitting))}
 
 
-def new_documents(records: Iterable[Record], known: Container[str]) -> Iterator[Passage]:
+def new_documents(
+    records: Iterable[Record], known: Container[str], splitting: Splitting = UNTRAINED
+) -> Iterator[Passage]:
     """Each record that is not known, and has a sentence that is not."""
     for record in records:
-        sentences = list(_sentences(record))
+        sentences = list(_sentences(record, splitting))
         if text_key(record.text) not in known and any(text_key(part.text) not in known for part in sentences):
             yield _whole(record)._replace(sentences=len(sentences))
 
 
-def new_passages(records: Iterable[Record], known: Container[str]) -> Iterator[Passage]:
+def new_passages(
+    records: Iterable[Record], known: Container[str], splitting: Splitting = UNTRAINED
+) -> Iterator[Passage]:
     """The sentences that are not known. A fragment joins the sentence after it, or else the one before."""
     for record in records:
         if text_key(record.text) in known:
             continue
         neighbours: list[Passage] = []
-        for sentence in (*_sentences(record), None):
+        for sentence in (*_sentences(record, splitting), None):
             if sentence and text_key(sentence.text) not in known:
                 neighbours.append(sentence)
             else:
@@ -74,12 +79,14 @@ def _whole(record: Record) -> Passage:
     return Passage(record, 0, len(record.text))
 
 
-def _sentences(record: Record) -> Iterator[Passage]:
+def _sentences(record: Record, splitting: Splitting) -> Iterator[Passage]:
     """A record that came as tokens is one sentence already."""
     if record.words is not None:
         yield from [_whole(record)] if record.words else ()
         return
-    for sentence in prediction_sentences(record, lambda _: 0, 1):  # words of no size: nothing is cut into windows
+    # A person reads whole words and whole sentences. Words of no size are never cut into windows.
+    for_reading = splitting.model_copy(update={"cuts": (), "affixes": (), "line_breaks": "none", "window_words": None})
+    for sentence in prediction_sentences(record, lambda _: 0, 1, for_reading):
         for words in _cut_at_lines(record.text, sentence.ranges):
             yield Passage(record, words[0][0], words[-1][1], _is_fragment([record.text[a:b] for a, b in words]))
 

@@ -16,6 +16,7 @@ from fffner.model.decoding import resolve_by_type
 from fffner.progress import counted
 from fffner.records import Record
 from fffner.text.identity import text_key
+from fffner.text.splitting import UNTRAINED
 from fffner.text.words import words_of
 from fffner.training.passages import Passage, known_texts, new_documents, new_passages
 
@@ -48,8 +49,9 @@ def suggest(
     They are picked from a random `pool` of sentences. What is in `done`, or what the model was trained on, is left out.
     """
     unit = "documents" if documents else "sentences"
-    known = known_texts(chain(model.annotations if model else (), done))
-    passages = new_documents(text, known) if documents else new_passages(text, known)
+    splitting = UNTRAINED if model is None or model.method is None else model.method.splitting
+    known = known_texts(chain(model.annotations if model else (), done), splitting)
+    passages = (new_documents if documents else new_passages)(text, known, splitting)
     chosen, total = _random_choice(passages, pool, _DOCUMENTS_FOR_EACH_PICK * count if documents else 1, seed)
     if not chosen:
         raise InputError("The unlabelled input holds no text that has not been annotated already.")

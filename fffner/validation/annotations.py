@@ -1,16 +1,15 @@
 """The counts and findings of `fffner check`: problems in annotations that would harm training."""
 
-from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
-from fffner.records import Range, Record
-from fffner.text.words import split_words
+from fffner.records import Record
 from fffner.validation.consistency import two_types, unlabelled
-from fffner.validation.findings import LONGEST_QUOTE, READING, Finding, Findings, Location, TypeCount, quote
+from fffner.validation.findings import READING, Finding, Findings, Location, TypeCount, quote
 from fffner.validation.repeats import find_repeats
+from fffner.validation.unreachable import unreachable
 from fffner.validation.vocabulary import coverage_warnings
 
 _FEWEST_ENTITIES = 5
@@ -29,6 +28,7 @@ def check(records: Sequence[Record], *, tokenizer: Any | None = None, notes: Ite
     for entity in entities:
         first.setdefault(str(entity.label), entity)
     coverage = () if tokenizer is None else coverage_warnings(records, tokenizer)
+    reach, lost = unreachable(records)
     findings = chain(
         (Finding(READING, note) for note in notes),
         () if entities else [_no_entities(records)],
@@ -39,9 +39,9 @@ def check(records: Sequence[Record], *, tokenizer: Any | None = None, notes: Ite
         unlabelled(records),
         _overlaps(records),
         _duplicates(records),
-        _cut_words(records),
+        lost,
     )
-    return Findings(len(records), counts, list(dict.fromkeys(findings)))
+    return Findings(len(records), counts, list(dict.fromkeys(findings)), reach)
 
 
 def _no_entities(records: Sequence[Record]) -> Finding:
@@ -93,25 +93,3 @@ def _duplicates(records: Sequence[Record]) -> Iterator[Finding]:
         advice = ". Remove one." if original.entities == record.entities else ", with other entities. Keep one."
         message = f"The text in {record.where} repeats that in {original.where}{advice}"
         yield Finding("duplicate", message, Location.of(index + 1, record), Location.of(first + 1, original))
-
-
-def _cut_words(records: Sequence[Record]) -> Iterator[Finding]:
-    for number, record in enumerate(records, 1):
-        if not record.entities:
-            continue
-        words = split_words(record.text) if record.words is None else record.words
-        for entity in record.entities:
-            if word := _word_around(words, entity.start) or _word_around(words, entity.end):
-                start, end = word
-                shown = record.text[start : min(end, start + LONGEST_QUOTE + 1)]
-                message = (
-                    f"The entity {quote(entity.text)} cuts the word {quote(shown)} in {record.where}. "
-                    "Predictions start and end at the edges of words, so check its offsets."
-                )
-                yield Finding("cut_word", message, Location.of(number, record, entity))
-
-
-def _word_around(words: Sequence[Range], offset: int) -> Range | None:
-    """The word that starts before the character offset and ends after it."""
-    index = bisect_left(words, (offset,)) - 1
-    return words[index] if index >= 0 and offset < words[index][1] else None

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
 from fffner.records import Entity, Record
+from fffner.text.reach import Reach
 
 _WARNINGS_OF_A_KIND = 5
 LONGEST_QUOTE = 60
@@ -64,6 +65,8 @@ class Findings:
     records: int
     counts: dict[str, TypeCount]
     findings: list[Finding]
+    # The entities that a model trained on the records could not predict in them.
+    reach: Reach = field(default_factory=Reach)
 
     @property
     def warnings(self) -> list[str]:
@@ -83,6 +86,7 @@ class Findings:
         return {
             "records": self.records,
             "counts": {label: asdict(count) for label, count in self.counts.items()},
+            "out_of_reach": self.reach.to_dict(),
             "warnings": self.warnings,
             "findings": [finding.to_dict() for finding in self.findings],
         }

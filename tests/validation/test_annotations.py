@@ -33,6 +33,7 @@ def test_clean_records_are_counted_without_warnings():
     assert json.loads(json.dumps(check(records).to_dict())) == {
         "records": 3,
         "counts": {"PER": {"entities": 6, "records": 3}},
+        "out_of_reach": {"entities": 0, "share": 0, "causes": {"word": 0, "sentence": 0, "line": 0, "window": 0}},
         "warnings": [],
         "findings": [],
     }
