@@ -9,7 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 PYTEST := .venv/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: setup run serve lint test test-all gpu-check dvc.yaml
+.PHONY: setup run serve lint test test-all dist gpu-check dvc.yaml
 
 setup: .venv/installed
 
@@ -38,6 +38,12 @@ test: lint
 
 test-all: lint
 	$(PYTEST)
+
+# setuptools would pack modules that an earlier build left in build/lib, though their source is gone.
+dist: setup
+	rm -rf build/lib
+	.venv/bin/python -m build --wheel --outdir dist .
+	.venv/bin/python -m build --wheel --outdir dist runtime
 
 # It installs nothing, so that it runs on a GPU image's own torch.
 gpu-check:

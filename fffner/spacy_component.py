@@ -12,7 +12,7 @@ from spacy.util import filter_spans
 import fffner
 
 if TYPE_CHECKING:
-    from fffner.api import Model
+    from fffner.api.model import Model
 
 SPANS_KEY = "fffner"
 

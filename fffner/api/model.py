@@ -7,15 +7,13 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from fffner.api.inputs import Annotations, annotated_records, text_record
-from fffner.backbones.device import Device
 from fffner.config.relabelling import Relabelling
 from fffner.config.thresholds import Threshold, Thresholds
 from fffner.errors import InputError
-from fffner.evaluation.picking import Goal
 from fffner.formats import ReadOptions
+from fffner.installation import full_package_reported
 from fffner.model.changes import Changes
 from fffner.model.destination import ModelDestination
-from fffner.model.evaluating import evaluate_model
 from fffner.model.folder import load_model, save_model
 from fffner.model.frames import predict_frame
 from fffner.model.recogniser import Recogniser
@@ -89,6 +87,7 @@ class Model:
         """
         return predict_frame(partial(self._recogniser.predict, threshold=threshold, nested=nested), frame, column)
 
+    @full_package_reported()
     def evaluate(
         self,
         gold: Annotations,
@@ -110,11 +109,15 @@ class Model:
         Returns:
             What `fffner evaluate --json` prints: `f1`, `per_type`, `curves`, `calibration` and more.
         """
+        from fffner.evaluation.picking import Goal
+        from fffner.model.evaluating import evaluate_model
+
         goal = None if pick_thresholds is None else Goal.parse(pick_thresholds)
         reading = ReadOptions(format=input_format, encoding=encoding, text_column=text_column)
         records = annotated_records(gold, "evaluate", tag_names, reading)
         return evaluate_model(self._recogniser, records, threshold=threshold, nested=nested, goal=goal).to_dict()
 
+    @full_package_reported()
     def edit(
         self,
         *,
@@ -158,14 +161,15 @@ class Model:
 
 
 def load(path: str | PathLike[str], *, device: str | None = None) -> Model:
-    """Load a model folder. Nothing is downloaded, and nothing in the folder is run as code.
+    """Load a model from a folder, or from the Hugging Face hub. Nothing in it is run as code.
 
     Args:
-        path: A folder that `Model.save` or `fffner train` wrote.
+        path: A folder that `Model.save`, `fffner train` or `fffner export` wrote. Only "hf://ORG/NAME", with an
+            optional "@REVISION", downloads anything.
         device: "cpu", "mps", "cuda" or "cuda:N". By default the fastest present.
 
     Raises:
-        ModelError: The folder is missing, damaged, or of a newer format.
+        ModelError: The model is missing, damaged or of a newer format, or fffner-runtime cannot run it.
         ConfigError: The device is unknown or absent.
     """
-    return Model(load_model(Path(path), Device.choose(device)))
+    return Model(load_model(Path(path), device))

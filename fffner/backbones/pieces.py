@@ -21,12 +21,24 @@ class Encoded(NamedTuple):
     bounds: list[int]
 
 
+class StoredTokenizer(NamedTuple):
+    """All that `Pieces` reads of a transformers tokenizer, under the same names. `definition` is its JSON."""
+
+    definition: str
+    unk_token_id: int | None
+    pad_token_id: int | None
+    mask_token_id: int | None
+    all_special_ids: list[int]
+
+
 class Pieces:
     """Splits each word by itself, as if after a space, so that tokens and raw text give the same pieces."""
 
     def __init__(self, tokenizer: Any) -> None:
+        """`tokenizer` is one of transformers, or a `StoredTokenizer`."""
         self.tokenizer = tokenizer
-        self.backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
+        stored = isinstance(tokenizer, StoredTokenizer)
+        self.backend = Tokenizer.from_str(tokenizer.definition if stored else tokenizer.backend_tokenizer.to_str())
         self.backend.no_padding()
         self.backend.no_truncation()
         self.backend.encode_special_tokens = True

@@ -11,7 +11,7 @@ from fffner.formats import FORMATS, format_for
 AnnotatedInput = Annotated[
     str, typer.Argument(metavar="INPUT", help="A file or folder of annotations, or - for standard input.")
 ]
-ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="A folder that `fffner train` wrote.")]
+ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="A model's folder, or hf://ORG/NAME[@REVISION].")]
 TagNames = Annotated[
     str | None, typer.Option("--tag-names", help="The tags that integer tags stand for, in order: O,B-PER,I-PER")
 ]

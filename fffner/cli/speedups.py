@@ -61,13 +61,30 @@ def distill(
 
 def export(
     model: options.ModelFolder,
-    precision: Annotated[Literal["int8", "float32", "none"], typer.Option(help="none removes an export.")] = "int8",
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="OUT", help="Write a copy for fffner-runtime, without annotations."),
+    ] = None,
+    precision: Annotated[
+        Literal["int8", "float32", "none"] | None,
+        typer.Option(help="none removes an export. Default: int8; with -o, that of the model's own export."),
+    ] = None,
+    force: options.Force = False,
 ) -> None:
-    """Add ONNX graphs to a model. On a CPU, prediction then uses them."""
+    """Add ONNX graphs to a model, which a CPU then uses. With -o, write a copy that predicts without torch."""
+    if output:
+        from fffner.model.handover import export_copy
+
+        if precision == "none":
+            raise typer.BadParameter("a copy runs on its graphs alone, so it cannot be none", param_hint="--precision")
+        manifest = export_copy(model, output, precision, overwrite=force)
+        graphs = f", in {manifest.exported}" if manifest.exported else ""
+        logger.info("Saved the export to %s%s. It needs no torch, and holds no annotations.", output, graphs)
+        return
     from fffner.backbones.device import Device
     from fffner.model.folder import export_model
 
-    default_device = Device.choose().place.type
+    default_device, precision = Device.choose().place.type, precision or "int8"
     export_model(model, None if precision == "none" else precision)
     logger.info("%s", describe_export(model, precision, default_device))
 

@@ -9,7 +9,6 @@ from typing import overload
 from fffner.errors import InputError, ModelError
 from fffner.records import Record
 from fffner.storage.model_files import ANNOTATIONS
-from fffner.storage.tables import read_records, write_records
 
 
 class StoredAnnotations(Sequence[Record]):
@@ -31,6 +30,8 @@ class StoredAnnotations(Sequence[Record]):
 
     @cached_property
     def _records(self) -> list[Record]:
+        from fffner.storage.tables import read_records  # fffner-runtime has no pyarrow
+
         try:
             return list(read_records(self._path, self.content))
         except (InputError, TypeError, ValueError) as error:
@@ -63,6 +64,8 @@ def save_annotations(annotations: Sequence[Record], folder: Path) -> None:
     if isinstance(annotations, StoredAnnotations):
         (folder / ANNOTATIONS).write_bytes(annotations.content)
     elif annotations:
+        from fffner.storage.tables import write_records
+
         write_records(folder / ANNOTATIONS, map(anonymous, annotations))
 
 

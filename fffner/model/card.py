@@ -13,9 +13,31 @@ _USAGE = (
     "Run it with `fffner predict FOLDER INPUT`, or `fffner.load(FOLDER).predict(text)`. "
     "Measure it with `fffner evaluate FOLDER GOLD`."
 )
+_ANNOTATIONS = (
+    "Prediction does not need `annotations.parquet`, the training annotations that `fffner distill` reads. "
+    "Delete it before you share a model whose training text is private."
+)
+_GRAPHS_ONLY = "It runs on a CPU without torch, so `fffner-runtime` is enough to predict. It holds no annotations."
 
 
 def model_card(manifest: Manifest) -> str:
+    return _hub_metadata(manifest) + _card_text(manifest)
+
+
+def _hub_metadata(manifest: Manifest) -> str:
+    """The YAML header by which the Hugging Face hub files a model. Each value is JSON, which YAML reads too."""
+    fields: dict[str, object] = {
+        "library_name": "fffner",
+        "pipeline_tag": "token-classification",
+        "tags": ["named-entity-recognition", *(["onnx"] if manifest.exported else [])],
+    }
+    # Only a backbone from the hub has a revision. The hub refuses a card that names a folder here.
+    if manifest.backbone_revision:
+        fields["base_model"] = manifest.backbone.partition("@")[0]
+    return "".join(["---\n", *(f"{key}: {json.dumps(value)}\n" for key, value in fields.items()), "---\n\n"])
+
+
+def _card_text(manifest: Manifest) -> str:
     training = manifest.training
     held_out, losses = training.held_out, training.losses
     measured = f"{held_out.f1:.1f} on {held_out.records} records" if held_out else "not measured"
@@ -42,16 +64,18 @@ def model_card(manifest: Manifest) -> str:
     settings = "\n".join(f"    {line}" for line in json.dumps(manifest.settings, indent=2).splitlines())
     return (
         f"# A named-entity recogniser trained with fffner\n\n{_USAGE}\n\n"
-        "Prediction does not need `annotations.parquet`, the training annotations that `fffner distill` reads. "
-        "Delete it before you share a model whose training text is private.\n\n"
+        f"{_GRAPHS_ONLY if manifest.graphs_only else _ANNOTATIONS}\n\n"
         f"{_table(facts)}\n\n## Settings\n\n{settings}\n"
     )
 
 
 def is_card_edited(folder: Path, manifest: Manifest) -> bool:
-    """Whether the folder has a README that fffner did not write. The cards of fffner 0.1.0 name no revision."""
-    card = model_card(manifest)
-    written = card, re.sub(r"(?m)^\| Backbone revision \|.*\n", "", card)
+    """Whether the folder has a README that fffner did not write.
+
+    Earlier cards have no metadata for the hub, and those of fffner 0.1.0 name no revision either.
+    """
+    text = _card_text(manifest)
+    written = model_card(manifest), text, re.sub(r"(?m)^\| Backbone revision \|.*\n", "", text)
     return os.path.lexists(folder / CARD) and _read_card(folder) not in written
 
 

@@ -1,5 +1,7 @@
-"""Writes the two files that describe a model folder: its manifest and its card."""
+"""Writes a model folder's manifest and card, and hashes and copies the files that the manifest lists."""
 
+import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 from fffner.model.card import model_card
@@ -18,3 +20,9 @@ def write_description(folder: Path, manifest: Manifest) -> None:
 def file_hashes(folder: Path) -> dict[str, str]:
     files = sorted(file for file in folder.rglob("*") if file.is_file())
     return {file.relative_to(folder).as_posix(): hash_file(file) for file in files}
+
+
+def copy_files(source: Path, names: Iterable[str], folder: Path) -> None:
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source / name, folder / name)

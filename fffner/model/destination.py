@@ -52,7 +52,7 @@ class ModelDestination:
         try:
             manifest = read_manifest(path)
         except ModelError as error:
-            if (path / MANIFEST).is_file() and ((path / "backbone").is_dir() or (path / RULES).is_file()):
+            if (path / MANIFEST).is_file() and any((path / name).exists() for name in ("backbone", GRAPHS, RULES)):
                 raise OutputError(
                     f"{error} Without it, the model's files cannot be told from yours, so {path} is left alone. "
                     "Delete it yourself, or choose another name."
@@ -93,7 +93,7 @@ def replaceable_card(path: Path, manifest: Manifest, new: Path) -> set[str]:
 
 def _weights(manifest: Manifest) -> dict[str, str]:
     """The hashes that identify a model. An export leaves them as they are."""
-    return {name: digest for name, digest in manifest.files.items() if not name.startswith(f"{GRAPHS}/")}
+    return {name: digest for name, digest in manifest.files.items() if name not in manifest.graph_files}
 
 
 def _is_real_folder(path: Path) -> bool:

@@ -1,14 +1,13 @@
 """Changes a model folder without loading its networks."""
 
 import logging
-import shutil
-from collections.abc import Iterable
 from pathlib import Path
 
 from fffner.errors import OutputError
 from fffner.model.changes import Changes
-from fffner.model.description import file_hashes, write_description
+from fffner.model.description import copy_files, file_hashes, write_description
 from fffner.model.destination import ModelDestination, refuse_users_rules, replaceable_card
+from fffner.model.hub import local_folder
 from fffner.model.stored_rules import load_rules, save_rules
 from fffner.model.verification import read_manifest, verify_model
 from fffner.storage.destinations import check_destination
@@ -40,6 +39,7 @@ def edit_in_place(path: Path, changes: Changes) -> Manifest:
 
 def edit_copy(path: Path, changes: Changes, output: Path, *, overwrite: bool = False) -> Manifest:
     """Write the changed model to `output`, with its export and without users' files."""
+    path = local_folder(path)
     source = real_path(path)  # a promotion may move a link while the files are being read
     if real_path(output).is_relative_to(source):
         raise OutputError(f"{output} is the model, or lies inside it. Choose another name, or leave out -o.")
@@ -47,7 +47,7 @@ def edit_copy(path: Path, changes: Changes, output: Path, *, overwrite: bool = F
     with atomic_folder(output, ModelDestination(output, overwrite).check_again) as folder, locked(source, shared=True):
         manifest = _write_changed(source, changes, folder)
         has_annotations = changes.annotations and (source / ANNOTATIONS).exists()
-        _copy(source, [*(manifest.files.keys() - {RULES}), *([ANNOTATIONS] if has_annotations else [])], folder)
+        copy_files(source, [*(manifest.files.keys() - {RULES}), *([ANNOTATIONS] if has_annotations else [])], folder)
         return manifest
 
 
@@ -62,11 +62,3 @@ def _write_changed(path: Path, changes: Changes, folder: Path) -> Manifest:
     manifest.files = {name: digest for name, digest in old.files.items() if name != RULES} | file_hashes(folder)
     write_description(folder, manifest)
     return manifest
-
-
-def _copy(source: Path, names: Iterable[str], folder: Path) -> None:
-    for name in names:
-        if Path(name).is_absolute() or ".." in Path(name).parts:
-            raise OutputError(f"{source / MANIFEST} is damaged: it lists {name}, which lies outside the model.")
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(source / name, folder / name)

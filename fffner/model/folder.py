@@ -1,60 +1,55 @@
-"""The model folder: transformers folders for the networks, safetensors for the rest, a manifest and a card."""
+"""Saves, loads and exports a model folder. Only the weights of a trained method need torch, so it is imported late."""
 
-import json
 import logging
-import shutil
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-import torch
-from pydantic import ValidationError
-from safetensors.torch import load_file, save_file
-
-from fffner.backbones.device import Device, keep_cast_weights
-from fffner.backbones.loading import save_network
 from fffner.errors import ConfigError, ModelError, OutputError
-from fffner.methods import method_class
-from fffner.methods.base import Method, MethodContext
+from fffner.installation import INSTALL_FULL, has_full_package
+from fffner.methods.scorer import Scorer
 from fffner.model.annotations import load_annotations, save_annotations
 from fffner.model.description import file_hashes, write_description
 from fffner.model.destination import refuse_files_in_the_way, replaceable_card
-from fffner.model.onnx.folder import use_graphs, write_graphs
+from fffner.model.hub import local_folder
+from fffner.model.onnx.standalone import EXPORTED_SCORERS, load_scorer, runs_without_torch
 from fffner.model.recogniser import Recogniser
 from fffner.model.rules import RuleMatcher
 from fffner.model.stored_rules import load_rules, save_rules
-from fffner.model.trained import Trained
-from fffner.model.verification import LABELS_KEY, read_manifest, verify_model
+from fffner.model.verification import read_manifest, verify_model
 from fffner.storage.destinations import check_destination
 from fffner.storage.failures import writing_to
-from fffner.storage.files import atomic_folder, real_path, remove
-from fffner.storage.hashes import hash_file
+from fffner.storage.files import atomic_folder
 from fffner.storage.locks import locked
 from fffner.storage.manifest import RULES_ALONE, Manifest
-from fffner.storage.model_files import GRAPHS, HEADS, MANIFEST, RULES
-from fffner.text.splitting import Splitting
+from fffner.storage.model_files import GRAPHS, MANIFEST, RULES
+
+if TYPE_CHECKING:
+    from fffner.backbones.device import Device
+    from fffner.model.trained import Trained
 
 __all__ = ["export_model", "load_model", "save_model", "verify_model"]
 
 logger = logging.getLogger(__name__)
 
 
-def save_model(model: Recogniser | Trained, path: Path, check: Callable[[Path], Collection[str]] | None = None) -> None:
+def save_model(
+    model: "Recogniser | Trained", path: Path, check: Callable[[Path], Collection[str]] | None = None
+) -> None:
     """Without `check`, all that is at `path` is replaced. For a user's folder, pass `ModelDestination.check_again`."""
-    model = Recogniser(*model) if isinstance(model, Trained) else model
-    method, manifest, exported = model.method, model.manifest, None
+    model = model if isinstance(model, Recogniser) else Recogniser(*model)
+    manifest = model.manifest
     with atomic_folder(path, check) as folder:
-        if method is not None:
-            _save_method(method, manifest, folder)
-            exported = manifest.exported if manifest.exported and _copy_graphs(method, manifest, folder) else None
+        has_graphs = model.method is not None and _save_scorer(model.method, manifest, folder)
         save_rules(model.matcher.rules, folder / RULES)
-        hashes = file_hashes(folder)
+        facts = {"files": file_hashes(folder), "exported": manifest.exported if has_graphs else None}
         save_annotations(model.annotations, folder)
-        write_description(folder, manifest.model_copy(update={"files": hashes, "exported": exported}))
+        write_description(folder, manifest.model_copy(update=facts))
 
 
-def load_model(path: Path, device: Device, *, graphs: bool = True) -> Recogniser:
-    """On a CPU, an exported model runs on its graphs, unless `graphs` is false."""
+def load_model(path: Path, device: "Device | str | None") -> Recogniser:
+    """`path` may be an address on the hub, and `device` a name. On a CPU, an exported model runs on its graphs."""
+    path = local_folder(path)
     if path.is_symlink() and path.exists():  # a promotion may move the link while the files are being read
         path = path.resolve()
     with locked(path, shared=True):
@@ -62,22 +57,22 @@ def load_model(path: Path, device: Device, *, graphs: bool = True) -> Recogniser
         matcher = RuleMatcher(load_rules(path, manifest))
         if manifest.method == RULES_ALONE:
             return Recogniser(None, manifest, (), matcher)
-        method = _build_method(path, manifest, device)
-        if graphs and manifest.exported and device.place.type == "cpu":
-            use_graphs(method, real_path(path) / GRAPHS)
-        annotations = load_annotations(path)
-    return Recogniser(method.to(device.place).eval(), manifest, annotations, matcher)
+        return Recogniser(_load_scorer(path, manifest, device), manifest, load_annotations(path), matcher)
 
 
 def export_model(path: Path, precision: Literal["int8", "float32"] | None) -> None:
     """Give a model folder ONNX graphs of that precision, or take them away. The weights and other files stay."""
+    from fffner.model.onnx.folder import write_graphs
+    from fffner.model.weights import load_for_export
+
     with writing_to(path):
         check_destination(path)
-    model = load_model(path, Device(torch.device("cpu"), torch.float32), graphs=False)
-    method, manifest = model.method, model.manifest
-    if method is None:
-        raise ConfigError(f"{path} is a model of rules alone, so it has no network to export.")
-    old_graphs = _graph_hashes(manifest)
+    with locked(path, shared=True):
+        manifest = verify_model(path)
+        if manifest.method == RULES_ALONE:
+            raise ConfigError(f"{path} is a model of rules alone, so it has no network to export.")
+        refuse_without_weights(path, manifest)
+        method = load_for_export(path, manifest)
 
     def check_in_the_way() -> None:
         if precision:
@@ -87,68 +82,62 @@ def export_model(path: Path, precision: Literal["int8", "float32"] | None) -> No
         if not (path / MANIFEST).is_file() or read_manifest(path) != manifest:
             raise OutputError(f"{path} was replaced while it was being exported, and is left alone. Export it again.")
         check_in_the_way()
-        return {*old_graphs, MANIFEST} | replaceable_card(path, manifest, new)
+        return {*manifest.graph_files, MANIFEST} | replaceable_card(path, manifest, new)
 
     check_in_the_way()
     with atomic_folder(path, check_again) as folder:
         if precision:
-            write_graphs(method, folder / GRAPHS, precision)
-        kept = {name: digest for name, digest in manifest.files.items() if name not in old_graphs}
+            write_graphs(method, folder, precision)
+        kept = {name: digest for name, digest in manifest.files.items() if name not in manifest.graph_files}
         files = kept | file_hashes(folder)
         write_description(folder, manifest.model_copy(update={"files": files, "exported": precision}))
 
 
-def _save_method(method: Method[Any], manifest: Manifest, folder: Path) -> None:
-    for name, network in method.networks().items():
-        save_network(network, folder / name)
-    heads = {name: tensor.contiguous() for name, tensor in _head_tensors(method).items()}
-    save_file(heads, folder / HEADS, {LABELS_KEY: json.dumps(manifest.label_names, sort_keys=True)})
-    for name, tokenizer in method.tokenizers().items():
-        tokenizer.save_pretrained(folder / name)
+def refuse_without_weights(path: Path, manifest: Manifest) -> None:
+    if manifest.graphs_only:
+        raise ConfigError(
+            f"{path} has only its {manifest.exported} graphs, and no weights to make others from. "
+            "Export the model that it was made from."
+        )
 
 
-def _build_method(path: Path, manifest: Manifest, device: Device) -> Method[Any]:
-    try:
-        kind = method_class(manifest.method)
-        settings = kind.parse_settings(manifest.settings, "its settings")
-        splitting = Splitting.model_validate(manifest.splitting)
-    except (ConfigError, ValidationError) as error:
-        raise ModelError(f"{path / MANIFEST} is damaged, or from a newer fffner: {error}") from error
-    context = MethodContext(
-        manifest.method, manifest.backbone, settings, manifest.label_names, device, saved=real_path(path)
+def _load_scorer(path: Path, manifest: Manifest, device: "Device | str | None") -> Scorer:
+    if has_full_package() and not manifest.graphs_only:
+        from fffner.backbones.device import Device
+        from fffner.model.weights import load_method
+
+        return load_method(path, manifest, device if isinstance(device, Device) else Device.choose(device), graphs=True)
+    if not runs_without_torch(manifest):
+        raise ModelError(_needs_torch(path, manifest))
+    if isinstance(device, str) and device not in ("cpu", "auto"):
+        raise ConfigError(f"{path} runs on ONNX Runtime, which fffner uses on a CPU alone, not on '{device}'.")
+    if not isinstance(device, str | None) and device.place.type != "cpu":
+        logger.info("%s has only graphs, so it runs on the CPU.", path)
+    return load_scorer(path, manifest)
+
+
+def _needs_torch(path: Path, manifest: Manifest) -> str:
+    if manifest.method not in EXPORTED_SCORERS:
+        return f"{path} has the method {manifest.method}, which only the full fffner package runs. {INSTALL_FULL}"
+    problem = "has an older export" if manifest.exported else "has not been exported"
+    return (
+        f"{path} {problem}, so fffner-runtime cannot run it. "
+        "Where the full fffner package is installed, run `fffner export MODEL -o OUT`, and load OUT."
     )
-    with torch.random.fork_rng([]):
-        method = kind(context)
-    method.splitting = splitting
-    saved, heads = load_file(path / HEADS), _head_tensors(method)
-    # A buffer that starts empty takes its size from the training data.
-    if saved.keys() != heads.keys() or any(t.numel() and t.shape != saved[name].shape for name, t in heads.items()):
-        raise ModelError(f"The model {path} is damaged: {HEADS} does not fit {MANIFEST}.")
-    for name, tensor in heads.items():
-        tensor.data = saved[name].clone()
-    keep_cast_weights(method)
-    return method
 
 
-def _copy_graphs(method: Method[Any], manifest: Manifest, folder: Path) -> bool:
-    """Copy the graphs from the folder that the model was loaded from, unless that has changed since."""
-    source = method.context.saved
-    (folder / GRAPHS).mkdir()
-    for name, expected in _graph_hashes(manifest).items():
-        copy = folder / GRAPHS / Path(name).name
-        if not (source and (source / name).is_file() and hash_file(shutil.copyfile(source / name, copy)) == expected):
-            logger.warning("%s no longer holds this model's export. Run `fffner export` on the saved model.", source)
-            remove(folder / GRAPHS)
-            return False
-    return True
+def _save_scorer(scorer: Any, manifest: Manifest, folder: Path) -> bool:
+    """Write a trained method, or an export that has only its graphs. Returns whether the folder has got graphs."""
+    if manifest.graphs_only:
+        (folder / GRAPHS).mkdir()
+        for name, content in scorer.contents.items():
+            (folder / name).write_bytes(content)
+        return True
+    if not has_full_package():
+        raise ConfigError(
+            "This model has weights beside its export, which only the full fffner package saves. "
+            "`fffner edit` and `fffner export -o` copy its folder without that."
+        )
+    from fffner.model.weights import save_method
 
-
-def _graph_hashes(manifest: Manifest) -> dict[str, str]:
-    return {name: digest for name, digest in manifest.files.items() if name.startswith(f"{GRAPHS}/")}
-
-
-def _head_tensors(method: Method[Any]) -> dict[str, torch.Tensor]:
-    """The weights and buffers that belong to no transformers network."""
-    networks = method.networks().values()
-    in_networks = {id(tensor) for network in networks for tensor in network.state_dict(keep_vars=True).values()}
-    return {name: t for name, t in method.state_dict(keep_vars=True).items() if id(t) not in in_networks}
+    return save_method(scorer, manifest, folder)

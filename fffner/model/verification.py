@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from pydantic import ValidationError
 from safetensors import safe_open
@@ -14,7 +14,7 @@ from fffner.model.annotations import load_annotations
 from fffner.model.card import labels_missing_from_card
 from fffner.storage.hashes import hash_file, hash_records
 from fffner.storage.manifest import FORMAT_VERSION, RULES_ALONE, Manifest
-from fffner.storage.model_files import ANNOTATIONS, CARD, GRAPHS, HEADS, MANIFEST, RULES
+from fffner.storage.model_files import ANNOTATIONS, CARD, GRAPH_INPUTS, GRAPHS, HEADS, MANIFEST, RULES
 
 # The key, in the metadata of HEADS, of the labels that the weights were trained for, with their readable names.
 LABELS_KEY = "fffner.label_names"
@@ -72,6 +72,8 @@ def read_manifest(path: Path) -> Manifest:
         raise ModelError(f"{file} is damaged: {'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
     except (OSError, ValueError, RecursionError) as error:
         raise ModelError(f"{file} is damaged: {error}.") from None
+    if outside := list(filter(_lies_outside, manifest.files)):
+        raise ModelError(f"{file} is damaged: it lists {outside[0]}, which lies outside the model.")
     if not _is_consistent(manifest):
         raise ModelError(f"{file} is damaged: its lists of files and labels are not as fffner wrote them.")
     return manifest
@@ -89,6 +91,11 @@ def added_files(path: Path, manifest: Manifest, folders: Iterable[str]) -> list[
     return added
 
 
+def _lies_outside(name: str) -> bool:
+    path = PureWindowsPath(name)  # it knows both kinds of slash
+    return bool(path.anchor) or ".." in path.parts
+
+
 def _is_consistent(manifest: Manifest) -> bool:
     has_network = manifest.method != RULES_ALONE
     return (
@@ -98,6 +105,7 @@ def _is_consistent(manifest: Manifest) -> bool:
         and manifest.relabelled.keys() <= set(manifest.labels)
         and manifest.thresholds.keys() <= set(manifest.learned_labels)
         and bool(manifest.found_labels)
+        and (not manifest.graphs_only or (manifest.exported is not None and GRAPH_INPUTS in manifest.files))
     )
 
 
@@ -110,7 +118,7 @@ def _file_with_other_labels(path: Path, manifest: Manifest) -> str | None:
     if stored is not None:
         return None if json.loads(stored) == manifest.label_names else HEADS
     # Folders of fffner 0.1.0 lack that key. Their annotations count if they are exactly the training data.
-    with suppress(ModelError):
+    with suppress(ModelError, ModuleNotFoundError):  # fffner-runtime cannot read Parquet
         records = load_annotations(path)
         if hash_records(records) == manifest.training.data_fingerprint:
             trained = {entity.label for record in records for entity in record.entities}

@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from pathlib import Path
 
 from fffner.errors import OutputError
+from fffner.storage.addresses import hub_address
 from fffner.storage.failures import writing_to
 from fffner.storage.files import DestinationRefusedError, atomic_file, is_stream, real_path
 from fffner.storage.locks import LockState, try_lock
@@ -41,7 +42,12 @@ def output_file(path: Path) -> Iterator[Path]:
 
 
 def check_destination(path: Path) -> None:
-    """Refuse a version that retraining has stored, a read-only path, and a mount point, which cannot be swapped."""
+    """Refuse the hub, a version that retraining has stored, a read-only path, and a mount point."""
+    if address := hub_address(path):
+        raise OutputError(
+            f"Cannot write {address}: fffner only reads from the hub. "
+            "Write to a folder (-o FOLDER), and publish that with `hf upload`."
+        )
     target = real_path(path)
     for folder in (target, *target.parents):
         if _VERSION_NAME.fullmatch(folder.name) and (folder.parent / _LEDGER).is_file():

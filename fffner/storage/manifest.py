@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
+from fffner.storage.model_files import GRAPHS
 from fffner.storage.model_files import MANIFEST as MANIFEST
 
 FORMAT_VERSION = 2
@@ -51,6 +52,8 @@ class Manifest(BaseModel):
     versions: dict[str, str]
     # The precision of the folder's ONNX graphs, if it has any.
     exported: Literal["int8", "float32"] | None = None
+    # Whether the graphs stand in for the networks' weights, as in a folder from `fffner export -o`.
+    graphs_only: bool = False
     # SHA-256 of each file that prediction reads.
     files: dict[str, str] = {}
     # The present name of each of `labels` that has been renamed since training. None stands for a dropped type.
@@ -63,6 +66,11 @@ class Manifest(BaseModel):
     rules: dict[str, int] = {}
     # How it splits text into words and sentences. `Splitting` checks the keys.
     splitting: dict[str, Any] = {}
+
+    @property
+    def graph_files(self) -> dict[str, str]:
+        """Those of `files` that an export has added."""
+        return {name: digest for name, digest in self.files.items() if name.startswith(f"{GRAPHS}/")}
 
     @property
     def learned_labels(self) -> list[str]:

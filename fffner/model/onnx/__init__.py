@@ -1,1 +1,1 @@
-"""ONNX Runtime for CPUs: an optional extra."""
+"""Exports: writing a model's networks as ONNX graphs, and running them on a CPU."""

@@ -1,4 +1,4 @@
-"""Writes an encoder as an ONNX graph that takes one row."""
+"""Writes ONNX graphs: an encoder's, which takes one row, and a head's."""
 
 import logging
 import warnings
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import torch
 from onnxruntime.quantization import QuantType, quantize_dynamic
@@ -38,16 +39,33 @@ def export_encoder(encoder: Encoder, path: Path, *, int8: bool) -> None:
             dynamic_shapes=({0: length}, {0: length}, {0: length, 1: length}, {0: reads}),
             verbose=False,
         )
-        assert program is not None
-        for node in program.model.graph.all_nodes():
-            node.metadata_props.clear()  # stack traces, with the paths of the machine that exported
         if not int8:
-            program.save(path, external_data=False)
+            _save(program, path)
             return
-        program.save(Path(folder, "float32.onnx"), external_data=False)
+        _save(program, Path(folder, "float32.onnx"))
         # Seven-bit weights: with eight, a CPU without VNNI saturates its sums.
         options = {"per_channel": True, "reduce_range": True, "weight_type": QuantType.QInt8}
         quantize_dynamic(Path(folder, "float32.onnx"), path, op_types_to_quantize=["MatMul"], **options)
+
+
+def export_head(head: nn.Module, width: int, path: Path) -> None:
+    """`head` takes [reads, width] vectors."""
+    with _quiet(), torch.no_grad():
+        program = torch.onnx.export(
+            head.eval(),
+            (torch.zeros(3, width),),
+            input_names=["vectors"],
+            output_names=["logits"],
+            dynamic_shapes=({0: torch.export.Dim("reads")},),
+            verbose=False,
+        )
+        _save(program, path)
+
+
+def _save(program: Any, path: Path) -> None:
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # stack traces, with the paths of the machine that exported
+    program.save(path, external_data=False)
 
 
 @contextmanager
