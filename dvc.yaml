@@ -187,6 +187,7 @@ stages:
       - fffner/errors.py
       - fffner/evaluation
       - fffner/formats
+      - fffner/installation.py
       - fffner/methods
       - fffner/model
       - fffner/pipeline/__init__.py
@@ -225,12 +226,14 @@ stages:
       - work/pipeline/runs/${item.dataset}/${item.method}/${item.backbone}/${item.shots}-${item.fold}/model
       - work/pipeline/data/${item.dataset}
       - fffner/__init__.py
+      - fffner/assessment
       - fffner/backbones
       - fffner/config
       - fffner/datasets
       - fffner/errors.py
       - fffner/evaluation
       - fffner/formats
+      - fffner/installation.py
       - fffner/methods
       - fffner/model
       - fffner/pipeline/__init__.py
@@ -245,6 +248,7 @@ stages:
       - fffner/records.py
       - fffner/storage
       - fffner/text
+      - fffner/training
     params:
       - score
     outs:
@@ -260,6 +264,7 @@ stages:
     deps:
       - work/pipeline/runs/${item.dataset}/${item.method}/${item.backbone}/${item.shots}-${item.fold}/scores
       - fffner/__init__.py
+      - fffner/config
       - fffner/errors.py
       - fffner/evaluation
       - fffner/model
@@ -292,9 +297,11 @@ stages:
       - fffner/__init__.py
       - fffner/backbones
       - fffner/config
+      - fffner/datasets
       - fffner/errors.py
       - fffner/evaluation
       - fffner/formats
+      - fffner/installation.py
       - fffner/methods
       - fffner/model
       - fffner/pipeline/__init__.py
@@ -331,12 +338,14 @@ stages:
       - work/pipeline/runs/${item.dataset}/${item.method}/${item.backbone}/${item.shots}-${item.fold}/students/${item.student}/model
       - work/pipeline/data/${item.dataset}
       - fffner/__init__.py
+      - fffner/assessment
       - fffner/backbones
       - fffner/config
       - fffner/datasets
       - fffner/errors.py
       - fffner/evaluation
       - fffner/formats
+      - fffner/installation.py
       - fffner/methods
       - fffner/model
       - fffner/pipeline/__init__.py
@@ -351,6 +360,7 @@ stages:
       - fffner/records.py
       - fffner/storage
       - fffner/text
+      - fffner/training
     params:
       - score
     outs:
@@ -367,6 +377,7 @@ stages:
     deps:
       - work/pipeline/runs/${item.dataset}/${item.method}/${item.backbone}/${item.shots}-${item.fold}/students/${item.student}/scores
       - fffner/__init__.py
+      - fffner/config
       - fffner/errors.py
       - fffner/evaluation
       - fffner/model
@@ -426,12 +437,14 @@ stages:
     deps:
       - work/pipeline/sources
       - fffner/__init__.py
+      - fffner/assessment
       - fffner/backbones
       - fffner/config
       - fffner/datasets
       - fffner/errors.py
       - fffner/evaluation
       - fffner/formats
+      - fffner/installation.py
       - fffner/methods
       - fffner/model
       - fffner/paper

@@ -25,6 +25,7 @@ data:
     sample: data/sample
   benchmark_folder: null # local copies of the benchmark sets; null downloads the public ones
   tag_names: {}          # NAME: [O, B-PER, ...], for a data set with integer tags
+  hold_out: true         # where no test split is given; false trains on all, and cross-validates
   seed: 0                # for splits and folds that are not official
 
 backbones: {}            # NAME: the folder or Hugging Face name to load in its place

@@ -8,7 +8,11 @@ from fffner.errors import ConfigError, FffnerError, InputError, ModelError, Outp
 from fffner.records import Entity, Record
 
 if TYPE_CHECKING:
-    from fffner.api import Model, load, train
+    from fffner.api.assessing import assess
+    from fffner.api.checking import check
+    from fffner.api.model import Model, load
+    from fffner.api.suggesting import suggest
+    from fffner.api.training import train
 
 # Each library reads its variable once, as it loads. OpenMP threads that spin while they wait slow a busy machine down.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
@@ -27,15 +31,27 @@ __all__ = [
     "OutputError",
     "Record",
     "TrainingError",
+    "assess",
+    "check",
     "load",
+    "suggest",
     "train",
 ]
+# The module of `fffner.api` that has each name.
+_MODULES = {
+    "Model": "model",
+    "assess": "assessing",
+    "check": "checking",
+    "load": "model",
+    "suggest": "suggesting",
+    "train": "training",
+}
 
 
 def __getattr__(name: str) -> Any:
     """Import torch only when a name that needs it is first used."""
-    if name in __all__:
-        return getattr(import_module("fffner.api"), name)
+    if name in _MODULES:
+        return getattr(import_module(f"fffner.api.{_MODULES[name]}"), name)
     raise AttributeError(f"module 'fffner' has no attribute '{name}'")
 
 

@@ -1,6 +1,1 @@
-"""The public Python names: `fffner.train`, `fffner.load` and `fffner.Model`."""
-
-from fffner.api.model import Model, load
-from fffner.api.training import train
-
-__all__ = ["Model", "load", "train"]
+"""The public Python names. `fffner` imports each from its module here when it is first used."""

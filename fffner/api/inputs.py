@@ -1,13 +1,14 @@
 """From the arguments of the public functions to records."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
 from fffner.config.base import unknown
 from fffner.errors import InputError
-from fffner.formats import ReadOptions, read_annotations
+from fffner.formats import Notes, ReadOptions, read, read_annotations
 from fffner.formats.reading import read_values
 from fffner.model.frames import is_null
 from fffner.records import Record
@@ -16,9 +17,11 @@ Annotations = str | PathLike[str] | Iterable[Record | Mapping[str, Any]]
 
 
 def annotated_records(
-    data: Annotations, caller: str, tag_names: Sequence[str] | None, options: ReadOptions
+    data: Annotations, caller: str, tag_names: Sequence[str] | None, options: ReadOptions, notes: Notes | None = None
 ) -> list[Record]:
-    """`caller` is the public function's name, for messages."""
+    """`caller` is the public function's name, for messages. What a file's reader says goes to `notes`, or the log."""
+    if isinstance(data, str | PathLike) and notes is not None:
+        return list(read(str(data), replace(options, tag_names=None if tag_names is None else tuple(tag_names)), notes))
     if isinstance(data, str | PathLike):
         return read_annotations(str(data), tag_names, options)
     source = f"the data passed to {caller}"
@@ -27,6 +30,13 @@ def annotated_records(
     except (TypeError, ValueError, RecursionError) as error:
         raise InputError(f"In {source}: expected a path, records or plain dicts: {error}.") from None
     return read_values(values, source, tag_names)
+
+
+def text_records(texts: object, caller: str) -> Iterator[Record]:
+    """A string or a table would yield its letters or its column names, so both are refused."""
+    if isinstance(texts, str | bytes) or hasattr(type(texts), "columns") or not isinstance(texts, Iterable):
+        raise InputError(f"{caller} takes a list of texts or one column of a table, found {type(texts).__name__}.")
+    return (text_record(*pair) for pair in enumerate(texts, 1))
 
 
 def text_record(number: int, text: object) -> Record:

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import fffner
-from fffner.cli import annotations, edit, evaluate, host, models, pipeline, retraining, speedups, suggest
+from fffner.cli import annotations, assess, edit, evaluate, host, models, pipeline, retraining, speedups, suggest
 from fffner.cli.outputs import show
 from fffner.errors import FffnerError, printable
 from fffner.storage.failures import full_disk_reported
@@ -22,6 +22,7 @@ for command in (
     models.predict,
     host.host,
     evaluate.evaluate,
+    assess.assess,
     edit.edit,
     suggest.suggest,
     speedups.distill,

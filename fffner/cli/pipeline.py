@@ -12,11 +12,19 @@ from fffner.errors import printable
 logger = logging.getLogger(__name__)
 
 
-def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder to make a workspace.")]) -> None:
-    """Make a workspace for the pipeline, with the sample, params.yaml, dvc.yaml and prefect.yaml."""
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder to make a workspace.")],
+    data: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="Your annotations, to train on and assess. Default: a sample.")
+    ] = None,
+    tag_names: options.TagNames = None,
+) -> None:
+    """Make a workspace for the pipeline, with data, params.yaml, dvc.yaml and prefect.yaml."""
     from fffner.pipeline.workspace import create_workspace
 
-    create_workspace(folder)
+    if tag_names and data is None:
+        raise typer.BadParameter("it names the tags of --data, which is not given", param_hint="--tag-names")
+    create_workspace(folder, data, options.tag_list(tag_names))
     logger.info("Made a workspace in %s. Run `dvc repro` there; commit it to git to use `dvc exp`.", folder)
 
 

@@ -17,7 +17,7 @@ _REFERENCE = re.compile(r"(fffner(?:\.\w+)+):\w+")
 
 @cache
 def package_files() -> dict[str, bytes]:
-    """Each module and template by its path, such as "fffner/api.py".
+    """Each module and template by its path, such as "fffner/records.py".
 
     They are read once, so a long-lived process is judged by the code that it loaded, not by later edits.
     """

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import torch
 
+from fffner.assessment.cross_validation import TRAININGS
 from fffner.backbones.device import Device
 from fffner.backbones.loading import load_config
 from fffner.datasets.folds import rotating_sample
@@ -68,6 +69,8 @@ def estimate(plan: Plan, runs: Sequence[Run]) -> Iterator[Estimate]:
             operations += _operations(Workload(2 * sum(text), sum(test)), str(plan.backbone(run.student) or STUDENT))
         else:
             operations = _operations(kind.workload(settings, train, test), backbone)
+            if not test and kind.epoch_count(settings):
+                operations *= 1 + TRAININGS
         yield Estimate(run, operations / speed)
 
 

@@ -22,6 +22,7 @@ def _ingest_arguments(plan: Plan, run: Run) -> dict[str, Any]:
         "path": custom and plan.workspace / custom,
         "benchmark_folder": data.benchmark_folder and plan.workspace / data.benchmark_folder,
         "tag_names": data.tag_names.get(run.dataset),
+        "holds_out": data.hold_out,
         "seed": data.seed,
     }
 

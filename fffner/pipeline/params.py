@@ -97,6 +97,7 @@ class DataParams(Settings):
     custom: dict[DatasetName, Path] = Field(default={})
     benchmark_folder: Path | None = None
     tag_names: dict[DatasetName, list[str]] = Field(default={})
+    hold_out: bool = True
     seed: NonNegativeInt = 0
 
 

@@ -1,11 +1,13 @@
 """What `fffner init` does."""
 
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 import fffner
 from fffner.errors import OutputError
 from fffner.pipeline.dvc_file import dvc_file
+from fffner.pipeline.own_data import OwnData
 from fffner.pipeline.programs import DVC, run_program
 from fffner.storage.files import write_text
 
@@ -14,11 +16,18 @@ STARTER = Path(fffner.__file__).parent / "starter"
 _IGNORE_FILES = ("gitignore", "dvcignore")
 
 
-def create_workspace(folder: Path) -> None:
+def create_workspace(folder: Path, data: Path | None = None, tag_names: Sequence[str] | None = None) -> None:
+    """With `data`, the workspace runs on those annotations, in place of the sample."""
     files = {path.relative_to(STARTER): path.read_text("utf-8") for path in STARTER.rglob("[!.]*.*")}
     files[Path("dvc.yaml")] = dvc_file(with_code=False)
+    own = None if data is None else OwnData.checked(data, folder, tag_names)
+    if own:
+        files = {name: text for name, text in files.items() if name.parent != Path("data", "sample")}
+        files[Path("params.yaml")] = own.params(files[Path("params.yaml")])
     if taken := [name for name in sorted(files) if (folder / name).exists()]:
         raise OutputError(f"{folder / taken[0]} exists already, and is left alone. Choose another folder.")
+    if own:
+        own.copy_into(folder)
     for name, text in files.items():
         write_text(folder / name, text)
     for ignore_file in _IGNORE_FILES:

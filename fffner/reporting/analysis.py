@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 
 import polars as pl
 
+from fffner.evaluation.assessment import Assessment
 from fffner.evaluation.metrics import Metrics, TypeScores
 from fffner.evaluation.mistakes import Mistake, find_mistakes
 from fffner.records import Entity, Record
@@ -65,12 +66,12 @@ def collect_mistakes(gold: Iterable[Record], predicted: Iterable[Sequence[Entity
             kind = kinds[mistake.kind]
             kind.count += 1
             if kind.count <= cap:
-                excerpts = _excerpt(record, mistake, mistake.gold), _excerpt(record, mistake, mistake.predicted)
+                excerpts = excerpt(record, mistake, mistake.gold), excerpt(record, mistake, mistake.predicted)
                 kind.examples.append(MistakeExample(record.where if record.source or record.place else "", *excerpts))
     return {name: kind for name, kind in kinds.items() if kind.count}
 
 
-def pool_confusions(folds: Iterable[Metrics]) -> Confusions:
+def pool_confusions(folds: Iterable[Metrics | Assessment]) -> Confusions:
     """The folds' confusions, summed for each pair of types."""
     rows = [asdict(confusion) for metrics in folds for confusion in metrics.confusions]
     pooled = (
@@ -101,7 +102,8 @@ def pool_types(folds: Iterable[Metrics]) -> dict[str, TypeScores]:
     return {label: TypeScores(*scores) for label, *scores in pooled.rows()}
 
 
-def _excerpt(record: Record, mistake: Mistake, entity: Entity | None) -> Excerpt | None:
+def excerpt(record: Record, mistake: Mistake, entity: Entity | None) -> Excerpt | None:
+    """One of the mistake's entities, in the text around both."""
     if entity is None:
         return None
     text, (start, end) = record.text, mistake.extent

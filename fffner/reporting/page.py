@@ -9,6 +9,7 @@ from markupsafe import Markup
 from fffner.errors import InputError
 from fffner.evaluation.metrics import TypeScores
 from fffner.reporting.analysis import Confusions, Mistakes, collect_mistakes, pool_confusions, pool_types
+from fffner.reporting.assessment import ShownAssessment, show_assessment
 from fffner.reporting.charts import folds_chart, loss_chart, preset_chart
 from fffner.reporting.grid import Grid
 from fffner.reporting.notices import notices
@@ -24,12 +25,13 @@ _CHARTED_SYSTEMS = 30
 
 @dataclass(frozen=True)
 class _Analysis:
-    """`mistakes` are those of the first fold, and None if its predictions cannot be read."""
+    """`mistakes` and `assessed` are the first fold's, and None if its records cannot be read."""
 
     types: dict[str, TypeScores]
     confusions: Confusions
     losses: Markup | None
     mistakes: dict[str, Mistakes] | None
+    assessed: ShownAssessment | None
 
 
 def write_report_page(path: Path, datasets: Sequence[DatasetResults], grid: Grid | None) -> None:
@@ -59,7 +61,11 @@ def _overview(dataset: DatasetResults) -> Markup | None:
 
 def _analyse(system: System) -> _Analysis:
     folds = [run.metrics for run in system.runs]
-    return _Analysis(pool_types(folds), pool_confusions(folds), loss_chart(system), _mistakes(system.runs[0]))
+    first = system.runs[0]
+    mistakes, assessed = _mistakes(first), None
+    if first.assessment and mistakes is not None:
+        assessed = show_assessment(first.assessment, list(read_records(first.files.scores / "gold.parquet")))
+    return _Analysis(pool_types(folds), pool_confusions(folds), loss_chart(system), mistakes, assessed)
 
 
 def _mistakes(run: FinishedRun) -> dict[str, Mistakes] | None:

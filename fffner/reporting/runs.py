@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from fffner.datasets.folds import FOLD_FILE, FoldInfo
 from fffner.datasets.info import DATASET_FILE, DatasetInfo, ValidationResult
 from fffner.errors import InputError
+from fffner.evaluation.assessment import ASSESSMENT_FILE, Assessment
 from fffner.evaluation.metrics import Metrics
 from fffner.evaluation.scoring_info import SCORES_FILE, ScoringInfo
 from fffner.paper.figures import Published, published
@@ -24,13 +25,22 @@ _Parsed = TypeVar("_Parsed")
 
 @dataclass(frozen=True)
 class FinishedRun:
-    """What the stages wrote for one system on one fold."""
+    """What the stages wrote for one system on one fold. Only a run with no test split has an `assessment`."""
 
     files: RunFiles
     fold: FoldInfo
     manifest: Manifest
     scoring: ScoringInfo
     metrics: Metrics
+    assessment: Assessment | None = None
+
+    @property
+    def scored_on(self) -> str:
+        return f"{self.assessment.folds}-fold cross-validation" if self.assessment else self.scoring.part
+
+    @property
+    def f1_interval(self) -> tuple[float, float]:
+        return (self.assessment or self.metrics).f1_interval
 
 
 class Identity(NamedTuple):
@@ -98,7 +108,7 @@ class System:
 
     @property
     def scored_on(self) -> str:
-        return " and ".join(_distinct(run.scoring.part for run in self.runs))
+        return " and ".join(_distinct(run.scored_on for run in self.runs))
 
     @property
     def official_folds(self) -> int:
@@ -184,7 +194,9 @@ def _run(files: RunFiles) -> FinishedRun:
     metrics = _read(files.evaluation / "metrics.json", Metrics.from_dict)
     fold = FoldInfo.read(files.fold_folder / FOLD_FILE)
     manifest = _read(files.model / MANIFEST, Manifest.model_validate)
-    return FinishedRun(files, fold, manifest, ScoringInfo.read(files.scores / SCORES_FILE), metrics)
+    assessed = files.scores / ASSESSMENT_FILE
+    assessment = Assessment.read(assessed) if assessed.exists() else None
+    return FinishedRun(files, fold, manifest, ScoringInfo.read(files.scores / SCORES_FILE), metrics, assessment)
 
 
 def _read(path: Path, parse: Callable[[Any], _Parsed]) -> _Parsed:

@@ -22,6 +22,11 @@ def write_summary(path: Path, datasets: Sequence[DatasetResults], grid: Grid | N
     systems = [(dataset.title, system) for dataset in datasets for system in dataset.systems]
     blocks.append(_table(_HEADER, (_row(title, system) for title, system in systems)))
     blocks += map(_escape, notices(datasets))
+    blocks += (
+        _escape(f"Assessment of {system.name} on {title}: {' '.join(found.summary)}")
+        for title, system in systems
+        if system.runs and (found := system.runs[0].assessment)
+    )
     failures = [
         "- " + _escape(f"Fold {fold} of {system.name} on {title} failed: {message[:_LONGEST_MESSAGE]}")
         for title, system in systems

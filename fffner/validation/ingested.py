@@ -79,14 +79,13 @@ def _size_suites(sentences: pl.DataFrame, tables: Sequence[str], data: Path) -> 
         return {"where": where, "sentences": rows.height, "entities": rows["entities"].list.len().sum()}
 
     training = pl.DataFrame([size(table) for table in tables if table not in ("dev", "test")])
-    test = pl.DataFrame([size("test")])
+    test = pl.DataFrame([size("test")]).filter(pl.col("sentences") > 0)  # without one, runs are cross-validated
     training_checks = [
         at_least("Training splits and folds with no sentence", "sentences", 1),
         at_least("Training splits and folds with no entity", "entities", 1),
     ]
     return [
         Suite("training-size", training, training_checks),
-        Suite("test-size", test, [at_least("Test splits with no sentence", "sentences", 1)]),
         Suite("test-entities", test, [at_least("Test splits with no entity to find", "entities", 1)], fatal=False),
     ]
 

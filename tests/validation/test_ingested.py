@@ -81,8 +81,8 @@ def test_faults_name_their_file_and_line(tmp_path):
     assert not (tmp_path / "out.json").exists()
 
 
-def test_empty_splits_fail(tmp_path):
-    with pytest.raises(InputError, match=r"(?s)Training splits and folds with no sentence.*Test splits with no sent"):
+def test_an_empty_training_split_fails(tmp_path):
+    with pytest.raises(InputError, match="Training splits and folds with no sentence"):
         validate_dataset(store(tmp_path / "data", Splits()), tmp_path / "docs")
 
 

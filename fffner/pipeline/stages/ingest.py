@@ -26,12 +26,13 @@ def ingest(
     path: Path | None = None,
     benchmark_folder: Path | None = None,
     tag_names: Sequence[str] | None = None,
+    holds_out: bool = True,
     seed: int = 0,
 ) -> None:
     """Write the folder `out`: the three splits, the official folds and `dataset.json`.
 
     `name` is a benchmark set, or names the custom set at `path`. `tag_names` gives a custom set's integer tags their
-    meaning, and `seed` chooses the sentences that are held out where a test or dev split is missing.
+    meaning. With `holds_out`, `seed` chooses sentences for a custom set's test or dev split, where one is missing.
     """
     if name in BENCHMARKS:
         if tag_names is not None:
@@ -44,7 +45,10 @@ def ingest(
         description = read_description(path)
         splits = read_local(path, tag_names)
         _check_label_names(description, splits, path)
-    hold_out(splits, seed)
+    if holds_out or name in BENCHMARKS:
+        hold_out(splits, seed)
+    elif not splits.test:
+        splits.notes.append("No test split was given, and data.hold_out is false: the scores are cross-validated.")
 
     labels = labels_of(splits.train)
     counts = {"train": len(splits.train), "dev": len(splits.dev), "test": len(splits.test)}

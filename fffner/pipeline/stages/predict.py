@@ -3,7 +3,7 @@
 from functools import lru_cache
 from pathlib import Path
 
-from fffner.api import Model, load
+from fffner.api.model import Model, load
 from fffner.formats import ReadOptions, logged_notes, read, write
 from fffner.progress import counted
 from fffner.storage.hashes import hash_file

@@ -1,23 +1,33 @@
 """The score stage: every candidate span of a split with its score, so that a threshold can change for free."""
 
 import time
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from fffner.assessment.cross_validation import cross_validate
+from fffner.assessment.estimates import assess
 from fffner.backbones.device import Device
 from fffner.datasets.folds import rotating_sample
 from fffner.errors import ConfigError
+from fffner.evaluation.assessment import ASSESSMENT_FILE
 from fffner.evaluation.scoring_info import SCORES_FILE, ScoredSample, ScoredSplit, ScoringInfo
 from fffner.model.folder import load_model
 from fffner.progress import counted
+from fffner.records import Record
 from fffner.storage.files import atomic_folder
+from fffner.storage.manifest import Manifest
 from fffner.storage.tables import read_records, write_records
 from fffner.text.words import words_of
+from fffner.training.fitting import make_context
 
 
 def score(model: Path, data: Path, out: Path, *, fold: int, split: ScoredSplit, sample: ScoredSample) -> None:
-    """Write `gold.parquet`, `spans.parquet` and `scores.json` into `out`. `fold` picks the rotating sample."""
+    """Write `gold.parquet`, `spans.parquet` and `scores.json` into `out`. `fold` picks the rotating sample.
+
+    Without a test split, the model's own annotations are cross-validated, and `assessment.json` is written too.
+    """
     gold = list(read_records(data / f"{split}.parquet"))
-    if not gold:
+    if not gold and split != "test":
         raise ConfigError(f"The data set '{data.name}' has no {split} split. Change score.split, or add one.")
     if sample == "rotating":
         gold = [gold[index] for index in rotating_sample(len(gold), fold)]
@@ -25,9 +35,15 @@ def score(model: Path, data: Path, out: Path, *, fold: int, split: ScoredSplit, 
     loaded = load_model(model, device)
     method = loaded.method
     with atomic_folder(out) as folder:
-        write_records(folder / "gold.parquet", gold)
         started = time.monotonic()
-        write_records(folder / "spans.parquet", counted("Scoring", loaded.candidates(gold), len(gold)))
+        scored: Iterable[Record]
+        if gold:
+            scored = counted("Scoring", loaded.candidates(gold), len(gold))
+        else:
+            gold, sample = list(loaded.annotations), "whole"
+            scored = _cross_validated(loaded.manifest, gold, folder)
+        write_records(folder / "gold.parquet", gold)
+        write_records(folder / "spans.parquet", scored)
         info = ScoringInfo(
             threshold=loaded.default_threshold,
             proposes=method is not None and method.judges_spans,
@@ -39,3 +55,16 @@ def score(model: Path, data: Path, out: Path, *, fold: int, split: ScoredSplit, 
             hardware=device.describe(),
         )
         info.write(folder / SCORES_FILE)
+
+
+def _cross_validated(manifest: Manifest, gold: Sequence[Record], out: Path) -> list[Record]:
+    """Each record's candidates from a model like the manifest's that did not see it. Writes their assessment."""
+    if manifest.method == "student":
+        raise ConfigError("A student cannot be cross-validated. Add a test split, or set data.hold_out to true.")
+    seed = manifest.training.seed
+    context = make_context(
+        manifest.method, manifest.backbone, manifest.settings, manifest.label_names, seed=seed, warn=False
+    )
+    validation = cross_validate(context, gold)
+    assess(manifest.method, gold, validation).write(out / ASSESSMENT_FILE)
+    return validation.rounds[-1].scored

@@ -1,0 +1,1 @@
+"""How good a model would be, judged by cross-validation on its annotations alone."""

@@ -1,0 +1,107 @@
+"""Every record scored by a model that saw neither it, its document nor a copy of its text."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+
+from fffner.backbones.frozen import remembering_vectors
+from fffner.methods.base import MethodContext
+from fffner.model.recogniser import Recogniser
+from fffner.model.rules import Rule, RuleMatcher
+from fffner.progress import progress, without_progress
+from fffner.records import Record
+from fffner.text.identity import text_key
+from fffner.training.fitting import Fitting
+
+# The shares of each fold's training documents that the learning curve is drawn through.
+CURVE_SHARES = (0.25, 0.5, 1.0)
+# A method that fits in a moment gets more folds, so that each model lacks less of the data.
+_FOLDS, _FOLDS_WITHOUT_EPOCHS = 5, 10
+# The cost of cross-validating a method with epochs, in trainings on all the records.
+TRAININGS = (_FOLDS - 1) * sum(CURVE_SHARES)
+_DOCUMENT_KEYS = ("document", "document_id", "doc_id")
+# Weaker candidates change no score and make no suspect.
+_LOWEST_SCORE = 0.02
+
+
+class Round(NamedTuple):
+    """One pass over the folds: each record with its candidates, and the mean number of records trained on."""
+
+    scored: list[Record]
+    trained_on: float
+
+
+class CrossValidation(NamedTuple):
+    """`rounds` has one for each of `CURVE_SHARES`. `groups` holds the indices of records that stayed together."""
+
+    rounds: list[Round]
+    groups: list[list[int]]
+    folds: int
+    threshold: float
+
+
+def group_records(records: Sequence[Record]) -> list[list[int]]:
+    """The indices of records that must stay together: they have the same text, or name the same document."""
+    joined = DisjointSet(range(len(records)))
+    first_with: dict[tuple[str, str], int] = {}
+    for index, record in enumerate(records):
+        documents = [(key, str(record.meta[key])) for key in _DOCUMENT_KEYS if record.meta.get(key) not in (None, "")]
+        for key in [("text", text_key(record.text)), *documents]:
+            joined.merge(first_with.setdefault(key, index), index)
+    return sorted(map(sorted, joined.subsets()))
+
+
+def cross_validate(
+    context: MethodContext[Any], records: Sequence[Record], rules: Sequence[Rule] = ()
+) -> CrossValidation:
+    """A fold whose training records hold no entity, as when there is one document, gets no candidates."""
+    kind, groups = Fitting(context, records).kind, group_records(records)
+    count = min(len(groups), _FOLDS if kind.epoch_count(context.settings) else _FOLDS_WITHOUT_EPOCHS)
+    random = np.random.default_rng(context.seed)
+    folds = _deal(groups, records, count, random)
+    # A model of a few records may well learn nothing, and that is a result here.
+    lenient = context.settings.model_copy(update={"train": context.settings.train.model_copy(update={"min_f1": 0})})
+    context = replace(context, settings=lenient)
+    scored = [[replace(record, entities=()) for record in records] for _ in CURVE_SHARES]
+    sizes, threshold = np.zeros(len(CURVE_SHARES)), 0.0
+    matcher = RuleMatcher(rules)
+    with remembering_vectors(), progress("Cross-validating", count * len(CURVE_SHARES)) as advance:
+        for fold in folds:
+            held_out = [index for group in fold for index in group]
+            others = [group for other in folds if other is not fold for group in other]
+            for number, chosen in enumerate(_growing_samples(others, random)):
+                training = [records[index] for index in chosen]
+                sizes[number] += len(training) / count
+                if any(record.entities for record in training):
+                    with without_progress():
+                        trained = Fitting(context, training).run()
+                    # The first fit settles whether a default encoder can be had.
+                    context, threshold = trained.method.context, trained.method.threshold
+                    model = Recogniser(*trained, matcher)
+                    found = model.candidates([records[index] for index in held_out], floor=_LOWEST_SCORE)
+                    for index, record in zip(held_out, found, strict=True):
+                        scored[number][index] = record
+                advance(1)
+    return CrossValidation(list(map(Round, scored, sizes.tolist())), groups, count, threshold)
+
+
+def _deal(
+    groups: Sequence[list[int]], records: Sequence[Record], count: int, random: np.random.Generator
+) -> list[list[list[int]]]:
+    """Deal the groups out in the order of their rarest type, so that every type is spread over the folds."""
+    labels = [{entity.label for index in group for entity in records[index].entities} for group in groups]
+    frequency = Counter(label for found in labels for label in found)
+    rarest = [min(((frequency[label], label) for label in found), default=(0, "")) for found in labels]
+    order = sorted(random.permutation(len(groups)).tolist(), key=rarest.__getitem__)
+    return [[groups[index] for index in order[fold::count]] for fold in range(count)]
+
+
+def _growing_samples(groups: Sequence[list[int]], random: np.random.Generator) -> Iterator[list[int]]:
+    """The indices of the records in each of `CURVE_SHARES` of the groups. Each sample holds the one before."""
+    order = random.permutation(len(groups))
+    for share in CURVE_SHARES:
+        yield sorted(index for group in order[: int(np.ceil(share * len(groups)))] for index in groups[group])
