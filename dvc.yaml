@@ -20,6 +20,7 @@ stages:
       - fffner/datasets
       - fffner/errors.py
       - fffner/formats
+      - fffner/installation.py
       - fffner/pipeline/__init__.py
       - fffner/pipeline/graph.py
       - fffner/pipeline/params.py
@@ -44,6 +45,7 @@ stages:
       - fffner/__init__.py
       - fffner/datasets
       - fffner/errors.py
+      - fffner/installation.py
       - fffner/pipeline/__init__.py
       - fffner/pipeline/graph.py
       - fffner/pipeline/params.py
@@ -69,6 +71,7 @@ stages:
       - fffner/__init__.py
       - fffner/datasets
       - fffner/errors.py
+      - fffner/installation.py
       - fffner/pipeline/__init__.py
       - fffner/pipeline/graph.py
       - fffner/pipeline/params.py
@@ -101,6 +104,7 @@ stages:
       - fffner/errors.py
       - fffner/evaluation
       - fffner/formats
+      - fffner/installation.py
       - fffner/methods
       - fffner/model
       - fffner/pipeline/__init__.py
@@ -142,6 +146,7 @@ stages:
       - fffner/errors.py
       - fffner/evaluation
       - fffner/formats
+      - fffner/installation.py
       - fffner/methods
       - fffner/model
       - fffner/pipeline/__init__.py
@@ -267,6 +272,7 @@ stages:
       - fffner/config
       - fffner/errors.py
       - fffner/evaluation
+      - fffner/installation.py
       - fffner/model
       - fffner/pipeline/__init__.py
       - fffner/pipeline/graph.py
@@ -380,6 +386,7 @@ stages:
       - fffner/config
       - fffner/errors.py
       - fffner/evaluation
+      - fffner/installation.py
       - fffner/model
       - fffner/pipeline/__init__.py
       - fffner/pipeline/graph.py
@@ -405,6 +412,7 @@ stages:
       - fffner/errors.py
       - fffner/evaluation
       - fffner/formats
+      - fffner/installation.py
       - fffner/paper
       - fffner/pipeline/__init__.py
       - fffner/pipeline/benchmark.py

@@ -173,10 +173,10 @@ def check_method(name: str, device: Device, work: Path, *, tiny: bool) -> Iterat
     model.save(work / "model")
     del model
 
-    reference, manifest, _ = load_model(work / "model", CPU)
-    first, *_, last = manifest.training.losses
+    on_cpu = load_model(work / "model", CPU)
+    first, *_, last = on_cpu.manifest.training.losses
     yield Check("training", last < first, f"the loss went from {first:.3f} to {last:.3f}, and must fall")
-    expected = observe(reference, compared)
+    expected = observe(on_cpu.method, compared)
     # Many short sentences and a long one try the batches' budget. Generation is too slow for so many.
     long = Record(" ".join(islice((w for record in records for w in record.text.split() if w.isalpha()), 150)))
     beside = [*islice(cycle(records), size.beside), long] if name == "fff" else []

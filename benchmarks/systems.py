@@ -97,7 +97,7 @@ def train(name: str, work: Path) -> dict[str, Any]:
 def train_student(name: str, work: Path, fold: list[Record], settings: dict[str, Any], meter: Meter) -> dict[str, Any]:
     """Both students learn from one labelling, whose time counts for each."""
     setup, labels = read_json(work / "setup.json"), work / "labelled.parquet"
-    teacher = load_model(work / ("fast-int8" if (work / "fast-int8").exists() else "fast"), Device.choose()).method
+    teacher = load_model(work / ("fast-int8" if (work / "fast-int8").exists() else "fast"), Device.choose())
     if not labels.exists():
         text = unlabelled_text(work / "data")
         labelled, facts = meter.time(lambda: distillation.label_sentences(teacher, text, setup["unlabelled"], 0))

@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fffner.errors import ConfigError, FffnerError, InputError, ModelError, OutputError, TrainingError
+from fffner.installation import full_package_reported
 from fffner.records import Entity, Record
 
 if TYPE_CHECKING:
@@ -51,7 +52,8 @@ _MODULES = {
 def __getattr__(name: str) -> Any:
     """Import torch only when a name that needs it is first used."""
     if name in _MODULES:
-        return getattr(import_module(f"fffner.api.{_MODULES[name]}"), name)
+        with full_package_reported():
+            return getattr(import_module(f"fffner.api.{_MODULES[name]}"), name)
     raise AttributeError(f"module 'fffner' has no attribute '{name}'")
 
 

@@ -15,6 +15,8 @@ from fffner.paper.presets import PRESETS
 from fffner.pipeline.params import Params
 
 RECORDED = Path(__file__).parent / "fixtures" / "public-surface.txt"
+# `suggest` takes its model and its texts as one list of paths. tests/cli/test_suggest.py runs the released form.
+TAKEN_BY_A_LIST = {"command suggest #1 required"}
 
 
 def arguments(name, function):
@@ -32,7 +34,7 @@ def keys(settings):
 
 def python_names():
     yield from (f"python {name}" for name in fffner.__all__)
-    for name in ("train", "load", "Entity", "Record"):
+    for name in ("train", "load", "assess", "check", "suggest", "Entity", "Record"):
         yield from arguments(f"python {name}", getattr(fffner, name))
     for kind in (fffner.Model, fffner.Entity, fffner.Record):
         for name, member in vars(kind).items():
@@ -45,7 +47,8 @@ def surface():
     yield from python_names()
     for name, command in get_command(app).commands.items():
         yield f"command {name}"
-        for place, parameter in enumerate(command.params):
+        in_order = sorted(command.params, key=lambda parameter: parameter.param_type_name == "option")
+        for place, parameter in enumerate(in_order):
             spellings = parameter.opts if parameter.param_type_name == "option" else [f"#{place}"]
             yield from (f"command {name} {spelling}{' required' * parameter.required}" for spelling in spellings)
     for flow in (benchmark, predict, retrain):
@@ -61,5 +64,6 @@ def surface():
 
 def test_the_public_surface_is_the_recorded_one():
     recorded, present = set(RECORDED.read_text().splitlines()), set(surface())
-    assert not recorded - present, "programs written against a release use these"
+    now_optional = {f"{line} required" for line in present}
+    assert not recorded - present - now_optional - TAKEN_BY_A_LIST, "programs written against a release use these"
     assert not present - recorded, f"new public names stay for good: check them, and add them to {RECORDED.name}"

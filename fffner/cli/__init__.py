@@ -12,6 +12,7 @@ import fffner
 from fffner.cli import annotations, assess, edit, evaluate, host, models, pipeline, retraining, speedups, suggest
 from fffner.cli.outputs import show
 from fffner.errors import FffnerError, printable
+from fffner.installation import full_package_reported
 from fffner.storage.failures import full_disk_reported
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -72,7 +73,7 @@ def main() -> None:
     logger.handlers, logger.propagate = [handler], False
     logger.setLevel(logging.INFO)
     try:
-        with full_disk_reported():
+        with full_disk_reported(), full_package_reported():
             app(prog_name="fffner")
     except BrokenPipeError:  # as after `| head`
         _drop_unwritten_output()

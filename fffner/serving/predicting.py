@@ -86,7 +86,8 @@ async def candidates(
         answer = asyncio.wrap_future(batcher.submit(recogniser, texts, floor=floor, nested=nested))
     except QueueFullError:
         raise HTTPException(503, "The queue is full. Try again in a moment.", {"Retry-After": "1"}) from None
-    hang_up = asyncio.ensure_future(request.receive())  # the body has been read, so no other message can come
+    # The body has been read, so no other message can come.
+    hang_up: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
     try:
         await asyncio.wait([answer, hang_up], return_when=asyncio.FIRST_COMPLETED)
         if not answer.done():

@@ -26,9 +26,9 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 # Spans below this share of their type's threshold are plainly no entity.
-_LOWEST_SHARE = 0.2
+LOWEST_SHARE = 0.2
 # Opening a task takes about as long as reading this many words.
-_TASK_WORDS = 10
+TASK_WORDS = 10
 # How much more a word that looks like a name counts in a first batch.
 _NAME_WEIGHT = 3
 _DOCUMENTS_FOR_EACH_PICK = 5
@@ -79,7 +79,7 @@ def pick_varied(records: Sequence[Record], count: int) -> list[int]:
     names = [index for word, index in vocabulary.items() if word.istitle() and word.lower() not in vocabulary]
     weights = np.log1p(np.asarray(holds.sum(axis=0)).ravel())
     weights[names] *= _NAME_WEIGHT
-    effort = np.array([len(record_words) + _TASK_WORDS for record_words in words])
+    effort = np.array([len(record_words) + TASK_WORDS for record_words in words])
     picked: list[int] = []
     for _ in range(min(count, len(records))):
         worth = holds @ weights / effort
@@ -97,7 +97,7 @@ def pick_doubtful(scored: Sequence[Record], thresholds: Mapping[str, float], cou
     """
     doubts = _doubts(scored, thresholds)
     vectors = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 4)).fit_transform(record.text for record in scored)
-    effort = np.sqrt([len(record.words or words_of(Record(record.text))) + _TASK_WORDS for record in scored])
+    effort = np.sqrt([len(record.words or words_of(Record(record.text))) + TASK_WORDS for record in scored])
     likeness = np.zeros(len(scored))
     picked: list[int] = []
     asked: set[str] = set()
@@ -115,7 +115,7 @@ def pick_doubtful(scored: Sequence[Record], thresholds: Mapping[str, float], cou
 
 def _doubts(scored: Sequence[Record], thresholds: Mapping[str, float]) -> list[dict[str, float]]:
     """For each record, its phrases' doubt: a score far from 0 and 1, or a type that the phrase lacks elsewhere."""
-    floors = {label: _LOWEST_SHARE * threshold for label, threshold in thresholds.items()}
+    floors = {label: LOWEST_SHARE * threshold for label, threshold in thresholds.items()}
     spans_by_record = [resolve_by_type(record.entities, floors) for record in scored]
     types: dict[str, Counter[str]] = defaultdict(Counter)
     for span in (span for spans in spans_by_record for span in spans):

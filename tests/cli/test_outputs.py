@@ -219,7 +219,8 @@ FULL = "Error: Cannot write to standard output: No space left on device.\n"
 def test_a_full_standard_output_gives_one_line(line, run, model, arguments, monkeypatch):
     with Path("/dev/full").open("w") as full, monkeypatch.context() as patch:
         patch.setattr(sys, "stdout", full)
-        assert run(*arguments(line), status=1).err == FULL
+        lines = run(*arguments(line), status=1).err.splitlines(keepends=True)
+    assert [line for line in lines if not line.startswith("Warning: The model was trained on")] == [FULL]
 
 
 @needs_full_device

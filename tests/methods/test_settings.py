@@ -116,7 +116,7 @@ def test_training_and_distilling_warn_once_and_loading_never(backbone, tmp_path,
     fffner.load(ROOT / "tests" / "fixtures" / "methods-format-1" / "fff-paper")
     assert len(warnings(caplog)) == 1
     settings = merge(GLANCE, {"train": {"freeze_layers": 1}})
-    distill(model._method, toy_corpus(3), toy_corpus(3), backbone=backbone(), settings=settings)
+    distill(model._recogniser, toy_corpus(3), toy_corpus(3), backbone=backbone(), settings=settings)
     assert len(warnings(caplog)) == 2
 
 

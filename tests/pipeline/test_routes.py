@@ -57,7 +57,7 @@ def test_the_name_of_a_custom_data_set_never_reaches_the_shell(reproduced):
 @pytest.mark.parametrize(
     ("module", "stale"),
     [
-        ("model/decoding.py", ["propose", "sample", "train", "evaluate"]),
+        ("model/decoding.py", ["propose", "sample", "train", "score", "evaluate"]),
         ("model/folder.py", ["train", "score"]),
         ("datasets/folds.py", ["split", "propose", "sample", "train", "score"]),
         ("methods/fff/probe.py", ["propose", "sample", "train", "score"]),

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 from fffner.errors import ConfigError, OutputError
 from fffner.formats.faults import show
 from fffner.formats.writers.json_text import json_line
-from fffner.records import Record
+from fffner.records import Entity, Record
 
 # Label Studio refuses a config with no type.
 EXAMPLE_TYPE = "ENTITY"
@@ -64,18 +64,20 @@ def labelling_config(labels: Iterable[str], names: StudioNames) -> str:
     return ElementTree.tostring(view, encoding="unicode") + "\n"
 
 
+def span_result(entity: Entity, number: int, from_name: str, to_name: str) -> dict[str, Any]:
+    """The entity as one result of a prediction."""
+    return {
+        "id": f"e{number}",
+        "from_name": from_name,
+        "to_name": to_name,
+        "type": "labels",
+        "value": {"start": entity.start, "end": entity.end, "text": entity.text, "labels": [entity.label]},
+        **({} if entity.score is None else {"score": entity.score}),
+    }
+
+
 def _task(record: Record, names: StudioNames) -> dict[str, Any]:
-    results = [
-        {
-            "id": f"e{number}",
-            "from_name": names.from_name,
-            "to_name": names.to_name,
-            "type": "labels",
-            "value": {"start": entity.start, "end": entity.end, "text": entity.text, "labels": [entity.label]},
-            **({} if entity.score is None else {"score": entity.score}),
-        }
-        for number, entity in enumerate(record.entities, 1)
-    ]
+    results = [span_result(entity, n, names.from_name, names.to_name) for n, entity in enumerate(record.entities, 1)]
     prediction: dict[str, Any] = {"model_version": "fffner", "result": results}
     if scores := [entity.score for entity in record.entities if entity.score is not None]:
         prediction["score"] = min(scores)  # sorting by it brings the doubtful tasks first

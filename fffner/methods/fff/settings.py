@@ -1,6 +1,6 @@
 """FFF-NER's settings. The defaults are the fast recipe."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field, PositiveInt
 
@@ -54,4 +54,4 @@ PAPER_RECIPE = {
     "train": TABLE_5,
     "model": {"context": "separate", "threshold": 0.5},
 }
-RECIPES = {"fast": FAST_RECIPE, "paper": PAPER_RECIPE}
+RECIPES: dict[str, dict[str, Any]] = {"fast": FAST_RECIPE, "paper": PAPER_RECIPE}

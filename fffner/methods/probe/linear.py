@@ -57,7 +57,7 @@ def fit_ridge(
         residuals = centred[: len(features)] - features @ fitted
         errors = [np.linalg.solve(_plus_diagonal(-whitened[p] @ whitened[p].T, 1), residuals[p]) for p in parts]
     fitted = fitted * scale[:, None]
-    left_out = [targets[part] - error / roots[part] for part, error in zip(parts, errors, strict=True)]
+    left_out: list[Floats] = [targets[part] - error / roots[part] for part, error in zip(parts, errors, strict=True)]
     return np.vstack([fitted, target_mean - mean @ fitted]), left_out
 
 

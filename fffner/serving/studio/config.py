@@ -1,0 +1,70 @@
+"""What a project's labelling config says: where a task has its text, and which tag takes each type."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+from xml.etree import ElementTree
+
+from fffner.errors import InputError
+from fffner.formats.decode import without_surrogates
+
+_VARIABLE = re.compile(r"\$([^\s$]+)")
+# The key of a text that was imported from a plain file.
+UNNAMED_KEY = "$undefined$"
+
+
+@dataclass(frozen=True)
+class LabellingConfig:
+    """`labels_tags` names the `Labels` tags on the text, and `types` has the tag of each type that they list."""
+
+    text_tag: str
+    data_key: str
+    labels_tags: tuple[str, ...]
+    types: Mapping[str, str]
+
+    @classmethod
+    def parse(cls, xml: str) -> Self:
+        """Raises `InputError` unless the config has `Labels` on exactly one `Text`."""
+        try:
+            view = ElementTree.fromstring(xml.strip())
+        except (ElementTree.ParseError, ValueError) as error:
+            raise InputError(f"The labelling config is not XML: {error}.") from None
+        texts = {_attribute(tag, "name"): tag for tag in _tags(view, "text")}
+        labels = [tag for tag in _tags(view, "labels") if _attribute(tag, "toName") in texts]
+        targets = {_attribute(tag, "toName") for tag in labels}
+        if len(targets) != 1:
+            raise InputError(f"The labelling config needs <Labels> on one <Text>, and has them on {len(targets)}.")
+        text = texts[name := targets.pop()]
+        variable = _VARIABLE.fullmatch(_attribute(text, "value"))
+        if not variable or _attribute(text, "valueType").lower() == "url":
+            raise InputError('The labelling config\'s <Text> must show one field of the task itself, as value="$text".')
+        types = {
+            # Label Studio stores a label's alias in the place of its value.
+            _attribute(label, "alias") or _attribute(label, "value"): _attribute(tag, "name")
+            for tag in labels
+            for label in _tags(tag, "label")
+        }
+        return cls(name, variable[1], tuple(_attribute(tag, "name") for tag in labels), types)
+
+    def text_of(self, data: Mapping[str, Any]) -> str | None:
+        """The text in a task's data, or None if it has none."""
+        value: Any = data
+        for key in [self.data_key] if self.data_key in data else self.data_key.split("."):
+            value = value.get(key) if isinstance(value, dict) else None
+        value = data.get(UNNAMED_KEY) if value is None else value
+        return without_surrogates(str(value)) if isinstance(value, str | int | float) else None
+
+    def type_for(self, label: str) -> str | None:
+        """The project's spelling of a type, or None if it has no such type. A config that lists none takes any."""
+        if label in self.types or not self.types:
+            return label
+        return next((name for name in self.types if name.strip().casefold() == label.casefold()), None)
+
+
+def _tags(parent: ElementTree.Element, name: str) -> list[ElementTree.Element]:
+    return [element for element in parent.iter() if element.tag.lower() == name]
+
+
+def _attribute(element: ElementTree.Element, name: str) -> str:
+    return next((value for key, value in element.items() if key.lower() == name.lower()), "")
