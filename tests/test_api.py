@@ -144,3 +144,13 @@ def test_the_spacy_component(toy_folder, tmp_path):
     assert [(entity.text, entity.label_) for entity in first.ents] == [("Tom", "PER"), ("Los Angeles", "LOC")]
     assert len(first.spans["fffner"].attrs["scores"]) == 2
     assert second.ents == nlp("it is late today").ents == ()
+
+
+def test_suggest_works_with_and_without_a_model(toy_model):
+    texts = ["Nobody here has read this long note yet.", None, "Then we met Ida today in Oslo.", toy_corpus(1)[0].text]
+    assert len(fffner.suggest(texts, exclude=texts[:1])) == 2
+    picked = fffner.suggest(texts, model=toy_model)
+    assert sorted(record.text for record in picked) == [texts[0], texts[2]]
+    assert all(record.entities == toy_model.predict(record.text).entities for record in picked)
+    with pytest.raises(fffner.InputError, match="takes a list of texts"):
+        fffner.suggest(texts[0])

@@ -11,6 +11,7 @@ from fffner.cli.output_options import WriteOptions, record_output
 from fffner.cli.outputs import is_model
 from fffner.errors import InputError, ModelError
 from fffner.formats import ReadOptions, logged_notes, read
+from fffner.storage.addresses import hub_address
 from fffner.storage.model_files import MANIFEST
 
 if TYPE_CHECKING:
@@ -68,7 +69,7 @@ def suggest(
 
 
 def _load(folder: Path, device: str | None) -> "Recogniser":
-    if not (folder / MANIFEST).is_file():
+    if not hub_address(folder) and not (folder / MANIFEST).is_file():
         problem = f"is not an fffner model: it has no {MANIFEST}" if folder.exists() else "does not exist"
         raise ModelError(f"{folder} {problem}. Of several paths the first is the model, unless you add --no-model.")
     from fffner.backbones.device import Device

@@ -11,6 +11,7 @@ from typing import Self
 
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedSeq
+from ruamel.yaml.representer import RoundTripRepresenter, SafeRepresenter
 
 from fffner.datasets.catalogue import BENCHMARKS
 from fffner.datasets.local import read_local
@@ -21,6 +22,13 @@ from fffner.storage.files import atomic_folder, real_path
 logger = logging.getLogger(__name__)
 
 _INBOX = "annotations"
+
+
+class _SpellingNull(RoundTripRepresenter):
+    """Writes `null`, as the starter does, where the library would write nothing."""
+
+
+_SpellingNull.add_representer(type(None), SafeRepresenter.represent_none)
 
 
 @dataclass(frozen=True)
@@ -69,10 +77,7 @@ class OwnData:
     def params(self, starter: str) -> str:
         """The text of the starter's params.yaml, changed to run on these annotations. Its comments stay."""
         yaml, text = YAML(), StringIO()
-        yaml.width = 200
-        yaml.representer.add_representer(
-            type(None), lambda to, _: to.represent_scalar("tag:yaml.org,2002:null", "null")
-        )
+        yaml.width, yaml.Representer = 200, _SpellingNull
         params = yaml.load(starter)
         for axis, value in {"datasets": self.name, "methods": "probe", "shots": "full"}.items():
             params["run"][axis][:] = [value]

@@ -1,0 +1,65 @@
+"""`fffner init --data`."""
+
+import json
+import shutil
+
+import pytest
+from ruamel.yaml import YAML
+from tiny import distinct_toy_corpus
+from workspaces import Workspace
+
+import fffner
+from fffner.formats import write
+from fffner.pipeline.benchmark import run_all, write_report
+from fffner.pipeline.plan import benchmark_plan
+from fffner.pipeline.runs import list_runs
+from fffner.pipeline.workspace import create_workspace
+
+
+@pytest.fixture
+def export(tmp_path):
+    write(distinct_toy_corpus()[:30], "jsonl", tmp_path / "Test Notes.jsonl")
+    return tmp_path / "Test Notes.jsonl"
+
+
+def assert_assessed(folder, route, reports):
+    [model] = (folder / "work" / route).glob("runs/test_notes/probe/*/full-0/model")
+    assert json.loads((model / "manifest.json").read_text())["training"]["records"] == 30
+    assessed = json.loads((model.parent / "scores" / "assessment.json").read_text())
+    [metrics] = json.loads((folder / reports / "metrics.json").read_text()).values()
+    assert 50 < assessed["f1"] == pytest.approx(metrics["f1"], abs=0.01)
+    page = (folder / reports / "report.html").read_text("utf-8")
+    assert "10-fold cross-validation" in page and "Learning curve" in page
+
+
+def test_a_workspace_trains_on_all_of_an_export_and_assesses_it(export, tmp_path, backbone):
+    create_workspace(folder := tmp_path / "mine", export)
+    assert not (folder / "data" / "sample").exists()
+    Workspace(folder, {}).change({"run": {"backbones": ["tiny"]}, "backbones": {"tiny": backbone()}})
+    runs = list_runs((plan := benchmark_plan(folder, None, {})).params)
+    assert run_all(plan, runs) == {}
+    write_report(plan, runs)
+    assert_assessed(folder, "benchmark", "reports/benchmark")
+
+
+@pytest.mark.slow
+def test_dvc_runs_that_workspace(export, installed, tmp_path, backbone):
+    environment = installed | {"DVC_SITE_CACHE_DIR": str(tmp_path / "dvc")}
+    Workspace(tmp_path, environment).run("fffner", "init", "mine", "--data", export)
+    workspace = Workspace(tmp_path / "mine", environment)
+    workspace.change({"run": {"backbones": ["tiny"]}, "backbones": {"tiny": backbone()}})
+    workspace.run("dvc", "repro")
+    assert_assessed(workspace.folder, "pipeline", "reports")
+
+
+def test_data_inside_the_workspace_is_not_copied(export, tmp_path):
+    (tmp_path / "mine").mkdir()
+    create_workspace(tmp_path / "mine", tmp_path / shutil.move(export, tmp_path / "mine"))
+    assert YAML().load(tmp_path / "mine" / "params.yaml")["data"]["custom"] == {"test_notes": "Test Notes.jsonl"}
+
+
+def test_unreadable_data_makes_no_workspace(tmp_path):
+    (tmp_path / "bad.jsonl").write_text('{"text": "Tom", "entities": [[0, 9, "PER"]]}')
+    with pytest.raises(fffner.InputError, match=r"bad\.jsonl, line 1"):
+        create_workspace(tmp_path / "mine", tmp_path / "bad.jsonl")
+    assert not (tmp_path / "mine").exists()

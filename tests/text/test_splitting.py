@@ -1,0 +1,139 @@
+"""What a model learns about splitting, and which entities then stay out of its reach."""
+
+import json
+import re
+import textwrap
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from tiny import ROOT
+
+import fffner
+from fffner import Entity, Record
+from fffner.formats import read_annotations
+from fffner.text.learning import learn_splitting
+from fffner.text.reach import out_of_reach
+from fffner.text.sentences import LINE_BREAK, prediction_sentences
+from fffner.text.splitting import UNTRAINED, Splitting
+
+SHARED = Path(__file__).parents[3] / "shared" / "more-inputs" / "splitting.jsonl"
+
+
+def marked(text):
+    """A record whose entities are the parts in braces."""
+    plain, entities = "", []
+    for index, part in enumerate(re.split("[{}]", text)):
+        entities += [Entity(len(plain), len(plain) + len(part), "X", part)] * (index % 2)
+        plain += part
+    return Record(plain, tuple(entities))
+
+
+def sentences(text, splitting=UNTRAINED):
+    return list(prediction_sentences(Record(text), lambda _: 1, 256, splitting))
+
+
+def obstacles(text, splitting=UNTRAINED):
+    record = marked(text)
+    return [obstacle for _, obstacle in out_of_reach(record, sentences(record.text, splitting))]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Das Fest beginnt am {3. Mai} im Park.",
+        "As {Okafor et al. (2021)} show, it holds.",
+        "It was settled in {Marsh vs. Tolland} last year.",
+        "SEND IT TO {MT. CARROW DEPOT} TODAY.",
+        "Voir {l'art. 9} du contrat.",
+        "Склад стоит на {пр. Мира} давно.",
+        "{김도윤}이 {부산}에서 왔다.",
+        "ذهب الولد ب{سيارة} قديمة.",
+        "הוא נסע ל{ירושלים} אתמול.",
+        "Give {40}{ml} twice, for {2.5}{h}.",
+    ],
+)
+def test_entities_are_within_reach_before_any_annotation(text):
+    assert obstacles(text) == []
+
+
+def test_true_sentence_ends_and_whole_words_stay():
+    found = sentences("We sold 14. The rest came on the 3rd. Prices rose in the EU. Nobody likes B12! You do?")
+    assert [sentence.words[0] for sentence in found] == ["We", "The", "Prices", "Nobody", "You"]
+    assert {"3rd", "B12"} <= {word for sentence in found for word in sentence.words}
+
+
+@pytest.mark.parametrize(
+    ("taught", "new", "obstacle"),
+    [
+        (["She works at {Norra Verkst. Umeå} now."], "Ask {Södra Verkst. Lund} for it.", "sentence"),
+        (
+            [f"Skills: {{{a}.\n\n• {b}}} and more" for a, b in [("Java", "Go"), ("Welding", "CAD"), ("Sales", "Tax")]],
+            "Skills: {Cooking.\n\n• Baking} and more",
+            "sentence",
+        ),
+        (["Asun {Oulu}ssa nyt.", "Olin {Turu}ssa eilen."], "Hän on {Tokio}ssa taas.", "word"),
+        (["It costs {EUR}{500} a day."], "We paid {NOK}{90} each.", "word"),
+    ],
+)
+def test_annotations_teach_what_the_usual_splitting_misses(taught, new, obstacle):
+    assert set(obstacles(new)) == {obstacle}
+    assert obstacles(new, learn_splitting(list(map(marked, taught)))) == []
+
+
+def test_a_line_break_is_a_word_unless_it_only_wraps_prose():
+    [signature] = sentences("Ida Berg\r\nSite Manager")
+    assert signature.words == ("Ida", "Berg", LINE_BREAK, "Site", "Manager")
+    assert [signature.owns(*span) for span in [(0, 2), (0, 3), (2, 5), (0, 5)]] == [True, False, False, True]
+    prose = "the lorry was held at the border for a day, and so the driver rang Ida Berg to ask her what he should do"
+    for width in (30, 45, 72):
+        assert sentences(textwrap.fill(prose, width))[0].words == sentences(prose)[0].words
+
+
+def test_entities_stop_at_line_breaks_only_if_the_annotations_do():
+    signatures = [marked("Regards\n{Ida Berg}\n{Site Manager}"), marked("Thanks\n{Tom Voss}\n{Buyer}")]
+    address = "Ship to\n{4 Quay Road\nLeith}"
+    assert obstacles(address, learn_splitting(signatures)) == ["line"]
+    assert obstacles(address, learn_splitting([*signatures, marked("To\n{9 Mill Lane\nDerby}")])) == []
+
+
+def test_a_line_with_no_punctuation_is_read_in_windows_like_the_training_sentences():
+    splitting = learn_splitting([marked("we met {Ida Berg} today")])
+    line = "we met {Ida Berg} today " * 1000
+    assert max(len(window.words) for window in sentences(marked(line).text, splitting)) == 18
+    assert obstacles(line, splitting) == []
+
+
+@settings(derandomize=True, deadline=None, max_examples=150)
+@given(st.text("aA1. \n서울에ولב!", max_size=60), st.data())
+def test_any_learned_splitting_keeps_every_visible_character(text, data):
+    start = data.draw(st.integers(0, len(text)))
+    words = text[start : data.draw(st.integers(start, len(text)))].rstrip()
+    entities = (Entity(start, start + len(words), "X", words),) if words[:1].strip() else ()
+    splitting = learn_splitting([Record(text, entities)])
+    ranges = sorted({word for sentence in sentences(text, splitting) for word in sentence.ranges})
+    assert "".join("".join(text[a:b] for a, b in ranges).split()) == "".join(text.split())
+    assert Splitting.model_validate_json(splitting.model_dump_json()) == splitting
+
+
+def test_a_model_keeps_its_splitting_and_evaluate_and_check_report_what_it_misses(backbone, tmp_path):
+    taught = [marked("Ask {Norra Verkst. Umeå} now."), marked("Take {5}mg of it.")]
+    fffner.train(taught, method="probe", backbone=backbone()).save(tmp_path / "model")
+    model, older = fffner.load(tmp_path / "model"), fffner.load(ROOT / "tests" / "fixtures" / "model-format-1")
+    assert [entity.text for entity in model.predict(taught[0].text).entities] == ["Norra Verkst. Umeå"]
+    assert json.loads((tmp_path / "model" / "manifest.json").read_text())["splitting"]["abbreviations"] == ["verkst."]
+    assert model.evaluate(taught)["out_of_reach"]["entities"] == 0
+    causes = {"word": 1, "sentence": 1, "line": 0, "window": 0}
+    assert older.evaluate(taught)["out_of_reach"] == {"entities": 2, "share": 100, "causes": causes}
+    assert fffner.check([*taught, marked("an {Os}lobound ship"), marked("to {Oslo}")], backbone=backbone())[
+        "out_of_reach"
+    ] == {"entities": 1, "share": 25, "causes": causes | {"sentence": 0}}
+
+
+@pytest.mark.skipif(not SHARED.exists(), reason="the cases in ../shared/more-inputs are absent")
+def test_a_probe_finds_the_shared_cases_in_their_raw_text():
+    gold = read_annotations(SHARED)
+    model = fffner.train(gold, method="probe", backbone="sentence-transformers/all-MiniLM-L6-v2")
+    found = model.evaluate(gold)
+    assert (found["out_of_reach"]["entities"], found["recall"] >= 90) == (0, True)
