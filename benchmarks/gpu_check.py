@@ -35,7 +35,7 @@ import transformers
 from random_models import write_random_backbones, write_random_generator
 
 from fffner.backbones.device import Device
-from fffner.formats import read_annotations
+from fffner.formats import ReadOptions, read_annotations
 from fffner.methods.base import Example, Method
 from fffner.methods.generative.base import Generative
 from fffner.model.folder import load_model
@@ -155,7 +155,7 @@ def load_on_device(folder: Path, device: Device) -> Method[Any]:
 
 
 def check_method(name: str, device: Device, work: Path, *, tiny: bool) -> Iterator[Check]:
-    size, records = TINY if tiny else REAL, read_annotations(SAMPLE)
+    size, records = TINY if tiny else REAL, read_annotations(SAMPLE, options=ReadOptions(encoding="utf-8"))
     annotated = [record for record in records if record.entities]
     training = annotated[: size.trained]
     labels = {entity.label for record in training for entity in record.entities}

@@ -18,6 +18,8 @@ from fffner.reporting.charts import BLUE, GREY, styled_axes
 from fffner.storage.files import read_json, write_text
 
 HERE = Path(__file__).parent
+# What follows the data set's name, for each setting in the plot.
+_PLOTTED = {"default": "", "probe": ", probe", "probe-bert": ", probe on BERT", "unlabelled": ", with unlabelled text"}
 
 
 @dataclass(frozen=True)
@@ -91,8 +93,8 @@ def page(results: list[Result]) -> str:
 
 def plot(results: list[Result], path: Path) -> None:
     """Each fold and each mean as its distance from the paper's figure, so that all data sets share one axis."""
-    shown = [result for result in results if result.runs and result.row.setting != "paper"]
-    with styled_axes(8, 1.2 + 0.4 * len(shown)) as axes:
+    shown = [result for result in results if result.runs and result.row.setting in _PLOTTED]
+    with styled_axes(8, 1.2 + 0.32 * len(shown)) as axes:
         legend: dict[str, Any] = {"Paper": axes.axvline(0, color=GREY, lw=1)}
         for y, result in enumerate(shown):
             paper, mean, (low, high) = float(result.paper.f1), result.mean(), result.interval
@@ -101,7 +103,7 @@ def plot(results: list[Result], path: Path) -> None:
             legend["Mean and 95% interval"] = axes.errorbar(
                 mean - paper, y, xerr=[[mean - low], [high - mean]], fmt="o", color=BLUE, capsize=3
             )
-        names = [result.title + (", with unlabelled text" if result.row.student else "") for result in shown]
+        names = [result.title + _PLOTTED[result.row.setting] for result in shown]
         axes.set_yticks(range(len(shown)), names)
         axes.set(ylim=(len(shown) - 0.4, -0.6), xlabel="F1 above the paper's FFF-NER on BERT-base")
         axes.grid(axis="y", visible=False)

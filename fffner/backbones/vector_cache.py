@@ -6,9 +6,11 @@ import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import diskcache
-from platformdirs import user_cache_path
+# diskcache and platformdirs are imported late, since the GPU check runs without them.
+if TYPE_CHECKING:
+    import diskcache
 
 logger = logging.getLogger(__name__)
 
@@ -18,10 +20,12 @@ MOST_BYTES = 2 * 10**9
 
 def cache_folder() -> Path | None:
     """FFFNER_CACHE names the folder, or is "none" for no cache."""
+    from platformdirs import user_cache_path
+
     named = os.environ.get("FFFNER_CACHE", "")
     if named.lower() == "none":
         return None
-    return (Path(named) if named else user_cache_path("fffner")) / "vectors"
+    return (Path(named).expanduser() if named else user_cache_path("fffner")) / "vectors"
 
 
 def fetch(keys: Sequence[str]) -> dict[str, bytes]:
@@ -40,7 +44,9 @@ def store(entries: Mapping[str, bytes]) -> None:
                 cache.set(key, value)
 
 
-def _open(folder: Path) -> diskcache.Cache:
+def _open(folder: Path) -> "diskcache.Cache":
+    import diskcache
+
     folder.mkdir(0o700, parents=True, exist_ok=True)  # vectors can betray the text that they came from
     return diskcache.Cache(folder, size_limit=MOST_BYTES, eviction_policy="least-recently-used")
 
@@ -48,6 +54,8 @@ def _open(folder: Path) -> diskcache.Cache:
 @contextmanager
 def _optional(folder: Path) -> Iterator[None]:
     """Training only takes longer without the cache, so its failure is no reason to stop."""
+    import diskcache
+
     try:
         yield
     except (OSError, sqlite3.Error, diskcache.Timeout) as error:

@@ -31,8 +31,9 @@ def pinned_files(name: str) -> list[PinnedFile]:
 
 
 def cache_folder() -> Path:
-    """Where downloads are kept: `FFFNER_CACHE`, or else the user's cache folder."""
-    return Path(os.environ.get("FFFNER_CACHE") or pooch.os_cache("fffner")).expanduser() / "datasets"
+    """Where downloads are kept: `FFFNER_CACHE`, or else the user's cache folder. Its "none" is for vectors alone."""
+    named = os.environ.get("FFFNER_CACHE", "")
+    return Path(pooch.os_cache("fffner") if named.lower() in ("", "none") else named).expanduser() / "datasets"
 
 
 def download(files: Iterable[PinnedFile], folder: Path, *, retries: int = RETRIES) -> None:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import Any, Literal, NamedTuple
 
-import ahocorasick
 import regex
 
 from fffner.errors import ConfigError
@@ -50,7 +49,8 @@ class RuleMatcher:
 
     def __init__(self, rules: Iterable[Rule] = ()) -> None:
         self.rules = tuple(rules)
-        self._phrases = {kind: found for kind in ("phrase", "caseless") if (found := _automaton(self.rules, kind))}
+        kinds = {rule.kind for rule in self.rules}
+        self._phrases = {kind: _automaton(self.rules, kind) for kind in ("phrase", "caseless") if kind in kinds}
         self._expressions = {n: regex.compile(rule.text) for n, rule in enumerate(self.rules) if rule.kind == "regex"}
 
     def __reduce__(self) -> tuple[type["RuleMatcher"], tuple[tuple[Rule, ...]]]:
@@ -109,6 +109,8 @@ class RuleMatcher:
 
 def _automaton(rules: Sequence[Rule], kind: str) -> Any:
     """An Aho-Corasick automaton of the phrases of one kind. A phrase's value is its length and its rule's place."""
+    import ahocorasick  # the GPU check runs without it
+
     automaton = ahocorasick.Automaton()
     # Backwards, since the value that is added last stays.
     for number in reversed(range(len(rules))):

@@ -90,3 +90,8 @@ def test_verify_names_a_missing_or_changed_file(tmp_path):
 def test_the_environment_moves_the_cache(monkeypatch, tmp_path):
     monkeypatch.setenv("FFFNER_CACHE", str(tmp_path))
     assert cache_folder() == tmp_path / "datasets"
+
+
+def test_turning_the_vector_cache_off_names_no_folder_for_downloads(monkeypatch):
+    monkeypatch.setenv("FFFNER_CACHE", "none")
+    assert cache_folder().is_absolute()
