@@ -79,7 +79,7 @@ def _where(suspect: Suspect, record: Record) -> str:
 
 def _learning_curve(found: Assessment) -> Markup:
     sizes, scores = [point.records for point in found.learning_curve], [point.f1 for point in found.learning_curve]
-    with styled_axes(5.2, 3.4) as axes:
+    with styled_axes(9, 3) as axes:
         axes.plot(sizes, scores, "o-", color=BLUE, lw=1.4, label="Cross-validated")
         axes.vlines(sizes[-1], *found.f1_interval, color=BLUE, alpha=0.25, lw=6, label="95% interval")
         if (doubled := found.f1_with_twice_the_annotations) is not None:
