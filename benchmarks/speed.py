@@ -139,6 +139,9 @@ def table(results: dict[str, Any]) -> str:
             "f1" in system and f"{system['f1']:.1f}",
         ]
         lines.append("| " + " | ".join(cell or "" for cell in cells) + " |")
+    if probe := results["systems"].get("probe"):
+        fits = ", ".join(f"{name}: {seconds:.2f} s" for name, seconds in probe["train"]["seconds_once_loaded"].items())
+        lines += ["", f"The probe's fits, with its encoders loaded. {fits}."]
     return "\n".join([*lines, "", f"{results['hardware']}; {results['matrix_flops'] / 1e9:.0f} GFLOP/s."])
 
 

@@ -1,9 +1,12 @@
 """One phase of one of fffner's systems: `systems.py NAME train|predict WORK`. speed.py runs this."""
 
+import os
+import random
 import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -37,6 +40,7 @@ UNTUNED = {
 }
 # In an order in which each finds the model that it needs.
 SYSTEMS = ("tagger", "fast", "fast-int8", "student", "student-int8", "student-base", "untuned", "paper")
+SYSTEMS += ("probe", "probe-int8")
 PEERS = ("spanmarker", "spacy")
 _PAPER_SAMPLE_PIECES = 12_000
 
@@ -84,6 +88,8 @@ def train(name: str, work: Path) -> dict[str, Any]:
         return meter.time(lambda: export_model(work / name, "int8"))[1] | {"flops": 0}
     if name.startswith("student"):
         return train_student(name, work, fold, lenient, meter)
+    if name == "probe":
+        return train_probe(work, fold, lenient, meter)
     settings = {"untuned": UNTUNED, "paper": {"recipe": "paper"}}.get(name, {}) | lenient
     names = read_json(work / "fold" / "fold.json")["label_names"]
     fitting = Fitting(make_context("tagger" if name == "tagger" else "fff", setup["base"], settings, names), fold)
@@ -92,6 +98,24 @@ def train(name: str, work: Path) -> dict[str, Any]:
     trained, facts = meter.time(fitting.run)
     save_model(trained, work / name)
     return facts
+
+
+def train_probe(work: Path, fold: list[Record], settings: dict[str, Any], meter: Meter) -> dict[str, Any]:
+    """Also times fits with the encoders loaded. Each starts from an empty cache of vectors, except the refit."""
+    setup, records = read_json(work / "setup.json"), list(read_records(work / "data" / "train.parquet"))
+    random.Random(0).shuffle(records)
+    backbone = setup["base"] if setup["random"] else None
+
+    def fit(chosen: list[Record], cache: str) -> tuple[fffner.Model, dict[str, Any]]:
+        os.environ["FFFNER_CACHE"] = str(Path(caches, cache))
+        return meter.time(lambda: fffner.train(chosen, method="probe", backbone=backbone, settings=settings))
+
+    with TemporaryDirectory() as caches:
+        model, facts = fit(fold, "first")
+        model.save(work / "probe", overwrite=True)
+        fits = {"fold": (fold, "a"), "50": (records[:50], "b"), "51 after 50": (records[:51], "b")}
+        fits["500"] = records[:500], "c"
+        return facts | {"seconds_once_loaded": {name: fit(*given)[1]["seconds"] for name, given in fits.items()}}
 
 
 def train_student(name: str, work: Path, fold: list[Record], settings: dict[str, Any], meter: Meter) -> dict[str, Any]:

@@ -115,10 +115,15 @@ def test_predictions_improve_over_twenty_tasks(studio, host_process, tmp_path):
         made.append(call(studio, "POST", f"tasks/{task}/annotations/", annotation(record))["id"])
         if count in (2, 20):
             scores.append(f1_after(count))
-    print("F1 after 0, 2 and 20 tasks:", scores)
     assert 0 == scores[0] < scores[1] < scores[2] - 10
     assert scores[2] > 55
     assert stored(tmp_path / "live") == {record.text: record.entities for record in taught}
+
+    newest = sorted(call(studio, "GET", f"predictions/?project={project}"), key=by_id)[-len(unseen) :]
+    sampling = {"sampling": "Uncertainty sampling", "model_version": newest[0]["model_version"]}
+    call(studio, "PATCH", f"projects/{project}/", sampling)
+    doubt = {prediction["task"]: prediction["score"] for prediction in newest}
+    assert doubt[call(studio, "GET", f"projects/{project}/next/")["id"]] == min(doubt.values()) < max(doubt.values())
 
     call(studio, "PATCH", f"annotations/{made[0]}/", {"result": []})
     call(studio, "DELETE", f"annotations/{made[1]}/")
