@@ -65,7 +65,7 @@ def cross_validate(
     folds = _deal(groups, records, count, random)
     # A model of a few records may well learn nothing, and that is a result here.
     lenient = context.settings.model_copy(update={"train": context.settings.train.model_copy(update={"min_f1": 0})})
-    context = replace(context, settings=lenient)
+    context = context.changed(settings=lenient)
     scored = [[replace(record, entities=()) for record in records] for _ in CURVE_SHARES]
     sizes, threshold = np.zeros(len(CURVE_SHARES)), 0.0
     matcher = RuleMatcher(rules)

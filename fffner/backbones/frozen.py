@@ -15,7 +15,14 @@ from fffner.backbones import vector_cache
 from fffner.backbones.device import Device, keep_cast_weights
 from fffner.backbones.encoder import Encoder
 from fffner.backbones.hub import cached_commit
-from fffner.backbones.loading import keep_layers, load_config, load_network, load_tokenizer, position_count
+from fffner.backbones.loading import (
+    keep_layers,
+    load_config,
+    load_network,
+    load_tokenizer,
+    position_count,
+    scaled_layers,
+)
 from fffner.backbones.pieces import Pieces
 from fffner.backbones.rows import Vectors, Words, frozen_vectors
 from fffner.storage.hashes import hash_value
@@ -58,14 +65,16 @@ class FrozenEncoder(nn.Module):
         return cls(str(folder), load_config(str(folder)).fffner_layers, device)
 
     @classmethod
-    def shared(cls, source: str, layers: Sequence[int], device: Device) -> "FrozenEncoder":
-        """An encoder for training. It is loaded only if no model in this process has it already."""
-        version = cached_commit(source) or _file_states(Path(source))
-        identity = hash_value([version, layers, device.place.type, device.precision])
-        key = f"{identity} {device.place}"
-        encoder = _IN_USE.get(key)
-        if encoder is None:
-            encoder = _IN_USE[key] = cls(source, layers, device, identity).to(device.place)
+    def shared(cls, source: str, twelfths: Sequence[int], device: Device) -> "FrozenEncoder":
+        """An encoder for training, with layers counted out of 12. One that is in use already costs no request."""
+
+        def key() -> str:
+            return hash_value([_version(source), twelfths, str(device.place), device.precision])
+
+        if (encoder := _IN_USE.get(key())) is None:
+            layers = scaled_layers(twelfths, load_config(source).num_hidden_layers)  # may fetch another version
+            identity = hash_value([_version(source), layers, device.place.type, device.precision])
+            encoder = _IN_USE[key()] = cls(source, layers, device, identity).to(device.place)
         return encoder
 
     def train(self, mode: bool = True) -> Self:
@@ -106,7 +115,9 @@ class FrozenEncoder(nn.Module):
         return [np.frombuffer(found[key], np.float16).reshape(-1, self.width) for key in keys]
 
 
-def _file_states(folder: Path) -> list[tuple[str, int, int]]:
-    """Stands for a folder's content, which would take seconds to hash."""
-    files = sorted(file for file in folder.resolve().iterdir() if file.is_file())
+def _version(source: str) -> object:
+    """A commit on the hub. A folder's file times and sizes stand for its content, which would take seconds to hash."""
+    if not Path(source).is_dir():
+        return cached_commit(source)
+    files = sorted(file for file in Path(source).resolve().iterdir() if file.is_file())
     return [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]

@@ -5,11 +5,11 @@ import threading
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 import torch
@@ -93,6 +93,12 @@ class MethodContext(Generic[S]):
     @cached_property
     def pieces(self) -> Pieces:
         return Pieces(load_tokenizer(self._source("backbone")))
+
+    def changed(self, **fields: Any) -> Self:
+        """As `replace`, for the same backbone: its configuration and tokenizer are not loaded again."""
+        context = replace(self, **fields)
+        vars(context).update(config=self.config, pieces=self.pieces)
+        return context
 
     def network(self, name: str = "backbone", kind: str = "AutoModel") -> Any:
         """A copy of the backbone. `name` is its key in `Method.networks`, and `kind` a transformers auto class."""

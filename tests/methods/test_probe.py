@@ -102,7 +102,7 @@ def test_an_export_runs_both_encoders_on_their_graphs(train, tmp_path):
     model = train(toy_corpus())
     model.save(tmp_path / "model")
     export_model(tmp_path / "model", "int8")
-    assert sorted(path.name for path in (tmp_path / "model" / "onnx").iterdir()) == ["backbone.onnx", "second.onnx"]
+    assert sorted(path.name for path in tmp_path.glob("model/onnx/*.onnx")) == ["backbone.onnx", "second.onnx"]
     assert found(fffner.load(tmp_path / "model")) == found(model) != []
 
 

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -10,7 +9,7 @@ from torch import Tensor, nn
 
 from fffner.backbones.batching import batches
 from fffner.backbones.frozen import FrozenEncoder
-from fffner.backbones.loading import load_config, revision_of, scaled_layers
+from fffner.backbones.loading import revision_of
 from fffner.backbones.rows import Vectors
 from fffner.errors import ModelError
 from fffner.methods.base import Example, Method, MethodContext, Scored, Step, Workload
@@ -48,9 +47,7 @@ class Probe(Method[ProbeSettings]):
             logger.warning("Going on without the second encoder, which costs some F1. %s", str(error).splitlines()[0])
             second, self._lacks_default_second = NO_SECOND, True
         self.settings = context.settings.with_second(second)
-        self.context = replace(context, settings=self.settings)
-        # A cached property is lost in `replace`, and prediction must not go back to the folder for it.
-        vars(self.context).update(config=context.config, pieces=context.pieces)
+        self.context = context.changed(settings=self.settings)
         for name in Weights._fields:
             self.register_buffer(name, torch.zeros(0))
 
@@ -58,7 +55,7 @@ class Probe(Method[ProbeSettings]):
         device, saved = self.context.device, self.context.saved
         if saved:
             return FrozenEncoder.load(saved / name, device)
-        return FrozenEncoder.shared(source, scaled_layers(twelfths, load_config(source).num_hidden_layers), device)
+        return FrozenEncoder.shared(source, twelfths, device)
 
     @classmethod
     def for_named_backbone(cls, settings: ProbeSettings) -> ProbeSettings:

@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from fffner.config.base import merge
@@ -71,7 +71,7 @@ class Learner:
         return Learned(identity, helped_by=helped_by)
 
     def _fitting(self, records: Sequence[Record]) -> Fitting:
-        return Fitting(replace(self._method.context, label_names=readable_names(records, {})), records)
+        return Fitting(self._method.context.changed(label_names=readable_names(records, {})), records)
 
     def _fit(self, records: Sequence[Record], identity: str, helped_by: str | None) -> Learned:
         trained = self._fitting(records).run()
