@@ -13,7 +13,7 @@ from fffner.methods.base import MethodContext
 from fffner.model.recogniser import Recogniser
 from fffner.model.rules import Rule, RuleMatcher
 from fffner.progress import progress, without_progress
-from fffner.records import Record
+from fffner.records import Range, Record
 from fffner.text.identity import text_key
 from fffner.training.fitting import Fitting
 
@@ -25,7 +25,7 @@ _FOLDS, _FOLDS_WITHOUT_EPOCHS = 5, 10
 TRAININGS = (_FOLDS - 1) * sum(CURVE_SHARES)
 _DOCUMENT_KEYS = ("document", "document_id", "doc_id")
 # Weaker candidates change no score and make no suspect.
-_LOWEST_SCORE = 0.02
+LOWEST_CANDIDATE = 0.01
 
 
 class Round(NamedTuple):
@@ -36,9 +36,13 @@ class Round(NamedTuple):
 
 
 class CrossValidation(NamedTuple):
-    """`rounds` has one for each of `CURVE_SHARES`. `groups` holds the indices of records that stayed together."""
+    """`rounds` has one for each of `CURVE_SHARES`. `groups` holds the indices of records that stayed together.
+
+    `types` has each record's `Method.judge_types`, from the last round.
+    """
 
     rounds: list[Round]
+    types: list[dict[Range, dict[str, float]]]
     groups: list[list[int]]
     folds: int
     threshold: float
@@ -67,6 +71,7 @@ def cross_validate(
     lenient = context.settings.model_copy(update={"train": context.settings.train.model_copy(update={"min_f1": 0})})
     context = context.changed(settings=lenient)
     scored = [[replace(record, entities=()) for record in records] for _ in CURVE_SHARES]
+    types: list[dict[Range, dict[str, float]]] = [{} for _ in records]
     sizes, threshold = np.zeros(len(CURVE_SHARES)), 0.0
     matcher = RuleMatcher(rules)
     with remembering_vectors(), progress("Cross-validating", count * len(CURVE_SHARES)) as advance:
@@ -82,11 +87,13 @@ def cross_validate(
                     # The first fit settles whether a default encoder can be had.
                     context, threshold = trained.method.context, trained.method.threshold
                     model = Recogniser(*trained, matcher)
-                    found = model.candidates([records[index] for index in held_out], floor=_LOWEST_SCORE)
+                    found = model.candidates([records[index] for index in held_out], floor=LOWEST_CANDIDATE)
                     for index, record in zip(held_out, found, strict=True):
                         scored[number][index] = record
+                        if CURVE_SHARES[number] == 1:
+                            types[index] = trained.method.judge_types(records[index])
                 advance(1)
-    return CrossValidation(list(map(Round, scored, sizes.tolist())), groups, count, threshold)
+    return CrossValidation(list(map(Round, scored, sizes.tolist())), types, groups, count, threshold)
 
 
 def _deal(

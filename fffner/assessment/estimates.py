@@ -59,7 +59,7 @@ def assess(method: str, records: Sequence[Record], validation: CrossValidation) 
         confusions=list(final.confusions),
         learning_curve=[CurvePoint(records=size, f1=point.f1) for size, point in zip(sizes, metrics, strict=True)],
         summary=[],
-        suspects=find_suspects(records, rounds[-1].scored),
+        suspects=find_suspects(records, rounds[-1].scored, validation.types),
     )
     return assessment.model_copy(update={"summary": list(summarise(assessment))})
 

@@ -253,6 +253,10 @@ class Method(nn.Module, Scorer, Generic[S]):
         with torch.inference_mode(), self.context.device.autocast():
             return chain.from_iterable(run_halving(self.score, sentences, self.context.device.place))
 
+    def judge_types(self, record: Record) -> dict[Range, dict[str, float]]:
+        """The probability of each type for the record's own entities, by their characters, if the method can tell."""
+        return {}
+
     def extra_inputs(self) -> list[str]:
         """One sentence for each thing that training used besides the fold's labelled sentences."""
         return []

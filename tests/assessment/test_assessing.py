@@ -70,9 +70,9 @@ def test_rules_renames_and_another_method_count(backbone):
 def test_suspects_of_each_kind_are_ranked_and_become_tasks():
     text = "Ida Berg met Tom in Cape Town with Mara"
     gold = Record(text, (entity(text, "Ida", "PER"), entity(text, "Cape Town", "PER"), entity(text, "Mara", "PER")))
-    guesses = [("Ida Berg", "PER", 0.9), ("Tom", "PER", 0.7), ("Cape Town", "LOC", 0.95), ("Mara", "PER", 0.99)]
+    guesses = [("Ida Berg", "PER", 0.9), ("Tom", "PER", 0.85), ("Cape Town", "LOC", 0.95), ("Mara", "PER", 0.99)]
     scored = Record(text, tuple(entity(text, *guess) for guess in [*guesses, ("with", "LOC", 0.1)]))
-    suspects = find_suspects([Record("nothing"), gold], [Record("nothing"), scored])
+    suspects = find_suspects([Record("nothing"), gold], [Record("nothing"), scored], [{}, {}])
     assert [suspect.describe(text) for suspect in suspects] == [
         '"Cape Town" may be LOC, and is PER.',
         '"Tom" may be PER, and is not annotated.',
@@ -82,6 +82,15 @@ def test_suspects_of_each_kind_are_ranked_and_become_tasks():
     [task] = correction_tasks([Record("nothing"), gold], suspects)
     assert {e for e in task.entities if e.score is None} == set(gold.entities)
     assert [(e.text, e.label) for e in task.entities if e.score] == [guess[:2] for guess in guesses[:3]]
+
+
+def test_a_type_is_disputed_even_where_the_model_would_find_no_entity():
+    text = "Ida Lima Tom Oslo"
+    gold = Record(text, tuple(entity(text, word, "NEW" if word == "Oslo" else "LOC") for word in text.split()))
+    judged = {(e.start, e.end): {"LOC": 0.01, "PER": 0.99} for e in gold.entities} | {(4, 8): {"LOC": 0.4, "PER": 0.6}}
+    by_rule = Record(text, (entity(text, "Tom", "LOC", 1.0),))
+    [suspect] = find_suspects([gold], [by_rule], [judged])
+    assert (suspect.kind, suspect.text, suspect.suggested, suspect.score) == ("wrong type", "Ida", "PER", 0.6667)
 
 
 @pytest.mark.parametrize(("documents", "recall"), [(10, 0.9), (30, 0.5), (100, 0.97)])

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -14,12 +15,13 @@ from fffner.backbones.rows import Vectors
 from fffner.errors import ModelError
 from fffner.methods.base import Example, Method, MethodContext, Scored, Step, Workload
 from fffner.methods.probe import model
-from fffner.methods.probe.scoring import Weights, score_sentences
+from fffner.methods.probe.scoring import Weights, score_sentences, type_probabilities
 from fffner.methods.probe.settings import NO_SECOND, ProbeSettings
 from fffner.methods.span_features import word_features
 from fffner.methods.spans import Floats
 from fffner.progress import progress
-from fffner.text.sentences import Sentence
+from fffner.records import Range, Record
+from fffner.text.sentences import Sentence, training_sentences
 
 logger = logging.getLogger(__name__)
 
@@ -110,8 +112,22 @@ class Probe(Method[ProbeSettings]):
             setattr(self, name, torch.from_numpy(array).to(self.context.device.place))
 
     def score(self, sentences: Sequence[Sentence]) -> list[list[Scored]]:
-        weights = Weights(*(self.get_buffer(name).cpu().numpy() for name in Weights._fields))
-        return score_sentences(sentences, self._vectors(sentences), weights, self.labels)
+        return score_sentences(sentences, self._vectors(sentences), self._weights(), self.labels)
+
+    def judge_types(self, record: Record) -> dict[Range, dict[str, float]]:
+        judged = {}
+        for sentence in training_sentences(record, self.pieces.size, self.longest_sentence, self.splitting):
+            if sentence.entities:
+                features = word_features(sentence.words, *(vectors for [vectors] in self._vectors([sentence])))
+                spans = np.array([entity[:2] for entity in sentence.entities])
+                by_span = type_probabilities(features.astype(np.float32), spans, self._weights())
+                for (start, end), probabilities in zip(spans, by_span.tolist(), strict=True):
+                    characters = sentence.ranges[start][0], sentence.ranges[end - 1][1]
+                    judged[characters] = dict(zip(self.labels, probabilities, strict=True))
+        return judged
+
+    def _weights(self) -> Weights:
+        return Weights(*(self.get_buffer(name).cpu().numpy() for name in Weights._fields))
 
     def _vectors(self, sentences: Sequence[Sentence]) -> list[list[Vectors]]:
         """For each encoder, the word vectors of each sentence."""

@@ -56,9 +56,13 @@ def candidates(words: Sequence[str], features: Floats, weights: Weights) -> Cand
     probabilities = sigmoid(affine(features_of_spans(words, outputs, weights.edges, spans), weights.spans))
     likely = np.flatnonzero(probabilities >= _LOWEST_PROBABILITY)
     kept = np.sort(likely[np.argsort(-probabilities[likely], kind="stable")[: _MOST_CANDIDATES_A_WORD * len(words)]])
+    return Candidates(spans[kept], probabilities[kept], type_probabilities(features, spans[kept], weights))
+
+
+def type_probabilities(features: Floats, spans: Spans, weights: Weights) -> Floats:
+    """[spans, types], given that each span is an entity. `features` are in float32."""
     of_span, of_before = (np.einsum("ij,jk->ik", features, half) for half in np.split(weights.types[:-1], 2))
-    type_logits = span_means(of_span, spans[kept]) + predecessors(of_before)[spans[kept, 0]] + weights.types[-1]
-    return Candidates(spans[kept], probabilities[kept], softmax(type_logits))
+    return softmax(span_means(of_span, spans) + predecessors(of_before)[spans[:, 0]] + weights.types[-1])
 
 
 def predecessors(values: Floats) -> Floats:
