@@ -22,6 +22,7 @@ _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1252", "cp1250", "cp1251", "gb18030", "cp932", "cp949"),
 )
+_QUOTED = re.compile('"[^"]*"?')
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -47,7 +48,9 @@ class TextFile:
                 self.fits_in_head = False
                 break
         filled = self.head.rstrip()
-        self.line_end = "\r" if "\r" in filled and "\n" not in filled else "\n"
+        # A table with CR line ends still has LF inside its quoted cells.
+        parts = filled, _QUOTED.sub("", filled)
+        self.line_end = "\r" if any("\r" in part and "\n" not in part for part in parts) else "\n"
 
     def head_lines(self, most: int) -> list[str]:
         """The first whole lines, without their ends."""

@@ -14,12 +14,13 @@ _ITEM_END = re.compile(rf"""({_STRING}|[\w.]++|[\]}})])(\s++(?=['"\w.\[{{(-]))?"
 
 def parse_list(cell: str) -> Any:
     """The list in a cell, or else the cell."""
-    if not (cell.startswith("[") and cell.endswith("]")):
+    written = cell.strip()
+    if not (written.startswith("[") and written.endswith("]")):
         return cell
     with suppress(ValueError, RecursionError):
-        return json.loads(cell)
+        return json.loads(written)
     with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         # NumPy prints ['a' 'b'], which Python would read as ['ab'].
-        return ast.literal_eval(_ITEM_END.sub(lambda match: f"{match[1]}," if match[2] else match[1], cell))
+        return ast.literal_eval(_ITEM_END.sub(lambda match: f"{match[1]}," if match[2] else match[1], written))
     return cell

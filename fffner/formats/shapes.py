@@ -21,6 +21,8 @@ from fffner.formats.tags import is_evident_tag
 _OTHER_TAG_KEY = re.compile(r"(?!pos|upos|xpos|chunk|dep).*(?:ner|tag|label)")
 _MODEL_KEYS = ("prediction", "predictions", "suggestion", "suggestions")
 _NOT_SPAN_KEYS = (*TOKEN_KEYS, *_MODEL_KEYS, "sents", "sentences", "relations", "comments", "offsets")
+# A word processor may have curled its quotes.
+_LIST_OF_STRINGS = re.compile(r"""\s*\[['"‘’“”„]""")
 
 
 def no_text(value: Any, where: str) -> InputError:
@@ -50,7 +52,7 @@ def tokens_of(fields: Fields, where: str) -> list[str] | None:
     for key in (*TOKEN_KEYS, *TEXT_KEYS):
         value = fields.get(key)
         if isinstance(value, str) and key in ("tokens", "words"):
-            if value.startswith(("['", '["')) and value.endswith("]"):
+            if _LIST_OF_STRINGS.match(value) and value.rstrip().endswith("]"):
                 raise InputError(f"{where}: the list under '{key}' cannot be read: {show(value)}.")
             return value.split()
         if isinstance(value, list) and not (value and isinstance(value[0], dict | list)):

@@ -1,5 +1,6 @@
 """Tables with one span in each row: columns for the text, the start, the end and the label."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,7 @@ from fffner.formats.meta import SharedCells, other_keys
 
 # `entity` names the type only if no other column does: it may also repeat the span's words.
 _LABEL_KEYS = sorted(LABEL_KEYS, key=lambda key: key == "entity")
+_SPACE = re.compile(r"\s")
 _QUOTE_KEYS = ("spantext", "entitytext", "mention", "mentiontext", "surface", "surfaceform")
 
 
@@ -55,15 +57,16 @@ def span_documents(
 ) -> Iterator[tuple[str, Document]]:
     """Rows with the same text are one document wherever they stand, so all are read before the first is given."""
     own = {columns.text, columns.start, columns.end, columns.label, columns.quote or columns.text, "score"}
-    found: dict[str, tuple[str, list[CharacterSpan], SharedCells]] = {}
+    found: dict[str, tuple[str, str, list[CharacterSpan], SharedCells]] = {}
     for place, row in rows:
         where = f"{source}, {place}"
         if not isinstance(text := row.get(columns.text), str):
             raise InputError(f"{where}: expected a text, found {show(text)}.")
-        _, spans, cells = found.get(text) or found.setdefault(text, (place, [], SharedCells()))
+        key = _SPACE.sub(" ", text)  # an edited row may have another kind of space, and its offsets still hold
+        *_, spans, cells = found.get(key) or found.setdefault(key, (text, place, [], SharedCells()))
         spans += _spans(row, columns, where)
         cells.add(other_keys(row, own).items())
-    for text, (place, spans, cells) in found.items():
+    for text, place, spans, cells in found.values():
         yield place, Document(text, spans, cells.take())
 
 

@@ -110,3 +110,26 @@ def test_other_parquet_tables(inbox):
     assert [(record.place, record.text) for record in texts] == [("row 1", "Hi"), ("row 2", "Ho")]
     assert "Parquet" in inbox.error("a.parquet", parquet(TAGGED)[:-20])
     assert "Parquet" in inbox.error("a.parquet", "version 1\n")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "tokens,tags\n ['Ada' 'left'] , ['B-PER' 'O'] \n",
+        "tokens,tags\r\"['Ada'\n 'left']\",\"['B-PER'\n 'O']\"\r",
+    ],
+    ids=["spaces around a list", "CR line ends with LF in a cell"],
+)
+def test_lists_in_cells(inbox, content):
+    assert inbox.entities("a.csv", content) == [["Ada/PER"]]
+
+
+def test_a_list_with_curled_quotes_is_no_sentence(inbox):
+    assert "line 2: the list under 'tokens' cannot be read" in inbox.error(
+        "a.csv", "tokens,tags\n[’Ada’ ’left’],B-PER O"
+    )
+
+
+def test_the_rows_of_one_text_may_differ_in_their_kind_of_space(inbox):
+    rows = "text,start,end,label\nAda left Oslo,0,3,PER\nAda\u00a0left Oslo,9,13,LOC\n"
+    assert inbox.entities("a.csv", rows) == [["Ada/PER", "Oslo/LOC"]]
