@@ -25,10 +25,11 @@ def test_the_readmes_first_commands(run, backbone, tmp_path):
     first_screen = (ROOT / "README.md").read_text("utf-8").split("\n## ")[0]
     first_screen = "".join(re.findall(r"(?s)```sh\n(.*?)```", first_screen))
     commands = [shlex.split(line, comments=True)[1:] for line in re.findall(r"(?m)^fffner .*", first_screen)]
-    assert [command[0] for command in commands] == ["check", "train", "predict", "evaluate"]
-    tiny = {"check": ["--backbone", backbone()], "train": ["--backbone", backbone()]}
-    tiny["train"] += ["--set", f"train.learning_rate={LEARN['train']['learning_rate']}"]
-    checked, _, predicted, evaluated = (run(*command, *tiny.get(command[0], ())).out for command in commands)
+    commands = [command for command in commands if command[0] != "host"]  # tests/serving runs it
+    assert [command[0] for command in commands] == ["check", "assess", "train", "predict", "train", "evaluate"]
+    tiny = {name: ["--backbone", backbone()] for name in ("check", "assess", "train")}
+    commands[4] += ["--set", f"train.learning_rate={LEARN['train']['learning_rate']}"]
+    checked, _, _, predicted, _, evaluated = (run(*command, *tiny.get(command[0], ())).out for command in commands)
     assert "COMPANY" in checked and "COMPANY" in evaluated
     entities = [(record["text"], entity) for record in lines(predicted) for entity in record["entities"]]
     assert entities

@@ -60,7 +60,7 @@ def test_other_families_export_faithfully(family, backbone, tmp_path):
     part = np.arange(30) < 12
     rows = [Row([5, 6, 7], [1]), Row(range(10, 40), [0, 29], [*range(12), *range(18)], part[:, None] == part)]
     with torch.no_grad():
-        assert torch.allclose(Session(tmp_path / "graph.onnx")(rows), encoder(rows), atol=1e-4)
+        assert np.allclose(Session(tmp_path / "graph.onnx")(rows), encoder(rows).numpy(), atol=1e-4)
 
 
 def test_an_int8_export_is_accurate_batch_independent_portable_and_removable(folder, tmp_path):
@@ -134,7 +134,7 @@ def test_rescaling_outliers_keeps_float32_and_rescues_int8(backbone, tmp_path):
 
     def error():
         export_encoder(encoder, tmp_path / "graph.onnx", int8=True)
-        return (Session(tmp_path / "graph.onnx")(rows) - exact).norm()
+        return np.linalg.norm(Session(tmp_path / "graph.onnx")(rows) - exact.numpy())
 
     with torch.no_grad():
         for layer in encoder.network.encoder.layer:  # as in BERT: one channel is huge, and little depends on it
