@@ -60,7 +60,7 @@ class Backend:
 
     @property
     def _served(self) -> Served | None:
-        return self._watcher and self._watcher.current
+        return self._watcher.current if self._watcher else None
 
     def setup(self, body: Setup) -> str:
         """The project's model version."""
@@ -133,7 +133,10 @@ def _store(event: Event, project: Project) -> None:
     elif event.action == "TASKS_DELETED":
         project.store.delete_tasks({task.id for task in event.tasks})
     elif event.action in _SAVED:
-        config, tasks = project.config(event.project and event.project.label_config), {t.id: t for t in event.task}
+        config, tasks = (
+            project.config(event.project.label_config if event.project else None),
+            {t.id: t for t in event.task},
+        )
         if not event.annotation or not tasks:
             raise InputError("annotation, task: the event lacks them. Let the webhook send its payload.")
         for place, annotation in enumerate(event.annotation):

@@ -45,7 +45,7 @@ class ProjectFacts(Numbered):
 
     @property
     def created(self) -> int | None:
-        return self.created_at and max(0, int(self.created_at.timestamp()))
+        return max(0, int(self.created_at.timestamp())) if self.created_at else None
 
 
 class Setup(BaseModel):

@@ -42,7 +42,8 @@ def studio_routes(
     with ExitStack() as stack:
         if stack.enter_context(try_lock(folder)) is LockState.BUSY:
             raise OutputError(f"Another `fffner host --learn` is using {folder}. Stop it, or choose another folder.")
-        projects, learner = Projects(folder), Learner(watcher and watcher.current, backbone, settings or {}, device)
+        projects = Projects(folder)
+        learner = Learner(watcher.current if watcher else None, backbone, settings or {}, device)
         yield _router(Backend(projects, learner, api, watcher, batcher, stack))
 
 

@@ -96,7 +96,7 @@ class TaskStore:
                         new for new in (task.annotations if task else ()) if new.id not in self._deleted_annotations
                     ]
                     try:
-                        self._put(number, task and _stored(task, kept, config))
+                        self._put(number, _stored(task, kept, config) if task else None)
                     except InputError as error:
                         logger.warning("%s: %s", self.folder, error)
 
