@@ -20,11 +20,11 @@ MOST_BYTES = 2 * 10**9
 
 def cache_folder() -> Path | None:
     """FFFNER_CACHE names the folder, or is "none" for no cache."""
-    from platformdirs import user_cache_path
-
     named = os.environ.get("FFFNER_CACHE", "")
     if named.lower() == "none":
         return None
+    from platformdirs import user_cache_path
+
     return (Path(named).expanduser() if named else user_cache_path("fffner")) / "vectors"
 
 

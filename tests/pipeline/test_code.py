@@ -72,7 +72,7 @@ def test_dvc_reruns_a_stage_and_a_preset_after_an_edit(checkout, backbone):
     checkout.change({"methods": {"fff": GLANCE}})
     checkout.run("dvc", "repro")
     checkout.edit_code("pipeline/stages/evaluate.py")
-    preset_run = "work/benchmark/runs/ontonotes/fff/google-bert/bert-base-uncased/5-0"
+    [preset_run] = (checkout.folder / "work/benchmark/runs/ontonotes").rglob("5-0*")
     ran = []
     assert remade(checkout, preset_run, lambda: ran.extend(stages_run(checkout.run("dvc", "repro")))) == {"evaluation"}
     assert sorted(ran) == ["evaluate", "preset"]

@@ -42,13 +42,15 @@ def assert_same_files(workspace, *names):
         )
 
 
-def test_dvc_takes_what_the_benchmark_has_finished_and_gives_the_metrics_of_its_own_run(fresh_workspace, reproduced):
+def test_dvc_takes_what_the_benchmark_has_finished_and_gives_the_metrics_of_its_own_run(
+    fresh_workspace, reproduced_once
+):
     fresh_workspace.run("fffner", "benchmark")
     fresh_workspace.run("dvc", "repro")
     assert_same_files(fresh_workspace, f"{RUN}/model/manifest.json")
     assert not (fresh_workspace.folder / f"work/pipeline/{RUN}/data-docs").exists(), "the sample stage ran again"
     for name in ("reports/metrics.json", f"work/pipeline/{RUN}/evaluation/metrics.json"):
-        assert (fresh_workspace.folder / name).read_text() == (reproduced.folder / name).read_text()
+        assert (fresh_workspace.folder / name).read_text() == (reproduced_once.folder / name).read_text()
 
 
 def test_a_student_is_a_stage_and_a_row_of_its_own(reproduced):
