@@ -2,13 +2,12 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from os import PathLike
 from typing import Any
 
 from fffner.config.base import unknown
 from fffner.errors import InputError
-from fffner.formats import Notes, ReadOptions, read, read_annotations
+from fffner.formats import Notes, ReadOptions, read_annotations
 from fffner.formats.reading import read_values
 from fffner.model.frames import is_null
 from fffner.records import Record
@@ -20,10 +19,8 @@ def annotated_records(
     data: Annotations, caller: str, tag_names: Sequence[str] | None, options: ReadOptions, notes: Notes | None = None
 ) -> list[Record]:
     """`caller` is the public function's name, for messages. What a file's reader says goes to `notes`, or the log."""
-    if isinstance(data, str | PathLike) and notes is not None:
-        return list(read(str(data), replace(options, tag_names=None if tag_names is None else tuple(tag_names)), notes))
     if isinstance(data, str | PathLike):
-        return read_annotations(str(data), tag_names, options)
+        return read_annotations(str(data), tag_names, options, notes)
     source = f"the data passed to {caller}"
     try:  # the reader expects JSON's types: lists for tuples, strings as keys, and nothing that refers to itself
         values = [json.loads(json.dumps(_as_dict(item, options.text_column))) for item in data]

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from io import BufferedIOBase
 from pathlib import Path
@@ -58,11 +58,14 @@ def read_with_pauses(source: str, options: ReadOptions, notes: Notes) -> Iterato
 
 
 def read_annotations(
-    source: Path | str, tag_names: Sequence[str] | None = None, options: ReadOptions = _DEFAULTS
+    source: Path | str,
+    tag_names: Sequence[str] | None = None,
+    options: ReadOptions = _DEFAULTS,
+    notes: Notes | None = None,
 ) -> list[Record]:
-    """All of an input's annotated records. What the reader has to say about them is logged."""
-    with logged_notes() as notes:
-        return list(read(source, replace(options, tag_names=tuple(tag_names)) if tag_names else options, notes))
+    """All of an input's annotated records. What the reader has to say about them goes to `notes`, or else the log."""
+    with logged_notes() if notes is None else nullcontext(notes) as said:
+        return list(read(source, replace(options, tag_names=tuple(tag_names)) if tag_names else options, said))
 
 
 def read_values(values: Iterable[Any], name: str, tag_names: Sequence[str] | None = None) -> list[Record]:

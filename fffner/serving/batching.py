@@ -1,6 +1,5 @@
 """One thread runs the models, on batches made from the texts of all waiting requests."""
 
-import threading
 import time
 from collections import deque
 from collections.abc import Sequence
@@ -8,10 +7,11 @@ from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from fffner.records import Record
 from fffner.serving import limits, metrics
+from fffner.serving.worker import Worker
 
 if TYPE_CHECKING:
     from fffner.model.recogniser import Recogniser
@@ -40,26 +40,14 @@ class _Job:
     taken: int = 0
 
 
-class Batcher:
+class Batcher(Worker):
     """Requests take turns text by text, so a short one does not wait for a long one to end."""
 
     def __init__(self) -> None:
+        super().__init__("batcher")
         self._jobs: deque[_Job] = deque()
         self._characters = 0
-        self._closed = False
-        self._changed = threading.Condition()
-        self._thread = threading.Thread(target=self._work, name="batcher")
         metrics.QUEUED_REQUESTS.set_function(lambda: len(self._jobs))
-
-    def __enter__(self) -> Self:
-        self._thread.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        with self._changed:
-            self._closed = True
-            self._changed.notify()
-        self._thread.join()
 
     def submit(
         self, recogniser: "Recogniser", texts: Sequence[str], *, floor: float, nested: bool = False

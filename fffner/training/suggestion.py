@@ -14,7 +14,7 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from fffner.errors import InputError
 from fffner.model.decoding import resolve_by_type
 from fffner.progress import counted
-from fffner.records import Record
+from fffner.records import Entity, Record
 from fffner.text.identity import text_key
 from fffner.text.splitting import UNTRAINED
 from fffner.text.words import words_of
@@ -113,10 +113,20 @@ def pick_doubtful(scored: Sequence[Record], thresholds: Mapping[str, float], cou
     return picked
 
 
+def possible_entities(scored: Record, thresholds: Mapping[str, float]) -> list[Entity]:
+    """The candidates that win their overlaps, less those that are plainly no entity."""
+    floors = {label: LOWEST_SHARE * threshold for label, threshold in thresholds.items()}
+    return resolve_by_type(scored.entities, floors)
+
+
+def doubt_of(score: float) -> float:
+    """1 for a score of a half, and 0 for one of 0 or 1."""
+    return 4 * score * (1 - score)
+
+
 def _doubts(scored: Sequence[Record], thresholds: Mapping[str, float]) -> list[dict[str, float]]:
     """For each record, its phrases' doubt: a score far from 0 and 1, or a type that the phrase lacks elsewhere."""
-    floors = {label: LOWEST_SHARE * threshold for label, threshold in thresholds.items()}
-    spans_by_record = [resolve_by_type(record.entities, floors) for record in scored]
+    spans_by_record = [possible_entities(record, thresholds) for record in scored]
     types: dict[str, Counter[str]] = defaultdict(Counter)
     for span in (span for spans in spans_by_record for span in spans):
         types[span.text.casefold()][span.label] += 1
@@ -124,7 +134,7 @@ def _doubts(scored: Sequence[Record], thresholds: Mapping[str, float]) -> list[d
     for phrases, spans in zip(doubts, spans_by_record, strict=True):
         for span in spans:
             score, votes = span.score or 0, types[phrase := span.text.casefold()]
-            phrases[phrase] = 4 * score * (1 - score) + score * (1 - votes[span.label] / votes.total())
+            phrases[phrase] = doubt_of(score) + score * (1 - votes[span.label] / votes.total())
     return doubts
 
 

@@ -46,13 +46,8 @@ class Backend:
         batcher: Batcher,
         stack: ExitStack,
     ) -> None:
-        self._projects, self._learner, self._api, self._watcher, self._batcher = (
-            projects,
-            learner,
-            api,
-            watcher,
-            batcher,
-        )
+        self._projects, self._learner, self._api = projects, learner, api
+        self._watcher, self._batcher = watcher, batcher
         self._fits: Background[Project] = stack.enter_context(Background("Learning", self._fit))
         self._exports: Background[Project] = stack.enter_context(Background("Catching up", self._catch_up))
         for project in projects.known.values():
@@ -133,10 +128,8 @@ def _store(event: Event, project: Project) -> None:
     elif event.action == "TASKS_DELETED":
         project.store.delete_tasks({task.id for task in event.tasks})
     elif event.action in _SAVED:
-        config, tasks = (
-            project.config(event.project.label_config if event.project else None),
-            {t.id: t for t in event.task},
-        )
+        config = project.config(event.project.label_config if event.project else None)
+        tasks = {task.id: task for task in event.task}
         if not event.annotation or not tasks:
             raise InputError("annotation, task: the event lacks them. Let the webhook send its payload.")
         for place, annotation in enumerate(event.annotation):

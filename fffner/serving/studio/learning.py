@@ -60,8 +60,8 @@ class Learner:
         identity = hash_value([context.backbone, context.settings.model_dump(), helped_by, hash_records(annotations)])
         if before and before.identity == identity:
             return before
-        records = list(annotations) if served is None else _with_models_own(annotations, served.recogniser)
         if any(record.entities for record in annotations):
+            records = list(annotations) if served is None else _with_models_own(annotations, served.recogniser)
             try:
                 return self._fit(records, identity, helped_by)
             except InputError:  # one record must not end the learning for good

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from fffner.formats.writers.label_studio import span_result
-from fffner.model.decoding import resolve, resolve_by_type
+from fffner.model.decoding import resolve
 from fffner.model.recogniser import Recogniser
 from fffner.records import Entity, Record
 from fffner.serving.reloading import Served
@@ -13,7 +13,7 @@ from fffner.serving.studio.config import LabellingConfig
 from fffner.serving.studio.learning import ENOUGH_ENTITIES, Learned
 from fffner.storage.hashes import hash_value
 from fffner.text.words import split_words
-from fffner.training.suggestion import LOWEST_SHARE, TASK_WORDS
+from fffner.training.suggestion import LOWEST_SHARE, TASK_WORDS, doubt_of, possible_entities
 
 _VERSION_DIGITS = 12
 
@@ -58,10 +58,10 @@ def prediction(text: str, scored: Sequence[tuple[Source, Record]], config: Label
     kept: list[Entity] = []
     doubt = 0.0
     for source, record in scored:
-        floors = {label: LOWEST_SHARE * threshold for label, threshold in source.model.thresholds().items()}
-        kept += (e for e in source.model.decide(record).entities if e.label in source.thresholds)
-        doubtful = (e.score or 0 for e in resolve_by_type(record.entities, floors) if e.label in source.thresholds)
-        doubt += sum(4 * score * (1 - score) for score in doubtful)
+        thresholds = source.model.thresholds()
+        kept += (e for e in source.model.decide(record, thresholds).entities if e.label in source.thresholds)
+        doubtful = (e for e in possible_entities(record, thresholds) if e.label in source.thresholds)
+        doubt += sum(doubt_of(entity.score or 0) for entity in doubtful)
     results = []
     for number, entity in enumerate(resolve(kept, 0), 1):
         label = config.type_for(entity.label) or entity.label
