@@ -9,6 +9,8 @@ from fffner.paper.presets import BERT
 STORED = Path(__file__).parent / "results" / "accuracy"
 FORMAT_VERSION = 1
 
+ABLATIONS = ("fff-not-mask", "fff-no-brackets", "fff-together")
+
 _ROBERTA = "FacebookAI/roberta-base"
 _SELF_TRAINING = {
     "distill": {
@@ -52,5 +54,9 @@ ROWS = (
     Row("unlabelled", "wnut17", 3, student=_ROBERTA, changes=_SELF_TRAINING),
     # Naming the default backbone gives this run a different folder from the fast recipe's.
     Row("paper", "mit_restaurant", 1, backbone=BERT, changes={"methods": {"fff": {"recipe": "paper"}}}),
+    *(
+        Row(method, "mit_restaurant", 1, method, BERT, changes={"methods": {method: {"recipe": "paper"}}})
+        for method in ABLATIONS
+    ),
 )
 NOT_RUN = ("ontonotes", "i2b2", "multiwoz")
