@@ -39,7 +39,7 @@ def main() -> None:
         run_deployment("fffner/benchmark", parameters={"params": merge(params, local)}, poll_interval=3)
         plan = benchmark_plan(Path.cwd(), None, merge(params, local))
         for fold in folds:
-            run = Run(row.dataset, row.method, row.backbone, 5, fold, student=row.student)
+            run = Run(row.dataset, row.method, row.backbone, 5, fold)
             if is_finished(plan, run):
                 result = {"format_version": FORMAT_VERSION, "commit": commit, "params": parameters(row, [fold])}
                 write_json(row.file(fold, options.output), result | outcome(plan, run))
@@ -66,8 +66,9 @@ def parameters(row: Row, folds: list[int]) -> dict[str, Any]:
         "shots": [5],
         "folds": folds,
     }
-    students = {"students": [row.student] if row.student else []}
-    return merge({"run": axes, "distill": students, "score": {"split": "test", "sample": "rotating"}}, row.changes)
+    return merge(
+        {"run": axes, "distill": {"students": []}, "score": {"split": "test", "sample": "rotating"}}, row.changes
+    )
 
 
 def outcome(plan: Plan, run: Run) -> dict[str, Any]:

@@ -37,11 +37,11 @@ def measure_fold(work: Path, fold: int, count: int) -> tuple[float, float]:
         make_context("fff", None, {}, read_json(work / "fold" / "fold.json")["label_names"]),
         list(read_records(work / "data" / "dev.parquet")),
     )
-    proposer = Proposer(context).to(context.device.place)
-    proposer.fit(Fitting(context, list(read_records(work / "fold" / "train.parquet"))).sentences, work)
-    proposer.load(work)
+    fitting = Fitting(context, list(read_records(work / "fold" / "train.parquet")))
+    fitting.propose(work)
+    proposer = Proposer.prepared(context, context.network(), work, len(fitting.sentences))
     sentences = Fitting(context, random.Random(fold).sample(dev, min(count, len(dev)))).sentences
-    found = [candidates.spans for candidates in proposer.candidates(sentences)]
+    found = [candidates.spans for candidates in proposer(sentences).candidates]
     kept = sum(is_entity(sentence, spans).sum() for sentence, spans in zip(sentences, found, strict=True))
     return kept / sum(len(s.entities) for s in sentences), sum(map(len, found)) / sum(len(s.words) for s in sentences)
 

@@ -11,26 +11,16 @@ FORMAT_VERSION = 1
 
 ABLATIONS = ("fff-not-mask", "fff-no-brackets", "fff-together")
 
-_ROBERTA = "FacebookAI/roberta-base"
-_SELF_TRAINING = {
-    "distill": {
-        "sentences": 2000,
-        "sample": {"epochs": 2},
-        "train": {"learning_rate": 1e-4, "freeze_layers": 6, "freeze_embeddings": True},
-    }
-}
-
 
 @dataclass(frozen=True)
 class Row:
-    """`changes` are to params.yaml. With a `student` backbone, the row scores the student of the default model."""
+    """`changes` are to params.yaml."""
 
     setting: str
     dataset: str
     folds: int
     method: str = "fff"
     backbone: str = "default"
-    student: str = ""
     changes: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -41,17 +31,23 @@ class Row:
         return folder / self.setting / f"{self.dataset}-{fold}.json"
 
 
+def _with_text(dataset: str) -> dict[str, Any]:
+    return {"data": {"unlabelled": {dataset: "train"}}}
+
+
+_NEWS_AND_TWEETS = ("conll2003", "wnut17")
 _FOLDS = {"conll2003": 10, "wnut17": 10, "mit_restaurant": 3, "mit_movie": 3, "wikigold": 3, "snips": 1, "atis": 1}
 ROWS = (
     *(Row("default", dataset, folds) for dataset, folds in _FOLDS.items()),
     *(Row("probe", dataset, folds, method="probe") for dataset, folds in _FOLDS.items()),
     # A backbone that is named gets no second encoder.
+    *(Row("bert", dataset, _FOLDS[dataset], backbone=BERT) for dataset in _NEWS_AND_TWEETS),
+    *(Row("probe-bert", dataset, _FOLDS[dataset], "probe", BERT) for dataset in _NEWS_AND_TWEETS),
+    *(Row("unlabelled", dataset, 3, changes=_with_text(dataset)) for dataset in _NEWS_AND_TWEETS),
     *(
-        Row("probe-bert", dataset, _FOLDS[dataset], method="probe", backbone=BERT)
-        for dataset in ("conll2003", "wnut17")
+        Row("probe-unlabelled", dataset, min(3, folds), "probe", changes=_with_text(dataset))
+        for dataset, folds in _FOLDS.items()
     ),
-    Row("unlabelled", "conll2003", 3, student=_ROBERTA, changes=_SELF_TRAINING),
-    Row("unlabelled", "wnut17", 3, student=_ROBERTA, changes=_SELF_TRAINING),
     # Naming the default backbone gives this run a different folder from the fast recipe's.
     Row("paper", "mit_restaurant", 1, backbone=BERT, changes={"methods": {"fff": {"recipe": "paper"}}}),
     *(

@@ -30,16 +30,8 @@ from fffner.training import distillation
 from fffner.training.fitting import Fitting, make_context
 from fffner.training.trainer import Trainer
 
-# The fast recipe without its tuning: the paper's input for each candidate, every layer trained, the heads' logits
-# alone, and a probe on most of the backbone.
-UNTUNED = {
-    "propose": {"layers": [4, 8, 11]},
-    "sample": {"negatives": 2, "batch_size": 16},
-    "train": {"freeze_layers": 0, "attention_dropout": True},
-    "model": {"context": "separate", "cutoff": 0.01, "probe_weight": 0, "threshold": 0.5},
-}
 # In an order in which each finds the model that it needs.
-SYSTEMS = ("tagger", "fast", "fast-int8", "student", "student-int8", "student-base", "untuned", "paper")
+SYSTEMS = ("tagger", "fast", "fast-int8", "student", "student-int8", "student-base", "paper")
 SYSTEMS += ("probe", "probe-int8")
 PEERS = ("spanmarker", "spacy")
 _PAPER_SAMPLE_PIECES = 12_000
@@ -82,6 +74,7 @@ def train(name: str, work: Path) -> dict[str, Any]:
     """Times cover loading the backbone and the probe, but not saving. An export's time is the export's alone."""
     setup, meter = read_json(work / "setup.json"), Meter()
     fold = list(read_records(work / "fold" / "train.parquet"))
+    os.environ["FFFNER_CACHE"] = "none"
     lenient = {"train": {"min_f1": 0}} if setup["random"] or name == "paper" else {}
     if name.endswith("-int8"):
         fffner.load(work / name.removesuffix("-int8")).save(work / name, overwrite=True)
@@ -90,14 +83,15 @@ def train(name: str, work: Path) -> dict[str, Any]:
         return train_student(name, work, fold, lenient, meter)
     if name == "probe":
         return train_probe(work, fold, lenient, meter)
-    settings = {"untuned": UNTUNED, "paper": {"recipe": "paper"}}.get(name, {}) | lenient
+    settings = ({"recipe": "paper"} if name == "paper" else {}) | lenient
     names = read_json(work / "fold" / "fold.json")["label_names"]
-    fitting = Fitting(make_context("tagger" if name == "tagger" else "fff", setup["base"], settings, names), fold)
+    backbone = setup["base"] if setup["random"] else None
+    fitting = Fitting(make_context("tagger" if name == "tagger" else "fff", backbone, settings, names), fold)
     if name == "paper":
         return train_paper(fitting, work, meter)
     trained, facts = meter.time(fitting.run)
     save_model(trained, work / name)
-    return facts
+    return facts | {"folder_bytes": sum(file.stat().st_size for file in (work / name).rglob("*") if file.is_file())}
 
 
 def train_probe(work: Path, fold: list[Record], settings: dict[str, Any], meter: Meter) -> dict[str, Any]:

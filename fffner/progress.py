@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
@@ -77,7 +77,7 @@ def progress(title: str, total: int | None, done: int = 0) -> Iterator[Callable[
         yield advance
 
 
-def counted(title: str, items: Iterable[T], total: int | None) -> Iterator[T]:
+def counted(title: str, items: Iterable[T], total: int | None) -> Generator[T, None, None]:
     """The items, with progress as they are taken."""
     with progress(title, total) as advance:
         for item in items:

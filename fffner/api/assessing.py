@@ -6,10 +6,10 @@ from typing import Any
 
 from fffner.api.inputs import Annotations, annotated_records
 from fffner.assessment.assessing import assess_annotations
-from fffner.config.base import merge
 from fffner.config.relabelling import Relabelling
 from fffner.formats import ReadOptions
 from fffner.model.rule_files import RuleSources, read_rules
+from fffner.training.fitting import with_flags
 
 
 def assess(
@@ -20,6 +20,7 @@ def assess(
     drop: Iterable[str] | None = None,
     method: str = "probe",
     recipe: str | None = None,
+    language: str | None = None,
     backbone: str | PathLike[str] | None = None,
     settings: Mapping[str, Any] | None = None,
     tag_names: Sequence[str] | None = None,
@@ -43,7 +44,7 @@ def assess(
         relabelling=Relabelling.of(rename, drop),
         method=method,
         backbone=None if backbone is None else str(backbone),
-        settings=merge(settings or {}, {"recipe": recipe}),
+        settings=with_flags(settings or {}, method, recipe, language),
         seed=seed,
         device=device,
     )

@@ -6,7 +6,6 @@ from typing import Any
 
 from fffner.api.inputs import Annotations, annotated_records
 from fffner.formats import Notes, ReadOptions
-from fffner.methods.base import BERT
 from fffner.validation.annotations import check as check_annotations
 from fffner.validation.vocabulary import tokenizer_to_check
 
@@ -14,6 +13,7 @@ from fffner.validation.vocabulary import tokenizer_to_check
 def check(
     data: Annotations,
     *,
+    language: str | None = None,
     backbone: str | PathLike[str] | None = None,
     tag_names: Sequence[str] | None = None,
     input_format: str | None = None,
@@ -31,5 +31,5 @@ def check(
     """
     notes, reading = Notes(), ReadOptions(format=input_format, encoding=encoding, text_column=text_column)
     records = annotated_records(data, "check", tag_names, reading, notes)
-    tokenizer = tokenizer_to_check(None if backbone is None else str(backbone), BERT, notes)
+    tokenizer = tokenizer_to_check(None if backbone is None else str(backbone), language, notes)
     return check_annotations(records, tokenizer=tokenizer, notes=notes.messages()).to_dict()

@@ -3,16 +3,18 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from fffner.config.base import unknown
 from fffner.errors import InputError
 from fffner.formats import Notes, ReadOptions, read_annotations
-from fffner.formats.reading import read_values
+from fffner.formats.reading import read_texts, read_values
 from fffner.model.frames import is_null
 from fffner.records import Record
 
 Annotations = str | PathLike[str] | Iterable[Record | Mapping[str, Any]]
+Texts = str | PathLike[str] | Iterable[str | Record]
 
 
 def annotated_records(
@@ -27,6 +29,15 @@ def annotated_records(
     except (TypeError, ValueError, RecursionError) as error:
         raise InputError(f"In {source}: expected a path, records or plain dicts: {error}.") from None
     return read_values(values, source, tag_names)
+
+
+def unlabelled_records(texts: Texts, caller: str) -> Iterator[Record]:
+    """A path is read as `fffner predict --lines` reads it."""
+    if not isinstance(texts, str | PathLike):
+        return text_records(texts, caller)
+    if str(texts) != "-" and not Path(texts).exists():
+        raise InputError(f"The unlabelled text {str(texts)[:200]} does not exist. Expected a file or a folder.")
+    return read_texts(str(texts))
 
 
 def text_records(texts: object, caller: str) -> Iterator[Record]:

@@ -7,17 +7,17 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from fffner.api.inputs import Annotations, annotated_records
+from fffner.api.inputs import Annotations, Texts, annotated_records, unlabelled_records
 from fffner.api.model import Model
-from fffner.config.base import merge
 from fffner.config.relabelling import Relabelling
+from fffner.datasets.unlabelled import bare_text
 from fffner.errors import InputError
 from fffner.formats import ReadOptions
 from fffner.model.rule_files import RuleSources, read_rules
 from fffner.storage.destinations import claimed_checkpoints
 from fffner.storage.failures import full_disk_reported
 from fffner.training.building import build_model, readable_names, relabelled_inputs
-from fffner.training.fitting import Fitting, make_context
+from fffner.training.fitting import Fitting, make_context, with_flags
 
 logger = logging.getLogger(__name__)
 
@@ -25,11 +25,13 @@ logger = logging.getLogger(__name__)
 def train(
     data: Annotations | None = None,
     *,
+    unlabelled: Texts | None = None,
     rules: RuleSources | None = None,
     rename: Mapping[str, str] | None = None,
     drop: Iterable[str] | None = None,
     method: str = "fff",
     recipe: str | None = None,
+    language: str | None = None,
     backbone: str | PathLike[str] | None = None,
     settings: Mapping[str, Any] | None = None,
     held_out: Annotations | None = None,
@@ -46,12 +48,15 @@ def train(
 
     Args:
         data: A file or folder in any format that fffner reads; or records, or dicts shaped like a JSON export's lines.
+        unlabelled: Text like that which the model will read: a file or folder, or strings or records. `fff` and `probe`
+            learn their types better from up to 2,000 of its sentences.
         rules: A file of rules, or a list of files or of dicts such as `{"label": "DRUG", "pattern": "aspirin"}` and
             `{"label": "CODE", "regex": "[A-Z]-[0-9]+"}`. Their matches win over the entities that the model finds.
         rename: New names for types: `{"PER": "PERSON"}`. Two that get one name are merged.
         drop: Types not to learn.
-        method: "fff", "tagger" or another name from docs/methods.md.
+        method: "fff", "probe" or another name from docs/methods.md.
         recipe: "fast" (the default) or "paper".
+        language: "english" (the default), or "multilingual" for any other. It picks the encoders of `fff` and `probe`.
         backbone: A Hugging Face name or a local folder. By default the method's own.
         settings: Changes to the recipe, by section: `{"sample": {"epochs": 20}}`.
         held_out: Annotations on which to measure the finished model, for its card. They shape nothing in it.
@@ -79,12 +84,13 @@ def train(
     gold = None if held_out is None else annotated_records(held_out, "train", tag_names, reading)
     records, changes = relabelled_inputs(records, given_rules, relabelling)
     if data is None:
-        if method != "fff" or recipe or backbone or settings or label_names:
+        if method != "fff" or recipe or backbone or settings or label_names or language or unlabelled is not None:
             logger.warning("Without annotations nothing is trained, so a method, backbone or setting has no effect.")
         return Model(build_model(None, changes, gold))
-    names, values = readable_names(records, label_names or {}), merge(settings or {}, {"recipe": recipe})
+    names, values = readable_names(records, label_names or {}), with_flags(settings or {}, method, recipe, language)
     context = make_context(method, None if backbone is None else str(backbone), values, names, seed=seed, device=device)
+    texts = None if unlabelled is None else bare_text(unlabelled_records(unlabelled, "train"), gold or ())
     folder = None if checkpoints is None else Path(checkpoints)
     with full_disk_reported(), nullcontext() if folder is None else claimed_checkpoints(folder):
-        trained = Fitting(context, records).run(folder)
+        trained = Fitting(context, records).run(folder, texts)
     return Model(build_model(trained, changes, gold))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from copy import deepcopy
 from pathlib import Path
 from typing import Any, Self
 from weakref import WeakValueDictionary
@@ -17,6 +18,7 @@ from fffner.backbones.encoder import Encoder
 from fffner.backbones.hub import cached_commit
 from fffner.backbones.loading import (
     keep_layers,
+    layers_of,
     load_config,
     load_network,
     load_tokenizer,
@@ -48,11 +50,9 @@ class FrozenEncoder(nn.Module):
     Layers are counted from 1, and those above the last are dropped. Only an encoder with an `identity` uses the cache.
     """
 
-    def __init__(self, source: str, layers: Sequence[int], device: Device, identity: str = "") -> None:
+    def __init__(self, network: Any, pieces: Pieces, layers: Sequence[int], device: Device, identity: str = "") -> None:
         super().__init__()
-        self.device, self.identity = device, identity
-        self.pieces = Pieces(load_tokenizer(source))
-        network = load_network(source)
+        self.pieces, self.device, self.identity = pieces, device, identity
         keep_layers(network, max(layers))
         network.config.fffner_layers = list(layers)
         self.encoder = Encoder(network, layers).requires_grad_(False).eval()
@@ -62,7 +62,21 @@ class FrozenEncoder(nn.Module):
     @classmethod
     def load(cls, folder: Path, device: Device) -> Self:
         """From a model's folder. The network there has lost layers, so its configuration names those to read."""
-        return cls(str(folder), load_config(str(folder)).fffner_layers, device)
+        network = load_network(str(folder))
+        return cls(network, Pieces(load_tokenizer(str(folder))), network.config.fffner_layers, device)
+
+    @classmethod
+    def within(cls, network: Any, pieces: Pieces, twelfths: Sequence[int], device: Device) -> Self:
+        """The lower layers of a network that is fine-tuned. It shares the frozen weights, and copies the others."""
+        layers = scaled_layers(twelfths, network.config.num_hidden_layers)
+        stack = network.get_encoder() if network.config.is_encoder_decoder else network
+        read = set(stack.parameters()) - set(layers_of(network)[max(layers) :].parameters())
+        shared = {id(w): w for w in network.parameters() if not (w in read and w.requires_grad)}
+        training = [weight for weight in shared.values() if weight.requires_grad]
+        encoder = cls(deepcopy(network, shared), pieces, layers, device)
+        for weight in training:  # a decoder, which is shared and never run
+            weight.requires_grad_()
+        return encoder
 
     @classmethod
     def shared(cls, source: str, twelfths: Sequence[int], device: Device) -> "FrozenEncoder":
@@ -74,7 +88,8 @@ class FrozenEncoder(nn.Module):
         if (encoder := _IN_USE.get(key())) is None:
             layers = scaled_layers(twelfths, load_config(source).num_hidden_layers)  # may fetch another version
             identity = hash_value([_version(source), layers, device.place.type, device.precision])
-            encoder = _IN_USE[key()] = cls(source, layers, device, identity).to(device.place)
+            pieces = Pieces(load_tokenizer(source))
+            encoder = _IN_USE[key()] = cls(load_network(source), pieces, layers, device, identity).to(device.place)
         return encoder
 
     def train(self, mode: bool = True) -> Self:

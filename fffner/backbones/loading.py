@@ -57,8 +57,11 @@ def revision_of(network: Any) -> str | None:
 
 
 def save_network(network: Any, folder: Path) -> None:
+    """In half precision if that changes no weight, as with a frozen RoBERTa."""
+    weights = network.state_dict()
+    halved = all(w.is_floating_point() and torch.equal(w.half().to(w.dtype), w) for w in weights.values())
     with _LOADING, _quiet():
-        network.save_pretrained(folder)
+        network.save_pretrained(folder, state_dict={name: w.half() for name, w in weights.items()} if halved else None)
 
 
 def empty_network(kind: Any, config: Any) -> Any:
@@ -82,12 +85,14 @@ def layers_of(network: Any) -> nn.ModuleList:
     return next(module for module in stack.modules() if isinstance(module, nn.ModuleList))
 
 
-def freeze_layers(network: Any, twelfths: int) -> None:
+def freeze(network: Any, *, embeddings: bool, twelfths: int) -> None:
     """Freeze the lowest `twelfths` / 12 of the layers, and the position and type embeddings below them.
 
-    If the piece embeddings are frozen too, the backward pass skips these layers. A backbone whose layers share their
-    weights is left as it is.
+    With `embeddings` the piece embeddings are frozen too, and the backward pass skips these layers. Layers that share
+    their weights are left as they are.
     """
+    if embeddings:
+        network.get_input_embeddings().requires_grad_(False)
     layers = layers_of(network)
     if len(layers) == network.config.num_hidden_layers and (count := len(layers) * twelfths // 12):
         layers[:count].requires_grad_(False)

@@ -11,6 +11,7 @@ from fffner.formats import Notes, ReadOptions, logged_notes, read
 
 def check(
     source: options.AnnotatedInput,
+    language: options.Language = None,
     backbone: options.Backbone = None,
     tag_names: options.TagNames = None,
     input_format: options.InputFormat = None,
@@ -23,13 +24,12 @@ def check(
     from rich.table import Column, Table
     from rich.text import Text
 
-    from fffner.methods.base import BERT
     from fffner.validation.annotations import check as check_annotations
     from fffner.validation.vocabulary import tokenizer_to_check
 
     notes = Notes()
     records = list(read(source, _reading(tag_names, input_format, encoding, text_column), notes))
-    tokenizer = tokenizer_to_check(backbone, BERT, notes)
+    tokenizer = tokenizer_to_check(backbone, language, notes)
     findings = check_annotations(records, tokenizer=tokenizer, notes=notes.messages())
     if as_json:
         show(json.dumps(findings.to_dict(), indent=2))

@@ -31,6 +31,7 @@ def assess(
     drops: options.Drops = None,
     method: Annotated[str, typer.Option(help="Any other takes about seven times its training time.")] = "probe",
     recipe: Annotated[str | None, typer.Option(help="fast (the default) or paper.")] = None,
+    language: options.Language = None,
     backbone: options.Backbone = None,
     assignments: options.Assignments = None,
     tag_names: options.TagNames = None,
@@ -41,10 +42,10 @@ def assess(
     device: options.DeviceName = None,
 ) -> None:
     """Say how good a model of these annotations would be, and which labels look wrong. It needs no test set."""
-    from fffner.config.base import merge
     from fffner.config.relabelling import Relabelling
     from fffner.config.sources import parse_assignments
     from fffner.model.rule_files import read_rules
+    from fffner.training.fitting import with_flags
 
     if tasks is None and (to or studio_names):
         raise ConfigError("--to and --label-studio-names describe the tasks, so they need --tasks FILE.")
@@ -66,7 +67,7 @@ def assess(
             relabelling=Relabelling.parse(renames, drops),
             method=method,
             backbone=backbone,
-            settings=merge(parse_assignments(assignments or ()), {"recipe": recipe}),
+            settings=with_flags(parse_assignments(assignments or ()), method, recipe, language),
             seed=seed,
             device=device,
         )

@@ -27,11 +27,15 @@ def train(
         str | None,
         typer.Argument(metavar="[INPUT]", help="A file or folder of annotations, or -. Without it, --rules alone."),
     ] = None,
+    unlabelled: Annotated[
+        str | None, typer.Option(metavar="TEXTS", help="A file or folder of text to learn from too, or -.")
+    ] = None,
     rules: RuleFiles = None,
     renames: options.Renames = None,
     drops: options.Drops = None,
     method: Annotated[str, typer.Option(help=", ".join(METHODS))] = "fff",
     recipe: Annotated[str | None, typer.Option(help="fast (the default) or paper.")] = None,
+    language: options.Language = None,
     backbone: options.Backbone = None,
     assignments: options.Assignments = None,
     held_out: Annotated[str | None, typer.Option(help="Annotations to measure the model on, for its card.")] = None,
@@ -53,14 +57,18 @@ def train(
         raise typer.BadParameter(f"expected TYPE=NAME, found '{printable(malformed[0])}'", param_hint="--label-name")
     if source is None and not rules:
         raise typer.BadParameter("give annotations, or --rules FILE for a model of rules alone", param_hint="INPUT")
-    with model_output(output, force, [source, held_out, backbone, *(rules or ())]) as (checkpoints, save):
+    if source == unlabelled == "-":
+        raise typer.BadParameter("standard input can be read only once", param_hint="--unlabelled")
+    with model_output(output, force, [source, unlabelled, held_out, backbone, *(rules or ())]) as (checkpoints, save):
         model = fffner.train(
             source,
+            unlabelled=unlabelled,
             rules=rules,
             rename=parse_renames(renames),
             drop=drops,
             method=method,
             recipe=recipe,
+            language=language,
             backbone=backbone,
             settings=parse_assignments(assignments or ()),
             held_out=held_out,

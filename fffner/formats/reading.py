@@ -68,6 +68,12 @@ def read_annotations(
         return list(read(source, replace(options, tag_names=tuple(tag_names)) if tag_names else options, said))
 
 
+def read_texts(source: Path | str) -> Iterator[Record]:
+    """Stream records that need no annotations; of plain text, one for each line. Notes are logged at the end."""
+    with logged_notes() as notes:
+        yield from read(source, ReadOptions(annotated=False, lines=True), notes)
+
+
 def read_values(values: Iterable[Any], name: str, tag_names: Sequence[str] | None = None) -> list[Record]:
     """As `read_annotations`, for the items of a JSON array that are in memory already."""
     options = ReadOptions(tag_names=tuple(tag_names) if tag_names else None)

@@ -149,6 +149,16 @@ class Method(nn.Module, Scorer, Generic[S]):
         self.counts = Counter()
 
     @classmethod
+    def own_backbone(cls, settings: S) -> str:
+        """The backbone where the user has named none."""
+        return cls.default_backbone
+
+    @classmethod
+    def reads_unlabelled(cls, settings: S) -> bool:
+        """Whether it learns from the sentences of `fffner.methods.unlabelled`."""
+        return False
+
+    @classmethod
     def for_named_backbone(cls, settings: S) -> S:
         """The settings as they apply where the user has named the backbone."""
         return settings
@@ -230,6 +240,10 @@ class Method(nn.Module, Scorer, Generic[S]):
     @abstractmethod
     def networks(self) -> dict[str, Any]:
         """The transformers networks by name, "backbone" among them. Each is saved as a folder of that name."""
+
+    def views(self) -> dict[str, Any]:
+        """Further networks by name, which run on the weights of `networks` and so get no folder."""
+        return {}
 
     def tokenizers(self) -> dict[str, Any]:
         """The tokenizers, each by the name of the network in whose folder it is saved."""

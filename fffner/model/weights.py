@@ -81,7 +81,8 @@ def _copy_graphs(method: Method[Any], manifest: Manifest, folder: Path) -> bool:
 
 
 def _head_tensors(method: Method[Any]) -> dict[str, torch.Tensor]:
-    """The weights and buffers that belong to no transformers network."""
+    """The weights and buffers that belong to no saved network. One that is tied to another counts once."""
     networks = method.networks().values()
-    in_networks = {id(tensor) for network in networks for tensor in network.state_dict(keep_vars=True).values()}
-    return {name: t for name, t in method.state_dict(keep_vars=True).items() if id(t) not in in_networks}
+    in_networks = {tensor for network in networks for tensor in network.state_dict(keep_vars=True).values()}
+    names = {t: name for name, t in method.state_dict(keep_vars=True).items() if t not in in_networks}
+    return {name: tensor for tensor, name in names.items()}

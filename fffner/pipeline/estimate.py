@@ -60,7 +60,7 @@ def estimate(plan: Plan, runs: Sequence[Run]) -> Iterator[Estimate]:
         kind = method_class(run.method)
         settings = kind.parse_settings(plan.settings(run), run.method)
         train = sizes(SPLIT.path(plan, run) / "train.parquet")
-        backbone = str(plan.backbone(run.backbone) or kind.default_backbone)
+        backbone = str(plan.backbone(run.backbone) or kind.own_backbone(settings))
         if run.student:
             text = [words for words, _ in sizes(INGEST.path(plan, run) / "train.parquet")][
                 : plan.params.distill.sentences or SENTENCES

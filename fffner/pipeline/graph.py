@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from fffner.pipeline.params import OWN_TEXT
 from fffner.pipeline.plan import Plan
 from fffner.pipeline.runs import Run
 from fffner.pipeline.stage import Stage
@@ -16,7 +17,8 @@ _STUDENT = _RUN + "/students/{student}"
 
 def _ingest_arguments(plan: Plan, run: Run) -> dict[str, Any]:
     data = plan.params.data
-    custom = data.custom.get(run.dataset)
+    custom, text = data.custom.get(run.dataset), data.unlabelled.get(run.dataset)
+    unlabelled = {"unlabelled": text if text == OWN_TEXT else plan.workspace / data.custom[text]} if text else {}
     return {
         "name": run.dataset,
         "path": custom and plan.workspace / custom,
@@ -24,12 +26,14 @@ def _ingest_arguments(plan: Plan, run: Run) -> dict[str, Any]:
         "tag_names": data.tag_names.get(run.dataset),
         "holds_out": data.hold_out,
         "seed": data.seed,
+        **unlabelled,
     }
 
 
 def _data_files(arguments: Mapping[str, Any]) -> list[Path]:
     folder = arguments["benchmark_folder"]
-    return [path] if (path := arguments["path"] or (folder and folder / arguments["name"])) else []
+    files = arguments["path"] or (folder and folder / arguments["name"]), arguments.get("unlabelled")
+    return [file for file in files if isinstance(file, Path)]
 
 
 def _method_params(*sections: str) -> list[str]:
@@ -112,7 +116,7 @@ SCORE = Stage(
     "score",
     "fffner.pipeline.stages.score:score",
     output=f"{_RUN}/scores",
-    inputs={"model": TRAIN, "data": INGEST},
+    inputs={"model": TRAIN, "data": INGEST, "training": SPLIT},
     params=["score"],
     arguments=lambda plan, run: {"fold": run.fold, **plan.params.score.model_dump()},
     runs_model=True,

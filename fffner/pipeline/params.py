@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, model_validator
 
 from fffner.config.base import Settings, merge, unknown
 from fffner.config.sources import read_yaml
@@ -15,6 +15,7 @@ from fffner.methods import METHODS
 from fffner.paper.presets import PRESETS
 
 DEFAULT_BACKBONE = "default"
+OWN_TEXT = "train"
 # Of a workspace: its params.yaml, and the commands and flows that its dvc.yaml and prefect.yaml name.
 FORMAT_VERSION = 1
 
@@ -97,8 +98,20 @@ class DataParams(Settings):
     custom: dict[DatasetName, Path] = Field(default={})
     benchmark_folder: Path | None = None
     tag_names: dict[DatasetName, list[str]] = Field(default={})
+    # For a data set: "train" for the text of its training split, or another name under `custom`, which DVC watches.
+    unlabelled: dict[DatasetName, str] = Field(default={})
     hold_out: bool = True
     seed: NonNegativeInt = 0
+
+    @model_validator(mode="after")
+    def _known_texts(self) -> Self:
+        for name, text in self.unlabelled.items():
+            if text != OWN_TEXT and text not in self.custom:
+                raise ValueError(
+                    f"unlabelled.{name} is '{text}'. Expected '{OWN_TEXT}', or a name under data.custom. "
+                    "A path goes there, as NAME: PATH."
+                )
+        return self
 
 
 class DistillParams(Settings):
@@ -133,6 +146,7 @@ class RetrainParams(Settings):
     timezone: str = "UTC"
     method: MethodName = "fff"
     backbone: BackboneName = DEFAULT_BACKBONE
+    unlabelled: Path | None = None
     rules: Path | None = None
     rename: dict[str, str] = Field(default={})
     drop: list[str] = Field(default=[])

@@ -8,6 +8,7 @@ from typing import Any
 from fffner.datasets import readable_name
 from fffner.datasets.folds import FoldInfo
 from fffner.datasets.splits import labels_of
+from fffner.datasets.unlabelled import UNLABELLED_FILE
 from fffner.pipeline.graph import SPLIT, TRAIN
 from fffner.pipeline.job import Job
 from fffner.pipeline.outputs import Output
@@ -17,7 +18,7 @@ from fffner.retraining.data import Data, caseless_key
 from fffner.retraining.registry import Registry
 from fffner.retraining.scores import Comparison, VersionScores
 from fffner.storage.files import atomic_folder, read_json
-from fffner.storage.hashes import hash_value
+from fffner.storage.hashes import hash_records, hash_value
 from fffner.storage.manifest import MANIFEST
 from fffner.storage.tables import read_records, write_records
 
@@ -35,10 +36,11 @@ class Candidate:
 
     @cached_property
     def params(self) -> dict[str, Any]:
-        """The parameters that shape the model. Rules count by their content, and not by their file's name or format."""
+        """The parameters that shape the model. Rules and unlabelled text count by their content, not by their files."""
         retrain, rules = self.plan.params.retrain, self.data.changes.rules
         chosen = retrain.model_dump(include={"method", "backbone", "export", "rename", "threshold"})
         chosen |= {"drop": sorted(set(retrain.drop)) or None, "rules": hash_value(rules) if rules else None}
+        chosen["unlabelled"] = hash_records(self.data.unlabelled) if self.data.unlabelled else None
         source = self.plan.params.backbones.get(self.run.backbone)
         settings = _without_nulls(self.plan.settings(self.run))
         return _without_nulls(
@@ -50,6 +52,8 @@ class Candidate:
         names = {label: readable_name(label) for label in labels_of(self.data.train)}
         with atomic_folder(SPLIT.path(self.plan, self.run)) as folder:
             write_records(folder / "train.parquet", self.data.train)
+            if self.data.unlabelled:
+                write_records(folder / UNLABELLED_FILE, self.data.unlabelled)
             FoldInfo(sentences=len(self.data.train), label_names=names).write(folder / "fold.json")
         write_records(self._work("held-out.parquet"), self.data.held_out)
 

@@ -1,5 +1,6 @@
 """The inbox's records, parted into those to train on and those that judge the result."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -7,7 +8,9 @@ from fffner.config.base import unknown
 from fffner.config.relabelling import Relabelling
 from fffner.config.thresholds import Thresholds
 from fffner.datasets.splits import labels_of
+from fffner.datasets.unlabelled import unlabelled_choice
 from fffner.formats import read_annotations
+from fffner.formats.reading import read_texts
 from fffner.model.changes import Changes, relabelled_rules
 from fffner.model.rule_files import read_rules
 from fffner.pipeline.params import RetrainParams
@@ -27,6 +30,7 @@ class Data(NamedTuple):
     files: dict[str, str]
     notes: list[str]
     changes: Changes
+    unlabelled: Sequence[Record] = ()
 
 
 def collect(workspace: Path, params: RetrainParams, state: Path) -> Data:
@@ -47,7 +51,8 @@ def collect(workspace: Path, params: RetrainParams, state: Path) -> Data:
     held_out = list(map(changes.before_training.keeping(ruled).record, held_out))
     if unlearned := sorted(set(labels_of(held_out)) - set(labels_of(train)) - ruled):
         notes.append(f"Only held-out records have {', '.join(unlearned)}, so the model cannot learn it. Annotate more.")
-    return Data(train, held_out, files, notes, changes)
+    texts = read_texts(workspace / params.unlabelled) if params.unlabelled else None
+    return Data(train, held_out, files, notes, changes, unlabelled_choice(texts, held_out, 0) if texts else ())
 
 
 def _changes(

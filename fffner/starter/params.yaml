@@ -25,6 +25,7 @@ data:
     sample: data/sample
   benchmark_folder: null # local copies of the benchmark sets; null downloads the public ones
   tag_names: {}          # NAME: [O, B-PER, ...], for a data set with integer tags
+  unlabelled: {}         # NAME: text that fff and probe learn from too: train, or another name under custom
   hold_out: true         # where no test split is given; false trains on all, and cross-validates
   seed: 0                # for splits and folds that are not official
 
@@ -34,7 +35,7 @@ backbones: {}            # NAME: the folder or Hugging Face name to load in its 
 methods:
   fff:
     recipe: fast         # or paper
-    propose: {layers: null}
+    propose: {language: null, second: null, layers: null}
     sample: {epochs: null, batch_size: null, negatives: null, alpha: null}
     train: {learning_rate: null}
     model: {context: null, cutoff: null, probe_weight: null, max_span_words: null}
@@ -79,6 +80,7 @@ retrain:
   timezone: UTC
   method: fff            # with its settings from `methods`
   backbone: default
+  unlabelled: null       # a file or folder of text to learn from too
   rules: null            # a file of phrases and regular expressions; see docs/rules.md
   rename: {}             # OLD: NEW, for the inbox's types
   drop: []               # types not to learn

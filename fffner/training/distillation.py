@@ -3,16 +3,14 @@
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from fffner.backbones.loading import load_config
 from fffner.config.base import merge
 from fffner.config.relabelling import Relabelling
 from fffner.datasets.splits import labels_of
+from fffner.datasets.unlabelled import random_choice
 from fffner.errors import InputError
 from fffner.model.changes import Changes
 from fffner.model.recogniser import Recogniser
@@ -88,7 +86,8 @@ def label_sentences(teacher: Recogniser, unlabelled: Iterable[Record], most: int
 
     A type that only rules find is left to them, as the gold records lack it; unless the teacher has only rules.
     """
-    chosen = _random_choice(_sentences(teacher, unlabelled), most, seed)
+    chosen, total = random_choice(_sentences(teacher, unlabelled), most, seed)
+    logger.info("The model reads %d of the %d unlabelled sentences.", len(chosen), total)
     manifest = teacher.manifest
     untaught = manifest.rules.keys() - set(manifest.learned_labels) if manifest.learned_labels else ()
     predicted = counted("Labelling", teacher.predict(chosen), len(chosen))
@@ -102,17 +101,3 @@ def _sentences(teacher: Recogniser, records: Iterable[Record]) -> Iterator[Recor
             first, last = sentence.ranges[0][0], sentence.ranges[-1][1]
             words = record.words and tuple((start - first, end - first) for start, end in sentence.ranges)
             yield replace(record, text=record.text[first:last], entities=(), words=words, meta={})
-
-
-def _random_choice(sentences: Iterator[Record], most: int, seed: int) -> list[Record]:
-    """At most `most` of the sentences. Reservoir sampling lets any corpus stream."""
-    random, chosen = np.random.default_rng(seed), list(islice(sentences, most))
-    total = len(chosen)
-    for sentence in sentences:
-        total += 1
-        if (place := random.integers(total)) < most:
-            chosen[place] = sentence
-    if not chosen:
-        raise InputError("The unlabelled input holds no text.")
-    logger.info("The model reads %d of the %d unlabelled sentences.", len(chosen), total)
-    return chosen

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
@@ -15,11 +15,16 @@ import torch
 
 from fffner.backbones.device import Device, keep_cast_weights
 from fffner.backbones.frozen import remembering_vectors
+from fffner.config.base import merge
+from fffner.config.languages import known_language
+from fffner.datasets.unlabelled import MOST_UNLABELLED, random_choice
 from fffner.errors import ConfigError, InputError, TrainingError
 from fffner.evaluation import measure
 from fffner.formats.tags import outermost
 from fffner.methods import method_class
 from fffner.methods.base import Epoch, Example, Method, MethodContext
+from fffner.methods.probe.settings import WithEncoders
+from fffner.methods.unlabelled import read_unlabelled, write_unlabelled
 from fffner.model.decoding import resolve
 from fffner.model.scoring import score_records
 from fffner.model.trained import Trained, describe
@@ -28,7 +33,7 @@ from fffner.storage.hashes import hash_path, hash_records, hash_value
 from fffner.storage.manifest import Training
 from fffner.storage.tables import read_rows, write_rows
 from fffner.text.learning import learn_splitting
-from fffner.text.sentences import Sentence, Span, training_sentences
+from fffner.text.sentences import Sentence, Span, prediction_sentences, training_sentences
 from fffner.text.splitting import Splitting
 from fffner.training.checkpoint import Checkpoint, TrainingState
 from fffner.training.reproducibility import reproducible
@@ -38,6 +43,15 @@ logger = logging.getLogger(__name__)
 
 # A finished model is scored on this many of its training sentences, to see that it has learned.
 _CHECKED_SENTENCES = 16
+
+
+def with_flags(settings: Mapping[str, Any], method: str, recipe: str | None, language: str | None) -> dict[str, Any]:
+    """The settings, with those that have a flag or an argument of their own."""
+    if language is None:
+        return merge(settings, {"recipe": recipe})
+    if not issubclass(method_class(method).settings_class, WithEncoders):
+        raise ConfigError(f"A language picks the encoders of fff and probe. For {method}, name a backbone.")
+    return merge(settings, {"recipe": recipe, "propose": {"language": known_language(language)}})
 
 
 def make_context(
@@ -60,7 +74,7 @@ def make_context(
         raise ConfigError(f"The seed must be a whole number from 0 to {2**32 - 1}, found {seed!r}.")
     if backbone:
         settings = kind.for_named_backbone(settings)
-    backbone = backbone or kind.default_backbone
+    backbone = backbone or kind.own_backbone(settings)
     context = MethodContext(method, backbone, settings, label_names, Device.choose(device), seed)
     if warn:
         kind.warn_of_unused_settings(values, where, context)
@@ -102,17 +116,19 @@ class Fitting:
             )
         return flat
 
-    def run(self, checkpoints: Path | None = None) -> Trained:
+    def run(self, checkpoints: Path | None = None, unlabelled: Iterable[Record] | None = None) -> Trained:
         """Propose, sample and train in one go, with the files between them in a temporary folder."""
         with TemporaryDirectory() as folder:
             prepared, samples = Path(folder), Path(folder, "samples")
             samples.mkdir()  # a method with no epochs writes nothing into it
-            self.propose(prepared)
+            self.propose(prepared, unlabelled)
             self.sample(prepared, samples)
             return self.train(prepared, samples, checkpoints)
 
-    def propose(self, out: Path) -> None:
+    def propose(self, out: Path, unlabelled: Iterable[Record] | None = None) -> None:
         """Do the method's work with the frozen backbone, and write the results into `out`."""
+        if unlabelled is not None:
+            write_unlabelled(self._choose(unlabelled), out)
         with reproducible(self.context.device.place, self.context.seed):
             self.kind.prepare(self.context, self.sentences, out)
 
@@ -158,7 +174,22 @@ class Fitting:
             losses=[round(loss, 5) for loss in state.losses],
             f1_on_training_text=round(f1, 1),
         )
-        return Trained(method, describe(method, training), self.records)
+        manifest = describe(method, training)
+        if count := len(read_unlabelled(prepared)):
+            manifest.extra_inputs.append(f"{count} unlabelled sentences, for self-training.")
+        return Trained(method, manifest, self.records)
+
+    def _choose(self, unlabelled: Iterable[Record]) -> list[Sentence]:
+        if not self.kind.reads_unlabelled(self.context.settings):
+            raise ConfigError(
+                "Only the probe learns from unlabelled text: use the method probe, or fff with its fast recipe. "
+                "`fffner distill` teaches a tagger with such text."
+            )
+        size, limit = self.context.pieces.size, self.kind.piece_limit(self.context)
+        sentences = (s for record in unlabelled for s in prediction_sentences(record, size, limit, self.splitting))
+        chosen, total = random_choice(sentences, MOST_UNLABELLED, self.context.seed)
+        logger.info("Training reads %d of the %d unlabelled sentences.", len(chosen), total)
+        return chosen
 
     def _epoch_paths(self, folder: Path) -> list[Path]:
         return [

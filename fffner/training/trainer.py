@@ -10,7 +10,7 @@ import torch
 
 from fffner.backbones.device import empty_cache, is_out_of_memory
 from fffner.backbones.encoder import Encoder
-from fffner.backbones.loading import freeze_layers
+from fffner.backbones.loading import freeze
 from fffner.config.method import TrainSettings
 from fffner.errors import TrainingError
 from fffner.methods.base import Epoch, Method, Step
@@ -33,9 +33,8 @@ class Trainer:
         self.device = method.context.device
         self.epochs = epochs
         self.micro_batch = max((len(step) for epoch in epochs for step in epoch), default=1)
-        if self.settings.freeze_embeddings:
-            method.networks()["backbone"].get_input_embeddings().requires_grad_(False)
-        freeze_layers(method.networks()["backbone"], self.settings.freeze_layers)
+        backbone = method.networks()["backbone"]
+        freeze(backbone, embeddings=self.settings.freeze_embeddings, twelfths=self.settings.freeze_layers)
         for module in method.modules():
             if isinstance(module, Encoder):
                 module.attention_dropout = self.settings.attention_dropout

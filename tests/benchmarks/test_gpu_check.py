@@ -84,7 +84,7 @@ def test_a_gpus_padding_passes(gpu_check, monkeypatch, capsys):
         on_cpu = False
 
     def pad(method):
-        for owner in (method, method.proposer):
+        for owner in (method, method.proposer.probe.encoders["backbone"]):
             owner.encoder = PaddedAsOnGpu(owner.encoder.network, owner.encoder.layers).eval()
 
     change_the_devices_model(gpu_check, monkeypatch, pad)

@@ -1,23 +1,27 @@
 """Pins FFF-NER to the paper: its input, its sampler and its losses."""
 
+import pickle
 from collections import Counter
 
 import numpy as np
 import pytest
 import torch
-from scipy.special import expit
+from safetensors.numpy import load_file
 from tiny import GLANCE, toy_corpus
 
 import fffner
 from fffner import Entity, Record
 from fffner.backbones.loading import load_network, load_tokenizer
 from fffner.backbones.pieces import Pieces
+from fffner.config.base import merge
 from fffner.methods import method_class
 from fffner.methods.base import Example
-from fffner.methods.fff import probe, proposer, sampling
+from fffner.methods.fff import proposer, sampling
 from fffner.methods.fff.formulation import Formulation
-from fffner.methods.span_features import word_features, word_targets
-from fffner.methods.spans import all_spans, is_entity, negative_spans
+from fffner.methods.probe import model
+from fffner.methods.probe.scoring import candidates
+from fffner.methods.span_features import word_features
+from fffner.methods.spans import is_entity, negative_spans
 from fffner.text.case import case_features
 from fffner.text.sentences import Sentence, Span
 from fffner.training.fitting import Fitting, _read_epoch, make_context
@@ -156,86 +160,52 @@ def test_the_probe_keeps_long_entities_where_the_fold_has_them():
         return Sentence(words, (), plain.entities), word_features(words, vectors)
 
     train, test = ([made() for _ in range(30)] for _ in range(2))
-    fitted, _ = probe.fit_probe(*zip(*train, strict=True), ["X"])
-    fitted = fitted._replace(cutoff=np.array([0.01]))
-    found = [probe.candidates(s.words, vectors, fitted, None).spans for s, vectors in test]
+    weights, _ = model.fit(*zip(*train, strict=True), ["X"], 0)
+    found = [candidates(s.words, vectors, weights).spans for s, vectors in test]
     assert sum(is_entity(s, spans).any() for (s, _), spans in zip(test, found, strict=True)) >= 27
     assert sum(map(len, found)) < 30 * 465 / 10  # a tenth of all spans
 
 
-@pytest.mark.parametrize("labels", [["A", "B"], ["A", "B", "C"], ["A", "absent", "B"]])
-def test_the_probe_finds_entities_by_case_alone_and_types_them_by_their_vectors(labels):
-    random = np.random.default_rng(0)
+def test_from_more_sentences_the_probe_decides_less(backbone):
+    def weight(count):
+        return fffner.train(toy_corpus(count), backbone=backbone(), settings=GLANCE)._method.proposer.weight.item()
 
-    def made(number):
-        place, label = random.integers(1, 10), random.choice([name for name in labels if name != "absent"])
-        words = tuple(f"{'W' if index in (0, place) else 'w'}{number}" for index in range(10))
-        vectors = random.normal(size=(10, 30))
-        vectors[:, 10 * labels.index(label) :][:, :10] += 2
-        return Sentence(words, (), (Span(place, place + 1, label),)), word_features(words, vectors)
-
-    fitted, _ = probe.fit_probe(*zip(*map(made, range(40)), strict=True), labels)
-    right = 0
-    for gold, vectors in map(made, range(20)):
-        spans, _, types = probe.candidates(gold.words, vectors, fitted, None)
-        right += [Span(*span, labels[row.argmax()]) for span, row in zip(spans, types, strict=True)] == [*gold.entities]
-    assert right >= 16
+    assert weight(5) == pytest.approx(0.7)
+    assert 0.4 <= weight(100) < 0.7
 
 
-def test_from_more_sentences_the_probe_decides_less_and_drops_less():
-    random = np.random.default_rng(0)
-
-    def fitted_and_dropped(count):
-        sentences = [Sentence((*"abcde", str(number)), (), (Span(2, 4, "X"),)) for number in range(count)]
-        vectors = [word_features(s.words, random.normal(size=(6, 8))) for s in sentences]
-        fitted, logits = probe.fit_probe(sentences, vectors, ["X"])
-        spans = all_spans(6)
-        odds = np.exp([probe.span_logits(sentences[0].words, rows, spans, fitted.span_weights) for rows in logits])
-        chances = odds / (1 + odds)
-        return fitted.weight.item(), chances[chances < fitted.cutoff].sum() / chances.sum()
-
-    assert fitted_and_dropped(30) == pytest.approx((0.7, 0.07), abs=0.003)
-    assert fitted_and_dropped(200) == pytest.approx((0.35, 0.0175), abs=0.003)
-
-
-def test_a_sample_of_the_spans_gives_nearly_the_probe_that_all_of_them_give(monkeypatch):
-    random = np.random.default_rng(0)
-    sentences = [Sentence((*"a" * 39, str(n)), (), (Span(n % 30, n % 30 + 1 + n % 3, "X"),)) for n in range(60)]
-    vectors = [word_features(s.words, random.normal(size=(40, 8)) + word_targets(s)[:, 2:]) for s in sentences]
-
-    def fitted_probabilities():
-        fitted, logits = probe.fit_probe(sentences, vectors, ["X"])
-        spans, words = all_spans(40), sentences[0].words
-        return fitted.cutoff, expit([probe.span_logits(words, rows, spans, fitted.span_weights) for rows in logits])
-
-    cutoff, probabilities = fitted_probabilities()
-    monkeypatch.setattr(probe, "_MOST_SPANS", probabilities.size // 4)
-    sampled_cutoff, sampled = fitted_probabilities()
-    assert not np.array_equal(sampled, probabilities)
-    assert sampled.sum() == pytest.approx(probabilities.sum(), rel=0.15)
-    assert (sampled >= sampled_cutoff).sum() == pytest.approx((probabilities >= cutoff).sum(), rel=0.15)
-
-
-def test_the_probe_learns_from_a_bounded_number_of_words_and_ranks_every_sentence(backbone, tmp_path, monkeypatch):
-    fit_probe, words = probe.fit_probe, []
-
-    def count_words(sentences, *rest):
-        words.extend(word for s in sentences for word in s.words)
-        return fit_probe(sentences, *rest)
-
-    monkeypatch.setattr(probe, "fit_probe", count_words)
-    monkeypatch.setattr(proposer, "_MOST_WORDS", 30)
+def test_every_sentence_gets_ranked_negatives_though_only_some_are_left_out(backbone, tmp_path, monkeypatch):
+    monkeypatch.setattr(model, "_MOST_WORDS", 30)
     fitting, _ = draw(backbone, tmp_path, GLANCE, toy_corpus())
-    assert 20 < len(words) <= 30
     for ranked, s in zip(proposer.ranked_negatives(tmp_path), fitting.sentences, strict=True):
         assert sorted(ranked.tolist()) == negative_spans(s).tolist()
 
 
-@pytest.mark.filterwarnings("error")
-def test_the_probes_penalty_is_the_same_in_every_scikit_learn_and_gives_no_warning():
-    # The weight w minimises w^2 / 2 + C * 2 * log(1 + exp(-w)), so w = 2C / (1 + exp(w)).
-    weights = probe._fit_logistic(np.array([[-1.0], [1.0]]), np.array([False, True]), 0.3)
-    assert weights == pytest.approx([0.2611, 0], abs=1e-3)
+@pytest.mark.parametrize(
+    ("family", "changes", "copied"),
+    [
+        ("bert", {}, set()),
+        ("bert", {"train": {"freeze_embeddings": False}}, {"word_embeddings"}),
+        ("bert", {"propose": {"layers": [6, 12]}}, {"layer.1"}),
+        ("bart", {"train": {"freeze_embeddings": False}}, {"layers.0", "embed_tokens"}),
+    ],
+)
+def test_the_probe_reads_untrained_weights_and_stores_no_frozen_one_twice(family, changes, copied, backbone, tmp_path):
+    settings = merge(GLANCE | {"model": {"probe_weight": 1, "threshold": 0.01}}, changes)
+    trained = fffner.train(toy_corpus(), backbone=backbone(family), settings=settings)
+    trained.save(tmp_path / "model")
+    assert {path.parent.name for path in tmp_path.glob("model/*/*.safetensors")} == {"backbone"}
+    stored = [name for name in load_file(tmp_path / "model" / "heads.safetensors") if ".network." in name]
+    parts = ("word_embeddings", "embed_tokens", "layer.0", "layer.1", "layers.0", "decoder.layers")
+    assert {part for part in parts if any(part in name for name in stored)} == copied
+
+    layers = {"propose": {"layers": [6, 8]} | changes.get("propose", {}), "model": {"threshold": 0.01}}
+    probe = fffner.train(toy_corpus(), method="probe", backbone=backbone(family), settings=layers)
+    expected = probe.predict(" ".join(WORDS)).entities
+    for same in (trained, fffner.load(tmp_path / "model"), pickle.loads(pickle.dumps(trained))):
+        found = same.predict(" ".join(WORDS)).entities
+        assert [(e.text, e.label) for e in found] == [(e.text, e.label) for e in expected] != []
+        assert [e.score for e in found] == pytest.approx([e.score for e in expected], abs=1e-3)
 
 
 def test_a_probe_that_cannot_be_written_is_an_output_error(backbone, tmp_path):
@@ -257,7 +227,8 @@ def test_case_says_nothing_of_the_first_word_or_in_a_sentence_of_one_case():
 def test_a_score_is_the_weighted_mean_of_the_probes_logit_and_the_heads(backbone):
     def logits(weight):
         settings = GLANCE | {"model": {"probe_weight": weight, "cutoff": 1e-6}}
-        method = fffner.train(toy_corpus(), backbone=backbone(), settings=settings)._method
+        places = [Record(r.text, tuple(e for e in r.entities if e.label == "LOC")) for r in toy_corpus()]
+        method = fffner.train(places, backbone=backbone(), settings=settings)._method  # one type, so its factor is 1
         with torch.no_grad():
             return torch.tensor([span.score for span in method.score([Sentence(WORDS, ())])[0]], dtype=float).logit()
 
@@ -265,7 +236,7 @@ def test_a_score_is_the_weighted_mean_of_the_probes_logit_and_the_heads(backbone
 
 
 @pytest.mark.parametrize(("recipe", "lower_changes"), [("fast", False), ("paper", True)])
-def test_the_fast_recipe_trains_only_the_upper_half(recipe, lower_changes, backbone):
+def test_the_fast_recipe_trains_only_the_upper_layers(recipe, lower_changes, backbone):
     trained = fffner.train(toy_corpus(3), backbone=backbone(), recipe=recipe, settings=GLANCE)._method
     before, after = load_network(backbone()).state_dict(), trained.networks()["backbone"].state_dict()
     changed = {name for name in after if not torch.equal(before[name], after[name])}

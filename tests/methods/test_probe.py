@@ -1,7 +1,6 @@
 """The probe method: its closed forms, its two encoders and its cache."""
 
 import json
-import logging
 import shutil
 from dataclasses import replace
 
@@ -14,7 +13,7 @@ import fffner
 from fffner.backbones import vector_cache
 from fffner.backbones.frozen import FrozenEncoder
 from fffner.methods.arithmetic import affine
-from fffner.methods.probe import linear, method
+from fffner.methods.probe import linear
 from fffner.model.folder import export_model
 from fffner.records import Entity, Record
 
@@ -104,27 +103,6 @@ def test_an_export_runs_both_encoders_on_their_graphs(train, tmp_path):
     export_model(tmp_path / "model", "int8")
     assert sorted(path.name for path in tmp_path.glob("model/onnx/*.onnx")) == ["backbone.onnx", "second.onnx"]
     assert found(fffner.load(tmp_path / "model")) == found(model) != []
-
-
-def test_only_the_default_backbone_gets_a_second_encoder_unasked(backbone, monkeypatch, caplog, tmp_path):
-    monkeypatch.setattr(method.Probe, "default_backbone", backbone())
-    monkeypatch.setattr(method, "ROBERTA", backbone("roberta"))
-
-    def networks(**options):
-        model = fffner.train(toy_corpus(5), method="probe", **options)
-        model.save(tmp_path / "model", overwrite=True)
-        return list(fffner.load(tmp_path / "model")._method.networks())
-
-    assert networks() == ["backbone", "second"]
-    assert networks(backbone=backbone()) == networks(settings={"propose": {"second": "none"}}) == ["backbone"]
-
-    monkeypatch.setattr(method, "ROBERTA", str(tmp_path / "absent"))
-    with caplog.at_level(logging.WARNING):
-        assert networks() == ["backbone"]
-    assert "without the second encoder" in caplog.text
-    assert "No second encoder" in (tmp_path / "model" / "README.md").read_text("utf-8")
-    with pytest.raises(fffner.ModelError, match="absent"):
-        networks(settings={"propose": {"second": str(tmp_path / "absent")}})
 
 
 def test_a_refit_encodes_only_the_new_sentence_and_equals_a_first_fit(train, encoded, monkeypatch):

@@ -43,7 +43,7 @@ def test_a_recipe_is_only_a_named_set_of_settings(backbone):
 def test_the_candidates_setting_picks_the_architecture(recipe, candidates, backbone, tmp_path):
     settings = GLANCE | {"propose": {"candidates": candidates}}
     fffner.train(toy_corpus(3), backbone=backbone(), recipe=recipe, settings=settings).save(tmp_path / "model")
-    assert ("proposer" in fffner.load(tmp_path / "model")._method.networks()) == (candidates == "probe")
+    assert (fffner.load(tmp_path / "model")._method.proposer is not None) == (candidates == "probe")
 
 
 @pytest.mark.parametrize(
@@ -53,6 +53,7 @@ def test_the_candidates_setting_picks_the_architecture(recipe, candidates, backb
         ("fff-together", "sample.alpha", 2, {}, {"recipe": "paper"}, "propose.candidates is 'probe'"),
         ("fff", "sample.negatives", 2, {"recipe": "paper"}, {}, "propose.candidates is 'all'"),
         ("fff", "propose.layers", [4], ALL_SPANS, {}, "propose.candidates is 'all'"),
+        ("fff", "propose.second", "x", ALL_SPANS, {}, "propose.candidates is 'all'"),
         ("fff", "model.cutoff", 0.1, ALL_SPANS, {}, "propose.candidates is 'all'"),
         ("fff", "model.probe_weight", 0, ALL_SPANS, {}, "propose.candidates is 'all'"),
         ("structshot", "propose.source_epochs", 2, {}, {"propose": {"source": "x"}}, "propose.source"),

@@ -126,7 +126,7 @@ def test_the_card_of_a_stored_model_is_known_as_unedited(stored):
     assert not is_card_edited(stored, verify_model(stored))
 
 
-@pytest.mark.parametrize("name", ["backbone/added_tokens.json", "backbone/vocab.txt", "proposer/adapter_config.json"])
+@pytest.mark.parametrize("name", ["backbone/added_tokens.json", "backbone/vocab.txt", "backbone/adapter_config.json"])
 def test_an_added_file_that_loading_would_read_is_refused(name, tmp_path):
     folder = shutil.copytree(FORMAT_1, tmp_path / "model")
     put(folder, {name: b'{"Tom": 5}'})

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from ruamel.yaml import YAML
-from tiny import distinct_toy_corpus
+from tiny import GLANCE, distinct_toy_corpus
 from workspaces import Workspace
 
 import fffner
@@ -14,6 +14,7 @@ from fffner.pipeline.benchmark import run_all, write_report
 from fffner.pipeline.plan import benchmark_plan
 from fffner.pipeline.runs import list_runs
 from fffner.pipeline.workspace import create_workspace
+from fffner.storage.tables import read_records
 
 
 @pytest.fixture
@@ -63,3 +64,43 @@ def test_unreadable_data_makes_no_workspace(tmp_path):
     with pytest.raises(fffner.InputError, match=r"bad\.jsonl, line 1"):
         create_workspace(tmp_path / "mine", tmp_path / "bad.jsonl")
     assert not (tmp_path / "mine").exists()
+
+
+def test_the_assessment_keeps_a_documents_records_together(tmp_path, backbone):
+    lines = [{**record.to_dict(), "meta": {"document": n % 3}} for n, record in enumerate(distinct_toy_corpus()[:30])]
+    (tmp_path / "notes.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    create_workspace(folder := tmp_path / "mine", tmp_path / "notes.jsonl")
+    Workspace(folder, {}).change({"run": {"backbones": ["tiny"]}, "backbones": {"tiny": backbone()}})
+    runs = list_runs((plan := benchmark_plan(folder, None, {})).params)
+    assert run_all(plan, runs) == {}
+    write_report(plan, runs)
+    assert "3-fold cross-validation" in (folder / "reports/benchmark/report.html").read_text("utf-8")
+
+
+def test_unlabelled_text_reaches_the_methods_that_read_it_and_a_change_to_it_trains_again(export, tmp_path, backbone):
+    create_workspace(folder := tmp_path / "mine", export)
+    changes = {
+        "run": {"backbones": ["tiny"], "methods": ["probe", "tagger"], "shots": [2]},
+        "methods": {"tagger": GLANCE},
+    }
+    data = {"custom": {"texts": "texts.txt"}, "unlabelled": {"test_notes": "texts"}, "hold_out": True}
+    Workspace(folder, {}).change(changes | {"backbones": {"tiny": backbone()}, "data": data})
+
+    def inputs(**data):
+        plan = benchmark_plan(folder, None, {"data": data})
+        assert run_all(plan, list_runs(plan.params)) == {}
+        manifests = sorted(folder.glob("work/benchmark/runs/test_notes/*/tiny/*/model/manifest.json"))
+        return [json.loads(path.read_text())["extra_inputs"] for path in manifests]
+
+    for count in (3, 4):
+        (folder / "texts.txt").write_text("Ida is in Oslo now\n" * count)
+        assert inputs() == [[f"{count} unlabelled sentences, for self-training."], []]
+    inputs(unlabelled={"test_notes": "train"})
+    texts, dev, test = (
+        list(read_records(folder / f"work/benchmark/data/test_notes/{name}.parquet"))
+        for name in ("unlabelled", "dev", "test")
+    )
+    assert texts and not any(record.entities for record in texts)
+    assert not {record.text for record in texts} & {record.text for record in dev + test}
+    with pytest.raises(fffner.ConfigError, match=r"unlabelled.test_notes is 'texts.txt'.*data.custom"):
+        inputs(unlabelled={"test_notes": "texts.txt"})

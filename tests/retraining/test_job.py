@@ -165,3 +165,15 @@ def test_versions_completes_a_promotion_that_a_kill_cut_short(workspace):
     link.symlink_to("v1/model")
     listed = json.loads(workspace.run("fffner", "versions", "--json"))
     assert [version["name"] for version in listed if version["current"]] == [workspace.serving_version] == ["v2"]
+
+
+def test_a_change_to_the_unlabelled_text_trains_and_held_out_text_is_not_among_it(workspace):
+    workspace.drop("a.jsonl", CORPUS[:40])
+    held_out = next(record.text for record in CORPUS[:40] if is_held_out(record.text, 0.2))
+    options, texts = {"method": "probe", "unlabelled": "texts.txt"}, workspace.folder / "texts.txt"
+    for count in (1, 2):
+        texts.write_text("Ida is in Oslo now\n" * count + held_out)
+        version = workspace.retrain(**options).version
+        card = (workspace.registry.model(version.name) / "README.md").read_text("utf-8")
+        assert version.name == f"v{count}" and f"{count} unlabelled sentences" in card
+    assert workspace.retrain(**options).headline == "Nothing new to train on since v2."

@@ -11,12 +11,15 @@ from torch import Tensor, nn
 from fffner.backbones.attention import BLOCK_FAMILIES
 from fffner.backbones.encoder import Encoder
 from fffner.backbones.rows import Row
-from fffner.methods.base import Epoch, Example, Method, MethodContext, Scored, Step, Workload, shuffled_steps
+from fffner.methods.base import Epoch, Example, MethodContext, Scored, Step, Workload, shuffled_steps
 from fffner.methods.fff import sampling
 from fffner.methods.fff.formulation import MARKERS, Formulation, Markers
-from fffner.methods.fff.proposer import Proposer, ranked_negatives
+from fffner.methods.fff.old_proposer import OldProposer
+from fffner.methods.fff.proposer import Proposer, fit_probe, ranked_negatives
 from fffner.methods.fff.scoring import SpanScoring
 from fffner.methods.fff.settings import PROBE_SETTINGS, RECIPES, FffSettings
+from fffner.methods.probe.method import HasProbe, Probe
+from fffner.methods.probe.settings import NO_SECOND
 from fffner.methods.spans import Floats, Spans, negative_spans
 from fffner.text.sentences import Sentence
 
@@ -24,10 +27,9 @@ from fffner.text.sentences import Sentence
 _SPAN_WORDS = 7
 
 
-class Fff(Method[FffSettings]):
+class Fff(HasProbe[FffSettings]):
     settings_class = FffSettings
     recipes: ClassVar = RECIPES
-    judges_spans = True
     markers: ClassVar[Markers] = MARKERS["fff"]
 
     def __init__(self, context: MethodContext[FffSettings]) -> None:
@@ -39,18 +41,42 @@ class Fff(Method[FffSettings]):
         self.encoder = Encoder(context.network())
         self.is_entity = _head(self.encoder.width, 2)
         self.which_type = _head(self.encoder.width, len(self.labels))
-        self.proposer = Proposer(context) if context.settings.uses_probe else None
+        # In training, `start` adds it.
+        self.proposer: Proposer | OldProposer | None = None
+        self._lacks_default_second = False
+        if context.saved and self.settings.has_old_probe:
+            self.proposer = OldProposer(context)
+        elif context.saved and self.settings.uses_probe:
+            self.proposer = Proposer(context, self.encoder.network)
 
     @property
     def threshold(self) -> float:
         return self.settings.model.threshold
 
     def networks(self) -> dict[str, Any]:
-        proposer = {"proposer": self.proposer.encoder.network} if self.proposer else {}
-        return {"backbone": self.encoder.network, **proposer}
+        return {"backbone": self.encoder.network, **(self.proposer.networks() if self.proposer else {})}
+
+    def views(self) -> dict[str, Any]:
+        return {"proposer": self._probe.networks()["backbone"]} if self._probe else {}
+
+    def tokenizers(self) -> dict[str, Any]:
+        return self._probe.tokenizers() if self._probe else super().tokenizers()
+
+    def extra_inputs(self) -> list[str]:
+        if self._lacks_default_second:
+            return [self.settings.propose.lacks_second]
+        return self._probe.extra_inputs() if self._probe else []
+
+    @property
+    def _probe(self) -> Probe | None:
+        return self.proposer.probe if isinstance(self.proposer, Proposer) else None
 
     def heads(self) -> dict[str, nn.Module]:
         return {"is_entity": self.is_entity, "which_type": self.which_type}
+
+    @classmethod
+    def reads_unlabelled(cls, settings: FffSettings) -> bool:
+        return settings.uses_probe
 
     @classmethod
     def why_unused(cls, key: str, settings: FffSettings, context: MethodContext[FffSettings] | None) -> str | None:
@@ -70,7 +96,8 @@ class Fff(Method[FffSettings]):
 
         if settings.uses_probe:
             drawn = [settings.sample.negatives * max(1, entities) for _, entities in train]
-            scoring = sum(words + row_words(words, words / 3) for words in test)
+            passes = 1 if settings.propose.second == NO_SECOND else 2
+            scoring = sum(passes * words + row_words(words, words / 3) for words in test)
         else:
             drawn = [min(sampling.paper_count(n, e, settings.sample.alpha), n * (n + 1) // 2) for n, e in train]
             cap = settings.model.max_span_words
@@ -81,7 +108,7 @@ class Fff(Method[FffSettings]):
     @classmethod
     def prepare(cls, context: MethodContext[FffSettings], sentences: Sequence[Sentence], out: Path) -> None:
         if context.settings.uses_probe:
-            Proposer(context).to(context.device.place).fit(sentences, out)
+            fit_probe(context, sentences, out)
 
     @classmethod
     def draw(
@@ -119,8 +146,12 @@ class Fff(Method[FffSettings]):
 
     def start(self, sentences: Sequence[Sentence], prepared: Path) -> None:
         super().start(sentences, prepared)
-        if self.proposer:
-            self.proposer.load(prepared)
+        if self.settings.uses_probe:
+            self.proposer = Proposer.prepared(self.context, self.encoder.network, prepared, len(sentences))
+            second = str(self.proposer.probe.settings.propose.second)
+            self._lacks_default_second = self.settings.propose.second is None and second == NO_SECOND
+            self.settings = self.settings.with_second(second)
+            self.context = self.context.changed(settings=self.settings)
 
     def loss(self, examples: Sequence[Example], step: Step) -> Tensor:
         """Is-entity cross-entropy averaged over the step, plus type cross-entropy averaged over its entities."""
@@ -136,8 +167,7 @@ class Fff(Method[FffSettings]):
         return detection + nn.functional.cross_entropy(which_type, types, reduction="sum", ignore_index=-1) / entities
 
     def score(self, sentences: Sequence[Sentence]) -> list[list[Scored]]:
-        proposer = (self.proposer.fitted(), self.proposer.run) if self.proposer else None
-        return self.scoring.score(sentences, self._numpy_logits, proposer)
+        return self.scoring.score(sentences, self._numpy_logits, self.proposer(sentences) if self.proposer else None)
 
     def _numpy_logits(self, rows: Sequence[Row]) -> tuple[Floats, Floats]:
         is_entity, which_type = self._logits(rows)

@@ -1,111 +1,98 @@
-"""Proposes candidate spans: runs the probe on a frozen copy of the backbone's lower layers."""
+"""The probe inside FFF-NER. It ranks the negative spans to train on, and picks the candidates to score."""
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file, save_file
 from torch import Tensor, nn
 
-from fffner.backbones.batching import batches, chunks
-from fffner.backbones.device import keep_cast_weights
-from fffner.backbones.encoder import Encoder
-from fffner.backbones.loading import keep_layers, scaled_layers
-from fffner.backbones.rows import Row
+from fffner.backbones.frozen import FrozenEncoder, remembering_vectors
+from fffner.backbones.loading import freeze
 from fffner.errors import OutputError
-from fffner.methods.arithmetic import affine
 from fffner.methods.base import MethodContext
-from fffner.methods.fff import probe
-from fffner.methods.fff.scoring import probe_features, propose
+from fffner.methods.fff.scoring import Proposal
 from fffner.methods.fff.settings import FffSettings
-from fffner.methods.span_features import SPAN_FEATURES
-from fffner.methods.spans import Floats, Spans, negative_spans
-from fffner.text.case import CASE_FEATURES
+from fffner.methods.probe.method import Probe
+from fffner.methods.probe.scoring import Weights, all_candidates, span_logits
+from fffner.methods.probe.settings import EncoderSettings, ProbeSettings
+from fffner.methods.spans import Spans, negative_spans
+from fffner.methods.unlabelled import read_unlabelled
 from fffner.text.sentences import Sentence
 
 _FILE = "probe.safetensors"
-# The probe learns from at most this many sentences and words. More add nothing, and their vectors must fit in memory.
-_MOST_SENTENCES, _MOST_WORDS = 500, 50_000
+# The probe's share in a candidate's logits, and the lowest probability of a candidate.
+_WEIGHT, _CUTOFF = 0.7, 0.02
+# Above this many training sentences, the probe's weight shrinks, as the heads learn more than the probe.
+_FEW_SENTENCES = 50
+_LEAST_WEIGHT = 0.4
 
 
 class Proposer(nn.Module):
-    word_weights: Tensor
-    span_weights: Tensor
-    type_weights: Tensor
+    """The probe reads the backbone's own frozen layers. Only those that it reads and that train are copied."""
+
     cutoff: Tensor
     weight: Tensor
 
-    def __init__(self, context: MethodContext[FffSettings]) -> None:
+    def __init__(self, context: MethodContext[FffSettings], backbone: Any) -> None:
         super().__init__()
-        self.context = context
-        layers = scaled_layers(context.settings.propose.layers, context.config.num_hidden_layers)
-        network = context.network("proposer")
-        keep_layers(network, layers[-1])
-        self.encoder = Encoder(network, layers).requires_grad_(False).eval()
-        keep_cast_weights(self.encoder)
-        self.register_buffer("word_weights", torch.zeros(self.encoder.width + CASE_FEATURES + 1, 3))
-        self.register_buffer("span_weights", torch.zeros(SPAN_FEATURES + 1))
-        self.register_buffer("type_weights", torch.zeros(len(self.word_weights), len(context.labels)))
+        settings = context.settings
+        freeze(backbone, embeddings=settings.train.freeze_embeddings, twelfths=settings.train.freeze_layers)
+        lower = FrozenEncoder.within(backbone, context.pieces, settings.propose.layers, context.device)
+        self.probe = Probe(_probe_context(context), lower)
+        self.max_span_words = settings.model.max_span_words
         self.register_buffer("cutoff", torch.zeros(1))
         self.register_buffer("weight", torch.zeros(1))
 
-    def fit(self, sentences: Sequence[Sentence], out: Path) -> None:
-        """Write the probe, and each sentence's non-entity spans as ranked by a probe that did not see it."""
-        order = np.random.default_rng(self.context.seed).permutation(len(sentences)).tolist()
-        order.sort(key=lambda index: not sentences[index].entities)  # those with an entity are chosen first
-        first, *rest = (
-            batch
-            for chunk in chunks(iter(order), _MOST_SENTENCES)
-            for batch in batches(chunk, lambda index: len(sentences[index].words), _MOST_WORDS)
-        )
-        seen = sorted(first)
-        chosen = [sentences[index] for index in seen]
-        fitted, held_out = probe.fit_probe(chosen, self._vectors(chosen), self.context.labels)
-        word_logits = dict(zip(seen, held_out, strict=True))
-        for unseen in rest:
-            for index, features in zip(unseen, self._vectors([sentences[index] for index in unseen]), strict=True):
-                word_logits[index] = affine(features, fitted.word_weights)
-        ranked = []
-        for index, sentence in enumerate(sentences):
-            spans = negative_spans(sentence)
-            logits = probe.span_logits(sentence.words, word_logits[index], spans, fitted.span_weights)
-            ranked.append(spans[np.argsort(-logits, kind="stable")].astype(np.int16))
-        arrays = fitted._asdict() | {"negatives": np.concatenate(ranked), "ends": np.cumsum(list(map(len, ranked)))}
-        try:
-            save_file({name: np.ascontiguousarray(array) for name, array in arrays.items()}, out / _FILE)
-        except SafetensorError as error:
-            raise OutputError(f"Cannot write {out / _FILE}: {error}") from error
+    @classmethod
+    def prepared(cls, context: MethodContext[FffSettings], backbone: Any, folder: Path, sentences: int) -> "Proposer":
+        """With the probe that `fit_probe` wrote into `folder`, from that many sentences."""
+        with safe_open(folder / _FILE, "np") as file:
+            second, arrays = file.metadata()["second"], Weights(*map(file.get_tensor, Weights._fields))
+        model = context.settings.model
+        proposer = cls(context.changed(settings=context.settings.with_second(second)), backbone)
+        proposer.probe.set_weights(arrays)
+        weight = max(_LEAST_WEIGHT, _WEIGHT * min(1, _FEW_SENTENCES / sentences) ** 0.5)
+        proposer.cutoff.fill_(model.cutoff or _CUTOFF)
+        proposer.weight.fill_(weight if model.probe_weight is None else model.probe_weight)
+        return proposer.to(context.device.place)
 
-    def load(self, prepared: Path) -> None:
-        arrays = load_file(prepared / _FILE)
-        for name in probe.Probe._fields:
-            self.get_buffer(name).copy_(torch.from_numpy(arrays[name]))
-        if cutoff := self.context.settings.model.cutoff:
-            self.cutoff.fill_(cutoff)
-        if (weight := self.context.settings.model.probe_weight) is not None:
-            self.weight.fill_(weight)
+    def networks(self) -> dict[str, Any]:
+        return {name: network for name, network in self.probe.networks().items() if name != "backbone"}
 
-    def fitted(self) -> probe.Probe:
-        return probe.Probe(*(self.get_buffer(name).cpu().numpy() for name in probe.Probe._fields))
+    def forward(self, sentences: Sequence[Sentence]) -> Proposal:
+        vectors, weights = self.probe.vectors(sentences), self.probe.weights()
+        found = all_candidates(sentences, vectors, weights, self.cutoff.item(), self.max_span_words)
+        return Proposal(found, self.weight.item())
 
-    def candidates(self, sentences: Sequence[Sentence]) -> list[probe.Candidates]:
-        longest = self.context.settings.model.max_span_words
-        return propose(sentences, self.context.pieces, self.fitted(), self.run, longest)
 
-    @torch.inference_mode()
-    def run(self, rows: Sequence[Row]) -> NDArray[np.float32]:
-        """[all reads, width], from the frozen layers."""
-        with self.context.device.autocast():
-            return self.encoder.to_numpy(rows)
-
-    def _vectors(self, sentences: Sequence[Sentence]) -> list[Floats]:
-        return probe_features(sentences, self.context.pieces, self.run)
+def fit_probe(context: MethodContext[FffSettings], sentences: Sequence[Sentence], out: Path) -> None:
+    """Write the probe, and each sentence's non-entity spans as ranked by a probe that did not see it."""
+    probe = Probe(_probe_context(context))
+    with remembering_vectors():
+        weights, outputs = probe.fit(sentences, read_unlabelled(out))
+    ranked = []
+    for sentence, by_word in zip(sentences, outputs, strict=True):
+        spans = negative_spans(sentence, int(weights.longest[0]))
+        logits = span_logits(sentence.words, by_word, weights, spans)
+        ranked.append(spans[np.argsort(-logits, kind="stable")].astype(np.int16))
+    arrays = weights._asdict() | {"negatives": np.concatenate(ranked), "ends": np.cumsum(list(map(len, ranked)))}
+    contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    try:
+        save_file(contiguous, out / _FILE, {"second": str(probe.settings.propose.second)})
+    except SafetensorError as error:
+        raise OutputError(f"Cannot write {out / _FILE}: {error}") from error
 
 
 def ranked_negatives(prepared: Path) -> list[Spans]:
     """For each training sentence, the spans that are no entity, the most entity-like first."""
     arrays = load_file(prepared / _FILE)
     return np.split(arrays["negatives"], arrays["ends"][:-1])
+
+
+def _probe_context(context: MethodContext[FffSettings]) -> MethodContext[Any]:
+    encoders = EncoderSettings(**context.settings.propose.model_dump(exclude={"candidates"}))
+    return context.changed(settings=ProbeSettings(propose=encoders))

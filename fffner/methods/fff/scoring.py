@@ -3,17 +3,15 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
 from fffner.backbones.batching import batches, chunks
-from fffner.backbones.pieces import Pieces
-from fffner.backbones.rows import Row, RunRows, all_pieces, word_means
-from fffner.methods.arithmetic import sigmoid
+from fffner.backbones.rows import Row
 from fffner.methods.fff.formulation import Formulation
-from fffner.methods.fff.probe import Candidates, Probe, candidates
+from fffner.methods.probe.scoring import Candidates
 from fffner.methods.scorer import Scored
-from fffner.methods.span_features import word_features
 from fffner.methods.spans import Floats, all_spans
 from fffner.records import Range
 from fffner.text.sentences import Sentence
@@ -28,6 +26,15 @@ _ROWS_AT_ONCE = 1024
 _MASK_BYTES_AT_ONCE = 2**27
 
 
+class Proposal(NamedTuple):
+    """Each sentence's candidates, and the probe's share in their logits."""
+
+    candidates: list[Candidates]
+    weight: float
+    # Whether the probability of a span's type is a factor of its score.
+    scores_types: bool = True
+
+
 @dataclass(frozen=True)
 class SpanScoring:
     formulation: Formulation
@@ -37,15 +44,11 @@ class SpanScoring:
     max_span_words: int | None
 
     def score(
-        self, sentences: Sequence[Sentence], run_heads: RunHeads, proposer: tuple[Probe, RunRows] | None
+        self, sentences: Sequence[Sentence], run_heads: RunHeads, proposal: Proposal | None
     ) -> list[list[Scored]]:
-        """`proposer` is the probe with the frozen layers that it reads. Without one, the heads score every span."""
-        if proposer is None:
-            proposed, weight = list(map(self._every_span, sentences)), 0.0
-        else:
-            proposed = propose(sentences, self.formulation.pieces, *proposer, self.max_span_words)
-            weight = proposer[0].weight.item()
-        candidates_by_sentence = list(map(_within_core, sentences, proposed))
+        """Without the probe's `proposal`, the heads score every span."""
+        proposal = proposal or Proposal(list(map(self._every_span, sentences)), 0.0, scores_types=False)
+        candidates_by_sentence = list(map(_within_core, sentences, proposal.candidates))
         rows = (
             row
             for sentence, found in zip(sentences, candidates_by_sentence, strict=True)
@@ -53,7 +56,7 @@ class SpanScoring:
         )
         head_logits = self._span_logits(rows, run_heads)
         return [
-            self._combine(found, list(islice(head_logits, len(found.spans))), weight)
+            self._combine(found, list(islice(head_logits, len(found.spans))), proposal)
             for found in candidates_by_sentence
         ]
 
@@ -78,32 +81,13 @@ class SpanScoring:
             is_entity, which_type = run_heads(chunk)
             yield from zip((is_entity[:, 1] - is_entity[:, 0]).tolist(), which_type, strict=True)
 
-    def _combine(self, found: Candidates, by_heads: Sequence[tuple[float, Floats]], weight: float) -> list[Scored]:
-        """A candidate's logits are a weighted mean of the probe's and the heads'. `weight` is the probe's."""
+    def _combine(self, found: Candidates, by_heads: Sequence[tuple[float, Floats]], proposal: Proposal) -> list[Scored]:
+        """A candidate's logits are a weighted mean of the probe's and the heads'."""
         if not by_heads:
             return []
-        is_entity, which_type = map(np.array, zip(*by_heads, strict=True))
-        types = (weight * found.which_type + (1 - weight) * which_type).argmax(1)
-        scores = sigmoid(weight * found.is_entity + (1 - weight) * is_entity)
-        spans = zip(found.spans.tolist(), types.tolist(), scores.tolist(), strict=True)
-        return [Scored(start, end, self.labels[kind], score) for (start, end), kind, score in spans]
-
-
-def propose(
-    sentences: Sequence[Sentence], pieces: Pieces, probe: Probe, run: RunRows, max_span_words: int | None
-) -> list[Candidates]:
-    """Each sentence's candidates, as the probe picks them."""
-    return [
-        candidates(sentence.words, features, probe, max_span_words)
-        for sentence, features in zip(sentences, probe_features(sentences, pieces, run), strict=True)
-    ]
-
-
-def probe_features(sentences: Sequence[Sentence], pieces: Pieces, run: RunRows) -> list[Floats]:
-    """For each sentence, [words, features]: the mean over each word's pieces, and its case."""
-    words = [sentence.words for sentence in sentences]
-    by_piece = run([all_pieces(pieces, sentence) for sentence in sentences])
-    return list(map(word_features, words, word_means(pieces, words, by_piece)))
+        pairs = zip(found[1:], map(np.array, zip(*by_heads, strict=True)), strict=True)
+        logits = (proposal.weight * of_probe + (1 - proposal.weight) * of_heads for of_probe, of_heads in pairs)
+        return Candidates(found.spans, *logits).scored(self.labels, with_type=proposal.scores_types)
 
 
 def _within_core(sentence: Sentence, found: Candidates) -> Candidates:

@@ -5,15 +5,16 @@ from typing import Any, Literal
 from pydantic import Field, PositiveInt
 
 from fffner.config.base import Settings
-from fffner.config.method import MethodSettings, SampleSettings
+from fffner.config.method import SampleSettings
 from fffner.methods.paper_settings import TABLE_5
+from fffner.methods.probe.settings import EncoderSettings, WithEncoders
 
 
-class ProposeSettings(Settings):
+class ProposeSettings(EncoderSettings):
     # Which spans the heads train on and score: those that the probe ranks highest, or all, as in the paper.
     candidates: Literal["probe", "all"] = "probe"
-    # The frozen layers that the probe reads, counted out of 12 and scaled to the backbone's depth.
-    layers: tuple[PositiveInt, ...] = Field(default=(3, 6), min_length=1)
+    # The recipe freezes these, so the probe needs no copy of them.
+    layers: tuple[PositiveInt, ...] = Field(default=(6, 8), min_length=1)
 
 
 class SpanSampleSettings(SampleSettings):
@@ -34,7 +35,7 @@ class SpanModelSettings(Settings):
     threshold: float = Field(default=0.25, ge=0, le=1)
 
 
-class FffSettings(MethodSettings):
+class FffSettings(WithEncoders):
     propose: ProposeSettings = ProposeSettings()
     sample: SpanSampleSettings = SpanSampleSettings()
     model: SpanModelSettings = SpanModelSettings()
@@ -43,11 +44,25 @@ class FffSettings(MethodSettings):
     def uses_probe(self) -> bool:
         return self.propose.candidates == "probe"
 
+    @property
+    def has_old_probe(self) -> bool:
+        """Of a saved model. One with today's probe names its second encoder, if only as "none"."""
+        return self.uses_probe and self.propose.second is None
 
-PROBE_SETTINGS = frozenset(["propose.layers", "sample.negatives", "model.cutoff", "model.probe_weight"])
+
+PROBE_SETTINGS = frozenset(
+    [
+        "propose.layers",
+        "propose.second",
+        "propose.second_layers",
+        "sample.negatives",
+        "model.cutoff",
+        "model.probe_weight",
+    ]
+)
 
 
-FAST_RECIPE = {"train": {"freeze_layers": 6, "attention_dropout": False}}
+FAST_RECIPE = {"train": {"freeze_layers": 8, "attention_dropout": False}}
 PAPER_RECIPE = {
     "propose": {"candidates": "all"},
     "sample": {"epochs": 30, "batch_size": 32},

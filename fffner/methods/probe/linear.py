@@ -52,7 +52,7 @@ def fit_ridge(
             products += features.T @ features
             sums += features.T @ centred[bounds[first] : bounds[after]]
         factor = linalg.cholesky(_plus_diagonal(products, penalty), lower=True)
-        fitted, features = linalg.cho_solve((factor, True), sums), rows(0, checked)
+        fitted, features = linalg.cho_solve((factor, True), sums), rows(0, max(1, checked))
         whitened = linalg.solve_triangular(factor, features.T, lower=True).T
         residuals = centred[: len(features)] - features @ fitted
         errors = [np.linalg.solve(_plus_diagonal(-whitened[p] @ whitened[p].T, 1), residuals[p]) for p in parts]
@@ -76,6 +76,11 @@ def fit_logistic(features: Floats, targets: Floats, penalty: float, prior: Float
         return (features.T * (probabilities * (1 - probabilities))) @ features + np.diag(penalties)
 
     return optimize.minimize(loss, prior, method="trust-exact", jac=True, hess=hessian, options={"gtol": 1e-3}).x
+
+
+def count_within(groups: Sequence[Floats], most_rows: int) -> int:
+    """How many of the first groups it takes to reach that many rows."""
+    return min(len(groups), 1 + int(np.searchsorted(np.cumsum(list(map(len, groups))), most_rows)))
 
 
 def _plus_diagonal(matrix: Floats, value: float) -> Floats:

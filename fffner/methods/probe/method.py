@@ -1,8 +1,10 @@
 """The probe as a method: its one or two frozen encoders, and its weights."""
 
 import logging
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -12,34 +14,65 @@ from fffner.backbones.batching import batches
 from fffner.backbones.frozen import FrozenEncoder
 from fffner.backbones.loading import revision_of
 from fffner.backbones.rows import Vectors
+from fffner.config.languages import ENCODERS
 from fffner.errors import ModelError
+from fffner.methods.arithmetic import softmax
 from fffner.methods.base import Example, Method, MethodContext, Scored, Step, Workload
 from fffner.methods.probe import model
-from fffner.methods.probe.scoring import Weights, score_sentences, type_probabilities
-from fffner.methods.probe.settings import NO_SECOND, ProbeSettings
+from fffner.methods.probe.scoring import Weights, all_candidates, type_logits
+from fffner.methods.probe.settings import NO_SECOND, ProbeSettings, WithEncoders
 from fffner.methods.span_features import word_features
 from fffner.methods.spans import Floats
-from fffner.progress import progress
+from fffner.methods.unlabelled import read_unlabelled
+from fffner.progress import counted
 from fffner.records import Range, Record
 from fffner.text.sentences import Sentence, training_sentences
 
 logger = logging.getLogger(__name__)
 
-ROBERTA = "FacebookAI/roberta-base"
+E = TypeVar("E", bound=WithEncoders)
+
 _WORDS_AT_ONCE = 2048
 
 
-class Probe(Method[ProbeSettings]):
-    settings_class = ProbeSettings
+class HasProbe(Method[E]):
+    """How a method with the probe in it chooses its encoders."""
+
     judges_spans = True
+
+    @classmethod
+    def own_backbone(cls, settings: E) -> str:
+        return ENCODERS[settings.propose.language].backbone
+
+    @classmethod
+    def for_named_backbone(cls, settings: E) -> E:
+        return settings.with_second(settings.propose.second or NO_SECOND)
+
+    @classmethod
+    def why_unused(cls, key: str, settings: E, context: MethodContext[E] | None) -> str | None:
+        if key == "propose.second_layers" and (context.settings if context else settings).propose.second == NO_SECOND:
+            return "there is no second encoder; propose.second names one"
+        if key == "propose.language" and context and context.backbone != cls.own_backbone(settings):
+            return "it picks the default encoders, and a backbone is named"
+        return super().why_unused(key, settings, context)
+
+    @classmethod
+    def reads_unlabelled(cls, settings: E) -> bool:
+        return True
+
+
+class Probe(HasProbe[ProbeSettings]):
+    settings_class = ProbeSettings
     splits_steps = False
 
-    def __init__(self, context: MethodContext[ProbeSettings]) -> None:
+    def __init__(self, context: MethodContext[ProbeSettings], backbone: FrozenEncoder | None = None) -> None:
+        """`backbone` is given by a method that has the probe in it."""
         super().__init__(context)
         settings = context.settings.propose
-        self.encoders = nn.ModuleDict({"backbone": self._encoder("backbone", context.backbone, settings.layers)})
+        backbone = backbone or self._encoder("backbone", context.backbone, settings.layers)
+        self.encoders = nn.ModuleDict({"backbone": backbone})
         self._lacks_default_second = False
-        second = settings.second or ROBERTA
+        second = settings.second or settings.default_second
         try:
             if second != NO_SECOND:
                 self.encoders["second"] = self._encoder("second", second, settings.second_layers)
@@ -60,16 +93,10 @@ class Probe(Method[ProbeSettings]):
         return FrozenEncoder.shared(source, twelfths, device)
 
     @classmethod
-    def for_named_backbone(cls, settings: ProbeSettings) -> ProbeSettings:
-        return settings.with_second(settings.propose.second or NO_SECOND)
-
-    @classmethod
     def why_unused(cls, key: str, settings: ProbeSettings, context: MethodContext[ProbeSettings] | None) -> str | None:
         if key.startswith(("sample.", "train.")) and key != "train.min_f1":
             return "the probe is fitted in one step, and fine-tunes nothing"
-        if key == "propose.second_layers" and (context.settings if context else settings).propose.second == NO_SECOND:
-            return "there is no second encoder; propose.second names one"
-        return None
+        return super().why_unused(key, settings, context)
 
     @classmethod
     def epoch_count(cls, settings: ProbeSettings) -> int:
@@ -93,7 +120,7 @@ class Probe(Method[ProbeSettings]):
 
     def extra_inputs(self) -> list[str]:
         if self._lacks_default_second:
-            return [f"No second encoder: the default, {ROBERTA}, could not be loaded."]
+            return [self.settings.propose.lacks_second]
         if "second" not in self.encoders:
             return []
         revision = revision_of(self.networks()["second"])
@@ -102,34 +129,48 @@ class Probe(Method[ProbeSettings]):
     def loss(self, examples: Sequence[Example], step: Step) -> Tensor:
         raise AssertionError("a method with no epochs has no steps")
 
+    def start(self, sentences: Sequence[Sentence], prepared: Path) -> None:
+        super().start(sentences, prepared)
+        self._prepared = prepared
+
     def finish(self) -> None:
-        features: list[Floats] = []
-        with progress("Encoding", len(self.sentences)) as advance:
-            for batch in batches(self.sentences, lambda sentence: len(sentence.words), _WORDS_AT_ONCE):
-                features += map(word_features, (sentence.words for sentence in batch), *self._vectors(batch))
-                advance(len(batch))
-        for name, array in model.fit(self.sentences, features, self.labels, self.context.seed)._asdict().items():
+        self.set_weights(self.fit(self.sentences, read_unlabelled(self._prepared))[0])
+
+    def fit(self, sentences: Sequence[Sentence], unlabelled: Sequence[Sentence]) -> tuple[Weights, list[Floats]]:
+        """What `model.fit` returns. Unlabelled sentences are encoded only as far as it reads them."""
+        features = list(counted("Encoding", self._features(sentences), len(sentences)))
+        pairs = zip(unlabelled, self._features(unlabelled), strict=True)
+        with closing(counted("Reading unlabelled text", pairs, len(unlabelled))) as more:
+            return model.fit(sentences, features, self.labels, self.context.seed, more if unlabelled else None)
+
+    def set_weights(self, weights: Weights) -> None:
+        for name, array in weights._asdict().items():
             setattr(self, name, torch.from_numpy(array).to(self.context.device.place))
 
     def score(self, sentences: Sequence[Sentence]) -> list[list[Scored]]:
-        return score_sentences(sentences, self._vectors(sentences), self._weights(), self.labels)
+        found = all_candidates(sentences, self.vectors(sentences), self.weights())
+        return [candidates.scored(self.labels) for candidates in found]
 
     def judge_types(self, record: Record) -> dict[Range, dict[str, float]]:
         judged = {}
         for sentence in training_sentences(record, self.pieces.size, self.longest_sentence, self.splitting):
             if sentence.entities:
-                features = word_features(sentence.words, *(vectors for [vectors] in self._vectors([sentence])))
+                features = word_features(sentence.words, *(vectors for [vectors] in self.vectors([sentence])))
                 spans = np.array([entity[:2] for entity in sentence.entities])
-                by_span = type_probabilities(features.astype(np.float32), spans, self._weights())
+                by_span = softmax(type_logits(features.astype(np.float32), spans, self.weights()))
                 for (start, end), probabilities in zip(spans, by_span.tolist(), strict=True):
                     characters = sentence.ranges[start][0], sentence.ranges[end - 1][1]
                     judged[characters] = dict(zip(self.labels, probabilities, strict=True))
         return judged
 
-    def _weights(self) -> Weights:
+    def weights(self) -> Weights:
         return Weights(*(self.get_buffer(name).cpu().numpy() for name in Weights._fields))
 
-    def _vectors(self, sentences: Sequence[Sentence]) -> list[list[Vectors]]:
+    def vectors(self, sentences: Sequence[Sentence]) -> list[list[Vectors]]:
         """For each encoder, the word vectors of each sentence."""
         words = [sentence.words for sentence in sentences]
         return [encoder(words) for encoder in self.encoders.values()]
+
+    def _features(self, sentences: Sequence[Sentence]) -> Iterator[Floats]:
+        for batch in batches(sentences, lambda sentence: len(sentence.words), _WORDS_AT_ONCE):
+            yield from map(word_features, (sentence.words for sentence in batch), *self.vectors(batch))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fffner.backbones.rows import Vectors
 from fffner.methods.arithmetic import affine, sigmoid, softmax
@@ -14,7 +15,8 @@ from fffner.text.sentences import Sentence
 
 # The word model's outputs are scaled up by this as features, to escape some of the penalty.
 OUTPUT_SCALE = 4
-_LOWEST_PROBABILITY = 0.01
+# The lowest probability of a candidate.
+_CUTOFF = 0.01
 _MOST_CANDIDATES_A_WORD = 4
 
 
@@ -29,40 +31,59 @@ class Weights(NamedTuple):
 
 
 class Candidates(NamedTuple):
+    """A sentence's spans, with their logits."""
+
     spans: Spans
-    is_entity: Floats  # [spans]: probabilities
-    which_type: Floats  # [spans, types]: probabilities
+    is_entity: Floats  # [spans]
+    which_type: Floats  # [spans, types]
+
+    def scored(self, labels: Sequence[str], *, with_type: bool = True) -> list[Scored]:
+        """A span's score is the probability that it is an entity, times that of its type if `with_type`."""
+        scores = sigmoid(self.is_entity) * (softmax(self.which_type).max(1) if with_type else 1)
+        best = zip(self.spans.tolist(), self.which_type.argmax(1), scores.tolist(), strict=True)
+        return [Scored(start, end, labels[label], score) for (start, end), label, score in best]
 
 
-def score_sentences(
-    sentences: Sequence[Sentence], vectors: Sequence[Sequence[Vectors]], weights: Weights, labels: Sequence[str]
-) -> list[list[Scored]]:
-    """A span's score is the probability that it is an entity, times that of its type.
+def all_candidates(
+    sentences: Sequence[Sentence],
+    vectors: Sequence[Sequence[Vectors]],
+    weights: Weights,
+    cutoff: float = _CUTOFF,
+    max_words: int | None = None,
+) -> list[Candidates]:
+    """`vectors` holds, for each encoder, the word vectors of each sentence."""
+    return [
+        candidates(sentence.words, word_features(sentence.words, *by_encoder), weights, cutoff, max_words)
+        for sentence, *by_encoder in zip(sentences, *vectors, strict=True)
+    ]
 
-    `vectors` holds, for each encoder, the word vectors of each sentence.
-    """
-    scored = []
-    for sentence, *by_encoder in zip(sentences, *vectors, strict=True):
-        spans, is_entity, which_type = candidates(sentence.words, word_features(sentence.words, *by_encoder), weights)
-        best = zip(spans.tolist(), which_type.argmax(1), (is_entity * which_type.max(1)).tolist(), strict=True)
-        scored.append([Scored(start, end, labels[label], score) for (start, end), label, score in best])
-    return scored
 
-
-def candidates(words: Sequence[str], features: Floats, weights: Weights) -> Candidates:
+def candidates(
+    words: Sequence[str], features: Floats, weights: Weights, cutoff: float = _CUTOFF, max_words: int | None = None
+) -> Candidates:
     """The spans that may be entities, in the order of the text."""
-    features = features.astype(np.float32)
-    spans, outputs = all_spans(len(words), int(weights.longest[0])), affine(features, weights.words)
-    probabilities = sigmoid(affine(features_of_spans(words, outputs, weights.edges, spans), weights.spans))
-    likely = np.flatnonzero(probabilities >= _LOWEST_PROBABILITY)
-    kept = np.sort(likely[np.argsort(-probabilities[likely], kind="stable")[: _MOST_CANDIDATES_A_WORD * len(words)]])
-    return Candidates(spans[kept], probabilities[kept], type_probabilities(features, spans[kept], weights))
+    features, longest = features.astype(np.float32), int(weights.longest[0])
+    spans = all_spans(len(words), min(longest, max_words or longest))
+    logits = span_logits(words, affine(features, weights.words), weights, spans)
+    kept = likeliest(logits, sigmoid(logits) >= cutoff, len(words))
+    return Candidates(spans[kept], logits[kept], type_logits(features, spans[kept], weights))
 
 
-def type_probabilities(features: Floats, spans: Spans, weights: Weights) -> Floats:
+def likeliest(logits: Floats, likely: NDArray[np.bool_], words: int) -> NDArray[np.intp]:
+    """The indices of the likely spans. Their number is bounded, for a sentence that is unlike the training text."""
+    found = np.flatnonzero(likely)
+    return np.sort(found[np.argsort(-logits[found], kind="stable")[: _MOST_CANDIDATES_A_WORD * words]])
+
+
+def span_logits(words: Sequence[str], outputs: Floats, weights: Weights, spans: Spans) -> Floats:
+    """[spans]: the logit that each is an entity, from the word model's `outputs`."""
+    return affine(features_of_spans(words, outputs, weights.edges, spans), weights.spans)
+
+
+def type_logits(features: Floats, spans: Spans, weights: Weights) -> Floats:
     """[spans, types], given that each span is an entity. `features` are in float32."""
     of_span, of_before = (np.einsum("ij,jk->ik", features, half) for half in np.split(weights.types[:-1], 2))
-    return softmax(span_means(of_span, spans) + predecessors(of_before)[spans[:, 0]] + weights.types[-1])
+    return span_means(of_span, spans) + predecessors(of_before)[spans[:, 0]] + weights.types[-1]
 
 
 def predecessors(values: Floats) -> Floats:

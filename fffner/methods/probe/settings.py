@@ -1,8 +1,11 @@
 """The probe's settings."""
 
+from typing import Literal, Self
+
 from pydantic import Field, PositiveInt
 
 from fffner.config.base import Settings
+from fffner.config.languages import ENCODERS
 from fffner.config.method import MethodSettings
 
 NO_SECOND = "none"
@@ -11,19 +14,34 @@ NO_SECOND = "none"
 class EncoderSettings(Settings):
     """Layers are counted out of 12, and scaled to the encoder's depth."""
 
+    language: Literal["english", "multilingual"] = "english"
     layers: tuple[PositiveInt, ...] = Field(default=(6, 10), min_length=1)
-    # A second encoder, or "none". By default it is RoBERTa beside the default backbone, and none beside a named one.
+    # A second encoder, or "none". The default is the language's, or none beside a backbone that is named.
     second: str | None = Field(default=None, min_length=1)
     second_layers: tuple[PositiveInt, ...] = Field(default=(8, 11), min_length=1)
+
+    @property
+    def default_second(self) -> str:
+        return ENCODERS[self.language].second
+
+    @property
+    def lacks_second(self) -> str:
+        """What the card says if the default could not be had."""
+        return f"No second encoder: the default, {self.default_second}, could not be loaded."
 
 
 class ScoreSettings(Settings):
     threshold: float = Field(default=0.3, ge=0, le=1)
 
 
-class ProbeSettings(MethodSettings):
-    propose: EncoderSettings = EncoderSettings()
-    model: ScoreSettings = ScoreSettings()
+class WithEncoders(MethodSettings):
+    """The settings of a method that has the probe in it."""
 
-    def with_second(self, second: str) -> "ProbeSettings":
+    propose: EncoderSettings = EncoderSettings()
+
+    def with_second(self, second: str) -> Self:
         return self.model_copy(update={"propose": self.propose.model_copy(update={"second": second})})
+
+
+class ProbeSettings(WithEncoders):
+    model: ScoreSettings = ScoreSettings()

@@ -78,5 +78,5 @@ def _write_inputs(method: Method[Any], model: Path) -> None:
 
 def _encoders(method: Method[Any]) -> dict[str, Encoder]:
     """The method's encoders, by the names of their networks."""
-    names = {network: name for name, network in method.networks().items()}
+    names = {network: name for name, network in (method.networks() | method.views()).items()}
     return {names[module.network]: module for module in method.modules() if isinstance(module, Encoder)}

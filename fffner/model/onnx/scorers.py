@@ -8,13 +8,13 @@ from typing import Any, Self
 from safetensors.numpy import load
 
 from fffner.backbones.pieces import Pieces, StoredTokenizer
-from fffner.backbones.rows import Row, first_pieces, frozen_vectors
+from fffner.backbones.rows import Row, Vectors, first_pieces, frozen_vectors
 from fffner.methods.arithmetic import softmax
 from fffner.methods.fff.formulation import MARKERS, Formulation
-from fffner.methods.fff.probe import Probe
-from fffner.methods.fff.scoring import SpanScoring
+from fffner.methods.fff.old_probe import OldProbe
+from fffner.methods.fff.scoring import Proposal, SpanScoring
 from fffner.methods.fff.settings import RECIPES, FffSettings
-from fffner.methods.probe.scoring import Weights, score_sentences
+from fffner.methods.probe.scoring import Weights, all_candidates
 from fffner.methods.probe.settings import ProbeSettings
 from fffner.methods.scorer import Scored, Scorer
 from fffner.methods.spans import Floats
@@ -40,7 +40,7 @@ class ExportedScorer(Scorer):
         self.contents = {name: content_of(file) for name, file in files.items()}
         self.inputs = GraphInputs.model_validate_json(bytes(self.contents[GRAPH_INPUTS]))
         self.weights = load(bytes(self.contents[HEADS]))
-        self.pieces = self._pieces("backbone")
+        self.pieces = self.pieces_of("backbone")
         self.encoder = Session(_graph(files, "backbone"))
 
     def __reduce__(self) -> tuple[type[Self], tuple[Manifest, Files]]:
@@ -50,12 +50,27 @@ class ExportedScorer(Scorer):
     def longest_sentence(self) -> int:
         return self.inputs.longest_sentence
 
-    def _pieces(self, name: str) -> Pieces:
+    def pieces_of(self, name: str) -> Pieces:
         definition = bytes(self.contents[f"{GRAPHS}/{tokenizer_file(name)}"]).decode()
         ids = self.inputs.encoders[name]
         return Pieces(
             StoredTokenizer(definition, ids.unknown_piece, ids.padding_piece, ids.mask_piece, ids.special_pieces)
         )
+
+
+class _ProbeGraphs:
+    """The probe's encoders and weights. `prefix` stands before the weights' names."""
+
+    def __init__(self, scorer: ExportedScorer, files: Files, backbone: Session, prefix: str) -> None:
+        self.weights = Weights(*(scorer.weights[prefix + name] for name in Weights._fields))
+        inputs = scorer.inputs.encoders
+        self._encoders = [(backbone, scorer.pieces, inputs["backbone"].positions)]
+        if second := inputs.get("second"):
+            self._encoders.append((Session(_graph(files, "second")), scorer.pieces_of("second"), second.positions))
+
+    def vectors(self, sentences: Sequence[Sentence]) -> list[list[Vectors]]:
+        words = [sentence.words for sentence in sentences]
+        return [frozen_vectors(*encoder, words) for encoder in self._encoders]
 
 
 class ExportedFff(ExportedScorer):
@@ -68,17 +83,30 @@ class ExportedFff(ExportedScorer):
         model, formulation = self.settings.model, Formulation(self.pieces, MARKERS[manifest.method])
         self.scoring = SpanScoring(formulation, self.labels, model.context == "shared", model.max_span_words)
         self.is_entity, self.which_type = Head(_graph(files, "is_entity")), Head(_graph(files, "which_type"))
-        self.proposer = None
+        self.probe: OldProbe | _ProbeGraphs | None = None
         if self.settings.uses_probe:
-            probe = Probe(*(self.weights[f"proposer.{name}"] for name in Probe._fields))
-            self.proposer = probe, Session(_graph(files, "proposer"))
+            self.lower_layers = Session(_graph(files, "proposer"))
+            if self.settings.has_old_probe:
+                self.probe = OldProbe(*(self.weights[f"proposer.{name}"] for name in OldProbe._fields))
+            else:
+                self.probe = _ProbeGraphs(self, files, self.lower_layers, "proposer.probe.")
 
     @property
     def threshold(self) -> float:
         return self.settings.model.threshold
 
     def score(self, sentences: Sequence[Sentence]) -> list[list[Scored]]:
-        return self.scoring.score(sentences, self._logits, self.proposer)
+        return self.scoring.score(sentences, self._logits, self._propose(sentences))
+
+    def _propose(self, sentences: Sequence[Sentence]) -> Proposal | None:
+        longest = self.settings.model.max_span_words
+        if self.probe is None:
+            return None
+        if isinstance(self.probe, OldProbe):
+            return self.probe.propose(sentences, self.pieces, self.lower_layers, longest)
+        cutoff, weight = (self.weights[f"proposer.{name}"].item() for name in ("cutoff", "weight"))
+        found = all_candidates(sentences, self.probe.vectors(sentences), self.probe.weights, cutoff, longest)
+        return Proposal(found, weight)
 
     def _logits(self, rows: Sequence[Row]) -> tuple[Floats, Floats]:
         vectors = self.encoder(rows)
@@ -91,22 +119,15 @@ class ExportedProbe(ExportedScorer):
 
     def __init__(self, manifest: Manifest, files: Files) -> None:
         super().__init__(manifest, files)
-        self.fitted = Weights(*(self.weights[name] for name in Weights._fields))
-        self.encoders = {"backbone": (self.encoder, self.pieces)}
-        if "second" in self.inputs.encoders:
-            self.encoders["second"] = Session(_graph(files, "second")), self._pieces("second")
+        self.probe = _ProbeGraphs(self, files, self.encoder, "")
 
     @property
     def threshold(self) -> float:
         return self.settings.model.threshold
 
     def score(self, sentences: Sequence[Sentence]) -> list[list[Scored]]:
-        words = [sentence.words for sentence in sentences]
-        vectors = [
-            frozen_vectors(encoder, pieces, self.inputs.encoders[name].positions, words)
-            for name, (encoder, pieces) in self.encoders.items()
-        ]
-        return score_sentences(sentences, vectors, self.fitted, self.labels)
+        found = all_candidates(sentences, self.probe.vectors(sentences), self.probe.weights)
+        return [candidates.scored(self.labels) for candidates in found]
 
 
 class ExportedTagger(ExportedScorer):

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fffner.backbones.device import Device
+from fffner.datasets.unlabelled import bare_text
 from fffner.model.folder import load_model, save_model
 from fffner.records import Record
 from fffner.storage.files import remove
@@ -40,6 +41,5 @@ def distill(
 
 def unlabelled_text(data: Path) -> Iterator[Record]:
     """The training split without its labels, and without its sentences that recur in the dev or test split."""
-    held_out = {record.text for split in ("dev", "test") for record in read_records(data / f"{split}.parquet")}
-    train = read_records(data / "train.parquet")
-    return (Record(record.text, (), record.words) for record in train if record.text not in held_out)
+    held_out = (record for split in ("dev", "test") for record in read_records(data / f"{split}.parquet"))
+    return bare_text(read_records(data / "train.parquet"), held_out)

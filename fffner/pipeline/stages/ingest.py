@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
 from fffner.config.base import unknown
 from fffner.datasets.benchmarks import read_benchmark
@@ -13,8 +14,11 @@ from fffner.datasets.info import DATASET_FILE, DatasetInfo
 from fffner.datasets.local import read_local
 from fffner.datasets.names import readable_name
 from fffner.datasets.splits import Splits, fold_name, labels_of, write_tables
+from fffner.datasets.unlabelled import UNLABELLED_FILE, unlabelled_choice
 from fffner.errors import ConfigError
+from fffner.formats.reading import read_texts
 from fffner.storage.files import atomic_folder
+from fffner.storage.tables import write_records
 
 logger = logging.getLogger(__name__)
 
@@ -28,11 +32,13 @@ def ingest(
     tag_names: Sequence[str] | None = None,
     holds_out: bool = True,
     seed: int = 0,
+    unlabelled: Path | Literal["train"] | None = None,
 ) -> None:
     """Write the folder `out`: the three splits, the official folds and `dataset.json`.
 
     `name` is a benchmark set, or names the custom set at `path`. `tag_names` gives a custom set's integer tags their
     meaning. With `holds_out`, `seed` chooses sentences for a custom set's test or dev split, where one is missing.
+    `unlabelled` is text for the methods to learn from too; a random choice of its records is written.
     """
     if name in BENCHMARKS:
         if tag_names is not None:
@@ -66,6 +72,9 @@ def ingest(
     with atomic_folder(out) as folder:
         write_tables(folder, splits)
         info.write(folder / DATASET_FILE)
+        if unlabelled:
+            texts = splits.train if unlabelled == "train" else read_texts(unlabelled)
+            write_records(folder / UNLABELLED_FILE, unlabelled_choice(texts, [*splits.dev, *splits.test], seed))
     for note in splits.notes:
         logger.info("%s: %s", name, note)
     logger.info("%s: %d train, %d dev and %d test sentences, %d types.", name, *counts.values(), len(labels))

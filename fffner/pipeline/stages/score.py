@@ -21,10 +21,20 @@ from fffner.text.words import words_of
 from fffner.training.fitting import make_context
 
 
-def score(model: Path, data: Path, out: Path, *, fold: int, split: ScoredSplit, sample: ScoredSample) -> None:
+def score(
+    model: Path,
+    data: Path,
+    out: Path,
+    *,
+    fold: int,
+    split: ScoredSplit,
+    sample: ScoredSample,
+    training: Path | None = None,
+) -> None:
     """Write `gold.parquet`, `spans.parquet` and `scores.json` into `out`. `fold` picks the rotating sample.
 
-    Without a test split, the model's own annotations are cross-validated, and `assessment.json` is written too.
+    Without a test split, the records of the fold `training` are cross-validated, and
+    `assessment.json` is written too.
     """
     gold = list(read_records(data / f"{split}.parquet"))
     if not gold and split != "test":
@@ -40,7 +50,11 @@ def score(model: Path, data: Path, out: Path, *, fold: int, split: ScoredSplit, 
         if gold:
             scored = counted("Scoring", loaded.candidates(gold), len(gold))
         else:
-            gold, sample = list(loaded.annotations), "whole"
+            if training is None:
+                raise ConfigError(
+                    "A student cannot be cross-validated. Add a test split, or set data.hold_out to true."
+                )
+            gold, sample = list(read_records(training / "train.parquet")), "whole"
             scored = _cross_validated(loaded.manifest, gold, folder)
         write_records(folder / "gold.parquet", gold)
         write_records(folder / "spans.parquet", scored)
@@ -59,8 +73,6 @@ def score(model: Path, data: Path, out: Path, *, fold: int, split: ScoredSplit, 
 
 def _cross_validated(manifest: Manifest, gold: Sequence[Record], out: Path) -> list[Record]:
     """Each record's candidates from a model like the manifest's that did not see it. Writes their assessment."""
-    if manifest.method == "student":
-        raise ConfigError("A student cannot be cross-validated. Add a test split, or set data.hold_out to true.")
     seed = manifest.training.seed
     context = make_context(
         manifest.method, manifest.backbone, manifest.settings, manifest.label_names, seed=seed, warn=False

@@ -1,6 +1,7 @@
 """The split stage: the sentences that one run trains on."""
 
 import logging
+import shutil
 from pathlib import Path
 from typing import Literal
 
@@ -8,6 +9,7 @@ from fffner.datasets.folds import FOLD_FILE, FoldInfo, draw_fold
 from fffner.datasets.info import DATASET_FILE, DatasetInfo
 from fffner.datasets.names import readable_name
 from fffner.datasets.splits import fold_name, labels_of, read_table
+from fffner.datasets.unlabelled import UNLABELLED_FILE
 from fffner.errors import ConfigError, InputError
 from fffner.storage.files import atomic_folder
 from fffner.storage.tables import write_records
@@ -20,6 +22,7 @@ def split(data: Path, out: Path, *, shots: int | Literal["full"], fold: int, see
     """Write `train.parquet` and `fold.json` into the folder `out`, from the ingested data set `data`.
 
     The sentences are the official fold where one exists, else a fold drawn with `seed`, or the full training split.
+    The data set's unlabelled text, if it has any, comes along.
     """
     if shots != "full" and (not isinstance(shots, int) or shots < 1):
         raise ConfigError(f"shots must be a whole number from 1, or 'full'; found {shots!r}.")
@@ -54,5 +57,7 @@ def split(data: Path, out: Path, *, shots: int | Literal["full"], fold: int, see
     with atomic_folder(out) as folder:
         write_records(folder / "train.parquet", records)
         info.write(folder / FOLD_FILE)
+        if (data / UNLABELLED_FILE).exists():
+            shutil.copyfile(data / UNLABELLED_FILE, folder / UNLABELLED_FILE)
     for warning in warnings:
         logger.warning("%s: %s", dataset.name, warning)

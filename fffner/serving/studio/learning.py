@@ -45,7 +45,10 @@ class Learner:
         if backbone is None and manifest and manifest.method == "probe":
             backbone, settings = manifest.backbone, merge({"propose": manifest.settings["propose"]}, settings)
         elif backbone is None and manifest and manifest.method == "fff":
-            backbone = None if manifest.backbone == method_class("probe").default_backbone else manifest.backbone
+            # A model of format 1 names no second encoder. On the default backbone, the probe gets its own.
+            second, own = manifest.settings["propose"].get("second"), method_class("probe").default_backbone
+            backbone = None if manifest.backbone == own else manifest.backbone
+            settings = merge({"propose": {"second": second}}, settings)
         # The first few annotations may teach nothing, and that is no failure.
         context = make_context("probe", backbone, merge(settings, {"train": {"min_f1": 0}}), {}, device=device)
         try:

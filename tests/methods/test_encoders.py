@@ -1,0 +1,98 @@
+"""Which encoders `fff` and `probe` get, and how they are stored."""
+
+import json
+import logging
+
+import pytest
+import torch
+from safetensors.torch import load_file
+from tiny import GLANCE, toy_corpus
+
+import fffner
+from fffner.backbones.loading import load_network, save_network
+from fffner.config.languages import ENCODERS, Encoders
+from fffner.model.handover import export_copy
+
+BOTH = pytest.mark.parametrize("method", ["fff", "probe"])
+
+
+@pytest.fixture
+def trained(backbone, monkeypatch, tmp_path):
+    """Trains and saves a model, with tiny defaults. Returns the family of each of its networks, once loaded."""
+    monkeypatch.setitem(ENCODERS, "english", Encoders(backbone(), backbone("roberta")))
+    monkeypatch.setitem(ENCODERS, "multilingual", Encoders(backbone("distilbert"), backbone("modernbert")))
+
+    def trained(method, second=None, **options):
+        settings = (GLANCE if method == "fff" else {}) | {"propose": {"second": second}}
+        model = fffner.train(toy_corpus(5), method=method, settings=settings, **options)
+        model.save(tmp_path / "model", overwrite=True)
+        loaded = fffner.load(tmp_path / "model")
+        assert loaded.predict("Tom lives in Oslo") == model.predict("Tom lives in Oslo")
+        return [network.config.model_type for network in loaded._method.networks().values()]
+
+    return trained
+
+
+@BOTH
+def test_only_the_default_backbone_gets_a_second_encoder_unasked(method, trained, backbone, tmp_path):
+    assert trained(method) == ["bert", "roberta"]
+    assert "A second encoder" in (tmp_path / "model" / "README.md").read_text("utf-8")
+    assert trained(method, backbone=backbone()) == trained(method, "none") == ["bert"]
+    assert trained(method, backbone("distilbert"), backbone=backbone()) == ["bert", "distilbert"]
+
+
+@BOTH
+def test_only_a_second_encoder_that_was_named_must_be_there(method, trained, backbone, monkeypatch, caplog, tmp_path):
+    monkeypatch.setitem(ENCODERS, "english", Encoders(backbone(), str(tmp_path / "absent")))
+    with caplog.at_level(logging.WARNING):
+        assert trained(method) == ["bert"]
+    assert caplog.text.count("without the second encoder") == 1
+    assert "No second encoder" in (tmp_path / "model" / "README.md").read_text("utf-8")
+    with pytest.raises(fffner.ModelError, match="absent"):
+        trained(method, str(tmp_path / "absent"))
+
+
+@BOTH
+def test_a_language_picks_the_pair_unless_a_backbone_is_named(method, trained, backbone, caplog):
+    assert trained(method, language="Multilingual") == ["distilbert", "modernbert"]
+    assert "no effect" not in caplog.text
+    assert trained(method, language="multilingual", backbone=backbone()) == ["bert"]
+    assert "propose.language has no effect" in caplog.text
+
+
+def test_a_language_that_cannot_apply_is_refused():
+    with pytest.raises(fffner.ConfigError, match=r"'german'.*multilingual for any other"):
+        fffner.train(toy_corpus(5), language="german")
+    with pytest.raises(fffner.ConfigError, match="For tagger, name a backbone"):
+        fffner.train(toy_corpus(5), method="tagger", language="multilingual")
+
+
+def test_check_suggests_the_language_and_then_checks_its_vocabulary(trained, backbone, monkeypatch):
+    def findings(**options):
+        return json.dumps(fffner.check([{"text": "Пётр живёт в Осло", "entities": [[0, 4, "PER"]]}], **options))
+
+    assert "--language multilingual" in findings()
+    monkeypatch.setitem(ENCODERS, "multilingual", Encoders("./absent", ""))
+    assert "not checked: ./absent" in findings(language="multilingual")
+
+
+@pytest.mark.parametrize("exact", [True, False])
+def test_a_network_is_stored_in_half_precision_only_if_no_weight_changes(exact, backbone, tmp_path):
+    network = load_network(backbone("roberta"))
+    if exact:
+        network.half().float()
+    save_network(network, tmp_path)
+    stored = {weight.dtype for weight in load_file(tmp_path / "model.safetensors").values()}
+    assert stored == {torch.float16 if exact else torch.float32}
+    torch.testing.assert_close(load_network(str(tmp_path)).state_dict(), network.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.slow
+def test_fff_on_two_encoders_predicts_the_same_from_its_graphs_alone(trained, tmp_path):
+    trained("fff")
+    export_copy(tmp_path / "model", tmp_path / "copy", "float32", overwrite=False)
+    by_torch, by_graphs = (
+        fffner.load(tmp_path / name).predict("Tom lives in Los Angeles") for name in ("model", "copy")
+    )
+    assert [e.text for e in by_graphs.entities] == [e.text for e in by_torch.entities] != []
+    assert [e.score for e in by_graphs.entities] == pytest.approx([e.score for e in by_torch.entities], abs=2e-3)
