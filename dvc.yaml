@@ -82,6 +82,7 @@ stages:
       - fffner/pipeline/stages/split.py
       - fffner/records.py
       - fffner/storage
+      - fffner/text
       - fffner/validation
     params:
       - data.seed
@@ -230,6 +231,7 @@ stages:
     deps:
       - work/pipeline/runs/${item.dataset}/${item.method}/${item.backbone}/${item.shots}-${item.fold}/model
       - work/pipeline/data/${item.dataset}
+      - work/pipeline/folds/${item.dataset}/${item.shots}-${item.fold}
       - fffner/__init__.py
       - fffner/assessment
       - fffner/backbones

@@ -39,7 +39,7 @@ def measure_fold(work: Path, fold: int, count: int) -> tuple[float, float]:
     )
     fitting = Fitting(context, list(read_records(work / "fold" / "train.parquet")))
     fitting.propose(work)
-    proposer = Proposer.prepared(context, context.network(), work, len(fitting.sentences))
+    proposer = Proposer.prepared(context, context.network(), fitting.sentences, work)
     sentences = Fitting(context, random.Random(fold).sample(dev, min(count, len(dev)))).sentences
     found = [candidates.spans for candidates in proposer(sentences).candidates]
     kept = sum(is_entity(sentence, spans).sum() for sentence, spans in zip(sentences, found, strict=True))

@@ -30,7 +30,7 @@ def toy_model(backbone):
 
     import fffner
 
-    settings = LEARN | {"sample": {"epochs": 60, "batch_size": 40, "negatives": 8}}
+    settings = LEARN | {"sample": {"epochs": 60, "batch_size": 40, "negatives": 8}, "model": {"cutoff": 1e-4}}
     return fffner.train(toy_corpus(), backbone=backbone(), settings=settings)
 
 

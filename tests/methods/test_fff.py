@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 import torch
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save_file
 from tiny import GLANCE, toy_corpus
 
 import fffner
@@ -171,7 +171,7 @@ def test_from_more_sentences_the_probe_decides_less(backbone):
         return fffner.train(toy_corpus(count), backbone=backbone(), settings=GLANCE)._method.proposer.weight.item()
 
     assert weight(5) == pytest.approx(0.7)
-    assert 0.4 <= weight(100) < 0.7
+    assert 0.4 <= weight(150) < 0.7
 
 
 def test_every_sentence_gets_ranked_negatives_though_only_some_are_left_out(backbone, tmp_path, monkeypatch):
@@ -206,6 +206,16 @@ def test_the_probe_reads_untrained_weights_and_stores_no_frozen_one_twice(family
         found = same.predict(" ".join(WORDS)).entities
         assert [(e.text, e.label) for e in found] == [(e.text, e.label) for e in expected] != []
         assert [e.score for e in found] == pytest.approx([e.score for e in expected], abs=1e-3)
+
+
+def test_a_proposal_of_the_first_release_still_trains(backbone, tmp_path):
+    fitting = Fitting(make_context("fff", backbone(), GLANCE, NAMES), toy_corpus())
+    fitting.propose(tmp_path)
+    kept = {name: load_file(tmp_path / "probe.safetensors")[name] for name in ("negatives", "ends")}
+    save_file(kept | {"word_weights": np.zeros((38, 3), np.float32)}, tmp_path / "probe.safetensors")
+    (samples := tmp_path / "samples").mkdir()
+    fitting.sample(tmp_path, samples)
+    assert fitting.train(tmp_path, samples).manifest.training.f1_on_training_text > 80
 
 
 def test_a_probe_that_cannot_be_written_is_an_output_error(backbone, tmp_path):

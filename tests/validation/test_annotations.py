@@ -177,7 +177,7 @@ def unigram_pieces():
 def test_vocabulary_coverage_depends_on_the_script(text, tokenizer, expected):
     found = warnings(record("42"), record(text), about="vocabulary", tokenizer=tokenizer)
     assert len(found) == (expected is not None)
-    assert all(f"{expected} (first in notes.jsonl, line 2). Use a multilingual" in warning for warning in found)
+    assert all(f"{expected} (first in notes.jsonl, line 2). Use --language" in warning for warning in found)
 
 
 def test_a_long_word_is_checked_in_little_memory():

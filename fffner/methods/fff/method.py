@@ -147,7 +147,7 @@ class Fff(HasProbe[FffSettings]):
     def start(self, sentences: Sequence[Sentence], prepared: Path) -> None:
         super().start(sentences, prepared)
         if self.settings.uses_probe:
-            self.proposer = Proposer.prepared(self.context, self.encoder.network, prepared, len(sentences))
+            self.proposer = Proposer.prepared(self.context, self.encoder.network, sentences, prepared)
             second = str(self.proposer.probe.settings.propose.second)
             self._lacks_default_second = self.settings.propose.second is None and second == NO_SECOND
             self.settings = self.settings.with_second(second)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -25,9 +26,9 @@ from fffner.text.sentences import Sentence
 
 _FILE = "probe.safetensors"
 # The probe's share in a candidate's logits, and the lowest probability of a candidate.
-_WEIGHT, _CUTOFF = 0.7, 0.02
+_WEIGHT, _CUTOFF = 0.7, 0.05
 # Above this many training sentences, the probe's weight shrinks, as the heads learn more than the probe.
-_FEW_SENTENCES = 50
+_FEW_SENTENCES = 100
 _LEAST_WEIGHT = 0.4
 
 
@@ -48,14 +49,20 @@ class Proposer(nn.Module):
         self.register_buffer("weight", torch.zeros(1))
 
     @classmethod
-    def prepared(cls, context: MethodContext[FffSettings], backbone: Any, folder: Path, sentences: int) -> "Proposer":
-        """With the probe that `fit_probe` wrote into `folder`, from that many sentences."""
+    def prepared(
+        cls, context: MethodContext[FffSettings], backbone: Any, sentences: Sequence[Sentence], folder: Path
+    ) -> "Proposer":
+        """With the probe that `fit_probe` wrote into `folder`."""
         with safe_open(folder / _FILE, "np") as file:
+            if not file.metadata():  # a workspace's proposal from fffner 0.1.0, which DVC holds to be up to date
+                with TemporaryDirectory() as anew:
+                    fit_probe(context, sentences, Path(anew))
+                    return cls.prepared(context, backbone, sentences, Path(anew))
             second, arrays = file.metadata()["second"], Weights(*map(file.get_tensor, Weights._fields))
         model = context.settings.model
         proposer = cls(context.changed(settings=context.settings.with_second(second)), backbone)
         proposer.probe.set_weights(arrays)
-        weight = max(_LEAST_WEIGHT, _WEIGHT * min(1, _FEW_SENTENCES / sentences) ** 0.5)
+        weight = max(_LEAST_WEIGHT, _WEIGHT * min(1, _FEW_SENTENCES / len(sentences)) ** 0.5)
         proposer.cutoff.fill_(model.cutoff or _CUTOFF)
         proposer.weight.fill_(weight if model.probe_weight is None else model.probe_weight)
         return proposer.to(context.device.place)

@@ -18,6 +18,7 @@ class ProposeSettings(EncoderSettings):
 
 
 class SpanSampleSettings(SampleSettings):
+    epochs: int = Field(default=5, ge=1)
     batch_size: int = Field(default=24, ge=1)
     # With the probe: the negative spans drawn for each entity.
     negatives: int = Field(default=4, ge=1)
@@ -62,7 +63,7 @@ PROBE_SETTINGS = frozenset(
 )
 
 
-FAST_RECIPE = {"train": {"freeze_layers": 8, "attention_dropout": False}}
+FAST_RECIPE = {"train": {"learning_rate": 1e-4, "freeze_layers": 8, "attention_dropout": False}}
 PAPER_RECIPE = {
     "propose": {"candidates": "all"},
     "sample": {"epochs": 30, "batch_size": 32},
