@@ -9,7 +9,6 @@ from fffner.methods.spans import Floats, Spans
 from fffner.text.case import case_features
 from fffner.text.sentences import Sentence
 
-SPAN_FEATURES = 18
 # A case feature is one among many, so it is scaled up to escape some of the regularisation.
 _SPAN_CASE_SCALE = 2
 
@@ -20,7 +19,7 @@ def word_features(words: Sequence[str], *vectors: Floats) -> Floats:
 
 
 def span_features(words: Sequence[str], logits: Floats, spans: Spans) -> Floats:
-    """[spans, SPAN_FEATURES], from letter case and the [words, 3] logits of `word_targets`."""
+    """[spans, 18], from letter case and the [words, 3] logits of `word_targets`."""
     starts, ends, inside = -np.logaddexp(0, -logits.T.astype(np.float64))
     no_start, no_end, outside = -np.logaddexp(0, logits.T.astype(np.float64))
     first, after = spans.T
