@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 if __name__ == "__main__":
-    os.environ["HF_HUB_OFFLINE"] = "1"
+    os.environ.update(HF_HUB_OFFLINE="1", FFFNER_CACHE="none")
     # What training and prediction import, by module, besides what these packages bring along.
     packages = {name: name for name in ("pyarrow", "pydantic", "regex", "rich", "torch", "transformers")}
     packages["sklearn"] = "scikit-learn"

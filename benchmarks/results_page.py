@@ -7,7 +7,7 @@ from statistics import fmean, pstdev
 from typing import Any
 
 from jinja2 import StrictUndefined, Template
-from rows import FORMAT_VERSION, NOT_RUN, ROWS, STORED, Row
+from rows import ABLATIONS, FORMAT_VERSION, NOT_RUN, ROWS, STORED, Row
 from scipy import stats
 
 from fffner.datasets.catalogue import BENCHMARKS
@@ -19,7 +19,7 @@ from fffner.storage.files import read_json, write_text
 
 HERE = Path(__file__).parent
 # What follows the data set's name, for each setting in the plot.
-_PLOTTED = {"default": "", "probe": ", probe", "probe-bert": ", probe on BERT", "unlabelled": ", with unlabelled text"}
+_PLOTTED = {"default": "", "probe": ", probe", "bert": ", on BERT alone", "unlabelled": ", with unlabelled text"}
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Result:
 
     @property
     def paper(self) -> Published:
-        return papers_figure(self.row.dataset)
+        return papers_figure(self.row.dataset, self.row.method if self.row.method in ABLATIONS else "fff")
 
     @property
     def f1s(self) -> list[float]:
@@ -61,13 +61,19 @@ class Result:
         incomplete = f". **Incomplete**: {len(self.runs)} of {self.row.folds} folds"
         return kinds if len(self.runs) == self.row.folds else kinds + incomplete
 
+    def mean_on_folds_of(self, other: "Result") -> float | None:
+        """None unless every fold that `other` has is stored here too."""
+        f1s = {run["fold"]["number"]: run["scores"]["f1"] for run in self.runs}
+        numbers = [run["fold"]["number"] for run in other.runs]
+        return fmean(f1s[number] for number in numbers) if numbers and f1s.keys() >= set(numbers) else None
+
     def mean(self, score: str = "f1") -> float:
         return fmean(run["scores"][score] for run in self.runs)
 
 
-def papers_figure(dataset: str) -> Published:
-    figure = published(dataset, "fff", BERT, 5, "")
-    assert figure, "the paper reports FFF-NER on all ten data sets"
+def papers_figure(dataset: str, method: str = "fff") -> Published:
+    figure = published(dataset, method, BERT, 5, "")
+    assert figure, "the paper reports FFF-NER on all ten data sets, and its ablations on two"
     return figure
 
 
@@ -86,6 +92,7 @@ def page(results: list[Result]) -> str:
     return template.render(
         results=results,
         by_name={result.row.name: result for result in results},
+        ablations=ABLATIONS,
         not_run=[(BENCHMARKS[name], papers_figure(name)) for name in NOT_RUN],
         commits=sorted({run["commit"][:7] for run in runs}),
     )

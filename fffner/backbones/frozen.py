@@ -15,7 +15,7 @@ from torch import nn
 from fffner.backbones import vector_cache
 from fffner.backbones.device import Device, keep_cast_weights
 from fffner.backbones.encoder import Encoder
-from fffner.backbones.hub import cached_commit
+from fffner.backbones.hub import version_of
 from fffner.backbones.loading import (
     keep_layers,
     layers_of,
@@ -24,6 +24,7 @@ from fffner.backbones.loading import (
     load_tokenizer,
     position_count,
     scaled_layers,
+    shared_pieces,
 )
 from fffner.backbones.pieces import Pieces
 from fffner.backbones.rows import Vectors, Words, frozen_vectors
@@ -83,13 +84,13 @@ class FrozenEncoder(nn.Module):
         """An encoder for training, with layers counted out of 12. One that is in use already costs no request."""
 
         def key() -> str:
-            return hash_value([_version(source), twelfths, str(device.place), device.precision])
+            return hash_value([version_of(source), twelfths, str(device.place), device.precision])
 
         if (encoder := _IN_USE.get(key())) is None:
             layers = scaled_layers(twelfths, load_config(source).num_hidden_layers)  # may fetch another version
-            identity = hash_value([_version(source), layers, device.place.type, device.precision])
-            pieces = Pieces(load_tokenizer(source))
-            encoder = _IN_USE[key()] = cls(load_network(source), pieces, layers, device, identity).to(device.place)
+            identity = hash_value([version_of(source), layers, device.place.type, device.precision])
+            encoder = cls(load_network(source), shared_pieces(source), layers, device, identity)
+            _IN_USE[key()] = encoder.to(device.place)
         return encoder
 
     def train(self, mode: bool = True) -> Self:
@@ -128,11 +129,3 @@ class FrozenEncoder(nn.Module):
             vector_cache.store(computed)
             found |= computed
         return [np.frombuffer(found[key], np.float16).reshape(-1, self.width) for key in keys]
-
-
-def _version(source: str) -> object:
-    """A commit on the hub. A folder's file times and sizes stand for its content, which would take seconds to hash."""
-    if not Path(source).is_dir():
-        return cached_commit(source)
-    files = sorted(file for file in Path(source).resolve().iterdir() if file.is_file())
-    return [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]

@@ -51,3 +51,11 @@ def explain_failure(error: BaseException) -> str:
     if isinstance(cause, GatedRepoError):
         return f"It is a gated model.\nAsk for access on its page on the hub, and then {_LOG_IN}"
     return f"{reason}\n{_EXPECTED}" + (f" If the model is private, {_LOG_IN}" if cause else "")
+
+
+def version_of(source: str) -> object:
+    """A commit on the hub. A folder's file times and sizes stand for its content, which would take seconds to hash."""
+    if not Path(source).is_dir():
+        return cached_commit(source)
+    files = sorted(file for file in Path(source).resolve().iterdir() if file.is_file())
+    return [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]

@@ -6,19 +6,22 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import torch
 import transformers
 from torch import nn
 
 from fffner.backbones.device import keep_cast_weights, use_one_thread_after_fork
-from fffner.backbones.hub import cached_commit, explain_failure, locate
+from fffner.backbones.hub import cached_commit, explain_failure, locate, version_of
+from fffner.backbones.pieces import Pieces
 from fffner.errors import ModelError
 
 # These families count positions from the padding id plus one.
 _SHIFTED_POSITIONS = ("roberta", "xlm-roberta", "camembert", "mpnet")
 # The length assumed for a backbone whose configuration gives none, such as T5.
 _DEFAULT_POSITIONS = 512
+_PIECES_IN_USE: WeakValueDictionary[str, Pieces] = WeakValueDictionary()
 # While transformers builds a network it patches torch and its own classes, so threads take turns. So does a fork.
 _LOADING = threading.RLock()
 if hasattr(os, "register_at_fork"):
@@ -35,6 +38,14 @@ def load_tokenizer(source: str) -> Any:
     if not hasattr(tokenizer, "backend_tokenizer") or len(tokenizer) <= len(set(tokenizer.all_special_ids)) + 1:
         raise ModelError(f"The backbone '{source}' has no usable tokenizer: expected a tokenizer.json or a vocabulary.")
     return tokenizer
+
+
+def shared_pieces(source: str) -> Pieces:
+    """A tokenizer takes a tenth of a second to load, so one that is in use already is handed out again."""
+    if (pieces := _PIECES_IN_USE.get(repr(version_of(source)) + source)) is None:
+        pieces = Pieces(load_tokenizer(source))  # may fetch another version
+        _PIECES_IN_USE[repr(version_of(source)) + source] = pieces
+    return pieces
 
 
 def load_network(source: str, kind: str = "AutoModel") -> Any:

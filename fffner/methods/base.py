@@ -19,7 +19,7 @@ from fffner.backbones.attention import BLOCK_FAMILIES
 from fffner.backbones.batching import chunks
 from fffner.backbones.device import Device, run_halving, use_one_thread_after_fork
 from fffner.backbones.encoder import to_device
-from fffner.backbones.loading import load_config, load_network, load_tokenizer, position_count
+from fffner.backbones.loading import load_config, load_network, position_count, shared_pieces
 from fffner.backbones.pieces import Pieces
 from fffner.config.base import given_keys, unknown
 from fffner.config.method import MethodSettings
@@ -92,7 +92,7 @@ class MethodContext(Generic[S]):
 
     @cached_property
     def pieces(self) -> Pieces:
-        return Pieces(load_tokenizer(self._source("backbone")))
+        return shared_pieces(self._source("backbone"))
 
     def changed(self, **fields: Any) -> Self:
         """As `replace`, for the same backbone: its configuration and tokenizer are not loaded again."""

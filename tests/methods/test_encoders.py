@@ -6,7 +6,7 @@ import logging
 import pytest
 import torch
 from safetensors.torch import load_file
-from tiny import GLANCE, toy_corpus
+from tiny import GLANCE, ROOT, toy_corpus
 
 import fffner
 from fffner.backbones.loading import load_network, save_network
@@ -96,3 +96,10 @@ def test_fff_on_two_encoders_predicts_the_same_from_its_graphs_alone(trained, tm
     )
     assert [e.text for e in by_graphs.entities] == [e.text for e in by_torch.entities] != []
     assert [e.score for e in by_graphs.entities] == pytest.approx([e.score for e in by_torch.entities], abs=2e-3)
+
+
+def test_the_stored_fff_on_two_encoders_still_gives_its_predictions():
+    """Its probe reads one frozen layer and one that trained."""
+    found = fffner.load(ROOT / "tests" / "fixtures" / "fff-format-2").predict("Tom lives in Los Angeles").entities
+    assert [(e.text, e.label) for e in found] == [("Tom", "PER"), ("Los Angeles", "LOC")]
+    assert [e.score for e in found] == pytest.approx([0.8022, 0.8573], abs=2e-3)

@@ -105,6 +105,11 @@ def test_an_export_runs_both_encoders_on_their_graphs(train, tmp_path):
     assert found(fffner.load(tmp_path / "model")) == found(model) != []
 
 
+def test_a_refit_shares_the_tokenizer_of_a_model_in_use(train):
+    first, second = train(toy_corpus(5)), train(toy_corpus(6))
+    assert first._method.pieces is second._method.pieces
+
+
 def test_a_refit_encodes_only_the_new_sentence_and_equals_a_first_fit(train, encoded, monkeypatch):
     records = distinct_toy_corpus()[:9]
     first = train(records[:8])

@@ -23,7 +23,7 @@ def interleaved(request):
     sys.setswitchinterval(1e-5)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", [*METHODS, "../fff-format-2"])
 def test_threads_and_a_pickled_copy_get_the_results_of_one_caller(method, interleaved):
     folder = STORED.parent / {"fff": "model-format-1", "probe": "probe-format-2"}.get(method, STORED / method)
     alone, shared = fffner.load(folder), fffner.load(folder)

@@ -19,7 +19,7 @@ EDGES = {
     ("split", "propose"),
     *((upstream, "sample") for upstream in ("split", "propose")),
     *((upstream, "train") for upstream in ("split", "propose", "sample")),
-    *((upstream, "score") for upstream in ("ingest", "train")),
+    *((upstream, "score") for upstream in ("ingest", "split", "train")),
     ("score", "evaluate"),
     ("evaluate", "report"),
 }
@@ -60,7 +60,7 @@ def test_the_name_of_a_custom_data_set_never_reaches_the_shell(reproduced):
         ("model/decoding.py", ["propose", "sample", "train", "score", "evaluate"]),
         ("model/folder.py", ["train", "score"]),
         ("datasets/folds.py", ["split", "propose", "sample", "train", "score"]),
-        ("methods/fff/probe.py", ["propose", "sample", "train", "score"]),
+        ("methods/fff/proposer.py", ["propose", "sample", "train", "score"]),
         ("reporting/charts.py", []),
     ],
 )
