@@ -20,6 +20,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--dataset", default="conll2003")
     parser.add_argument("--benchmark-folder", type=Path, help="local copies of the benchmark sets")
+    parser.add_argument("--method", default="probe")
     parser.add_argument("--folds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--count", type=int, default=20, help="sentences that each arm adds")
     parser.add_argument("--pool", type=int, default=1000, help="training sentences to pick from")
@@ -44,7 +45,7 @@ def measure_fold(work: Path, fold: int, options: argparse.Namespace) -> None:
 
     def trained(name: str, picks: list[Record]) -> fffner.Model:
         added = [gold[record.text] for record in picks]
-        model = fffner.train([*start, *added])
+        model = fffner.train([*start, *added], method=options.method)
         f1 = measure(dev, [record.entities for record in model.predict_many(dev)], resamples=1).f1
         words, entities = sum(len(words_of(r)) for r in added), sum(len(r.entities) for r in added)
         print(f"| {fold} | {name} | {words} | {entities} | {f1:.1f} |", flush=True)
