@@ -10,6 +10,7 @@ from spacy.tokens import Doc, Span
 from spacy.util import filter_spans
 
 import fffner
+from fffner.errors import ModelError
 
 if TYPE_CHECKING:
     from fffner.api.model import Model
@@ -17,6 +18,10 @@ if TYPE_CHECKING:
 SPANS_KEY = "fffner"
 
 _Threshold = float | dict[str, float] | None
+
+
+class _NoModelError(ModelError, AttributeError):
+    """spaCy may ask `hasattr(component, "model")` before `from_disk` has brought the model."""
 
 
 class Component:
@@ -29,7 +34,10 @@ class Component:
     @property
     def model(self) -> "Model":
         """Loaded at first use, since `from_disk` may bring a copy of a model whose configured folder is gone."""
-        self._model = self._model or fffner.load(self._folder, device=self._device)
+        try:
+            self._model = self._model or fffner.load(self._folder, device=self._device)
+        except ModelError as error:
+            raise _NoModelError(str(error)) from error
         return self._model
 
     def __call__(self, doc: Doc) -> Doc:

@@ -146,6 +146,15 @@ def test_the_spacy_component(toy_folder, tmp_path):
     assert second.ents == nlp("it is late today").ents == ()
 
 
+def test_spacy_can_inspect_a_component_whose_folder_is_gone(tmp_path):
+    """spaCy looks for several attributes, in an order that changes from one process to the next."""
+    nlp = pytest.importorskip("spacy", reason="needs the spacy extra").blank("en")
+    component = nlp.add_pipe("fffner", config={"model": str(tmp_path / "gone")})
+    assert not hasattr(component, "model")
+    with pytest.raises(fffner.ModelError, match="there is no such folder"):
+        nlp("Tom lives in Oslo")
+
+
 def test_suggest_works_with_and_without_a_model(toy_model):
     texts = ["Nobody here has read this long note yet.", None, "Then we met Ida today in Oslo.", toy_corpus(1)[0].text]
     assert len(fffner.suggest(texts, exclude=texts[:1])) == 2
