@@ -18,7 +18,7 @@ def distill(
     source: Annotated[str, typer.Argument(metavar="UNLABELLED", help="A file or folder of text, or -.")],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="STUDENT", help="The model folder to write.")],
     backbone: Annotated[str | None, typer.Option(help="The student's. Default: all-MiniLM-L6-v2, for English.")] = None,
-    sentences: Annotated[int | None, typer.Option(min=1, help="The most sentences to label. Default: 4000.")] = None,
+    sentences: Annotated[int | None, typer.Option(min=1, help="The most sentences to label. Default: 8000.")] = None,
     gold: Annotated[str | None, typer.Option(help="Annotations to learn from too. Default: the teacher's.")] = None,
     assignments: options.Assignments = None,
     lines: options.Lines = False,

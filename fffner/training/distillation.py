@@ -22,7 +22,9 @@ from fffner.training.fitting import Fitting, make_context
 logger = logging.getLogger(__name__)
 
 STUDENT = "sentence-transformers/all-MiniLM-L6-v2"
-SENTENCES = 4000
+SENTENCES = 8000
+# On less text, a student takes as many steps as on this much.
+_FEW_SENTENCES = 4000
 
 
 def distill(
@@ -77,7 +79,7 @@ def teach(
 def student_recipe(width: int, sentences: int) -> dict[str, Any]:
     """A narrower backbone takes a higher learning rate and more steps. Fewer sentences get more epochs."""
     narrower = min(2, max(1, 768 / width))
-    epochs = round(narrower * max(1, SENTENCES / sentences))
+    epochs = round(narrower * max(1, _FEW_SENTENCES / sentences))
     return {"sample": {"epochs": epochs}, "train": {"learning_rate": 5e-5 * narrower**2}}
 
 
