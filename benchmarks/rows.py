@@ -43,9 +43,9 @@ ROWS = (
     # A backbone that is named gets no second encoder.
     *(Row("bert", dataset, _FOLDS[dataset], backbone=BERT) for dataset in _NEWS_AND_TWEETS),
     *(Row("probe-bert", dataset, _FOLDS[dataset], "probe", BERT) for dataset in _NEWS_AND_TWEETS),
-    *(Row("unlabelled", dataset, 3, changes=_with_text(dataset)) for dataset in _NEWS_AND_TWEETS),
     *(
-        Row("probe-unlabelled", dataset, min(3, folds), "probe", changes=_with_text(dataset))
+        Row(setting, dataset, min(3, folds), method, changes=_with_text(dataset))
+        for setting, method in (("unlabelled", "fff"), ("probe-unlabelled", "probe"))
         for dataset, folds in _FOLDS.items()
     ),
     # Naming the default backbone gives this run a different folder from the fast recipe's.
