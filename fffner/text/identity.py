@@ -1,13 +1,22 @@
-"""A key by which to recognise a text that occurs again."""
+"""Recognises a text that occurs again, and the records that belong to one document."""
 
 import unicodedata
 from itertools import groupby
 
 import regex
 
+from fffner.records import Record
 from fffner.storage.hashes import hash_value
 
 _LONG_RUN_OF_MARKS = regex.compile(r"\p{M}{32,}")
+_DOCUMENT_KEYS = ("document", "documentid", "docid", "doc")
+
+
+def document_id(record: Record) -> str | None:
+    """The document that a record names in its other columns, under a key such as `doc_id` or `Document ID`."""
+    values = {regex.sub(r"[\s_-]", "", key).casefold(): value for key, value in record.meta.items()}
+    named = (str(values[key]).strip() for key in _DOCUMENT_KEYS if values.get(key) is not None)
+    return next(filter(None, named), None)
 
 
 def text_key(text: str) -> str:
