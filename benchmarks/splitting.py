@@ -134,7 +134,11 @@ def line(options: argparse.Namespace) -> None:
         sentences.append(different[turn])
         if (words := words + len(without_punctuation(different[turn]).text.split())) >= LINE_WORDS:
             break
-    model = trained(list(read(SAMPLE / "train.jsonl"))[: options.sentences], options)
+    records = list(read(SAMPLE / "train.jsonl"))[: options.sentences]
+    if options.outlier:
+        text = " ".join(without_punctuation(joined(records, " ")).text.split()[: options.outlier])
+        records.append(Record(text, (Entity(0, len(text), records[0].entities[0].label, text),)))
+    model = trained(records, options)
     assert model.method is not None
     one_line, learned = [joined(map(without_punctuation, sentences), " ")], model.method.splitting
     print(f"{words} words, windows of {learned.window_words}\n")
@@ -202,6 +206,7 @@ def main() -> None:
     parser.add_argument("--folds", type=int, default=3, help="how many training sets")
     parser.add_argument("--paragraphs", type=int, default=650, help="how many of the dev paragraphs; by default all")
     parser.add_argument("--sentences", type=int, default=40, help="how many training sentences, for `line`")
+    parser.add_argument("--outlier", type=int, help="for `line`, also train on one entity of so many words")
     options = parser.parse_args()
     if options.path is None and options.measurement in ("paragraphs", "own"):
         parser.error(f"{options.measurement} needs a path")

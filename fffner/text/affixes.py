@@ -10,8 +10,8 @@ import regex
 from fffner.records import Range
 from fffner.text.words import UNSPACED, cut_words
 
-CutKind = Literal["korean", "arabic", "hebrew", "units", "codes"]
-# "codes" would cut every name such as "B12", so it waits until annotations ask for it.
+CutKind = Literal["korean", "arabic", "hebrew", "units", "codes", "capitals"]
+# "codes" and "capitals" would cut every name such as "B12" or "McCoy", so they wait until annotations ask for them.
 USUAL_CUTS: tuple[CutKind, ...] = ("korean", "arabic", "hebrew", "units")
 LONGEST_AFFIX, SHORTEST_STEM = 5, 2
 
@@ -82,6 +82,8 @@ _UNITS = rf"""
 """
 # Wherever a letter and a digit meet, as in "EUR500".
 _CODES = r"(?=\d)(?<=\p{L}) | (?<=\d)(?=\p{L})"
+# Between a small letter and a capital, as in Zulu "uThandi".
+_CAPITALS = r"(?=\p{Lu})(?<=\p{Ll})"
 # For each kind, what a text must hold to be worth searching, and the pattern of its cuts.
 _PATTERNS: dict[CutKind, tuple[str, str]] = {
     "korean": (r"\p{Hangul}", _KOREAN),
@@ -89,6 +91,7 @@ _PATTERNS: dict[CutKind, tuple[str, str]] = {
     "hebrew": (r"\p{Hebrew}", _HEBREW),
     "units": (r"\d\p{L}", _UNITS),
     "codes": (r"\d", _CODES),
+    "capitals": (r"\p{Lu}", _CAPITALS),
 }
 
 

@@ -11,6 +11,7 @@ _STOPS = frozenset(".!?…")
 # These end a sentence with no space after them. By the version of the rules.
 _WIDE_STOPS = {1: frozenset("。！？।؟"), 2: frozenset("。！？।؟॥۔։።")}
 _CLOSERS = frozenset("\"')]”’»」』）")
+_LONGEST_ABBREVIATION = 8
 _VERSION_1_ABBREVIATIONS = frozenset(["approx", "assn", "blvd", "bros", "capt", "corp", "dept", "prof", "sept", "univ"])
 
 
@@ -25,11 +26,18 @@ class Break(NamedTuple):
     stop: str
     gap: str
     following: str
+    after_following: str
 
     @property
-    def abbreviation(self) -> str:
-        """How `Splitting.abbreviations` would list it."""
-        return self.word.lower() + self.stop
+    def abbreviation_shape(self) -> str | None:
+        """The word's length and first capital, with its stop: "Xxxx." for "Bldg.". No letter of a name shows in it.
+
+        There is none if the word cannot be an abbreviation, or if the next words clearly open a sentence.
+        """
+        is_short = self.word[:1].isalpha() and len(self.word) <= _LONGEST_ABBREVIATION
+        if not is_short or self.stop not in _STOPS or opens_sentence(self.following, self.after_following):
+            return None
+        return word_shape(self.word).ljust(len(self.word), "x") + self.stop
 
     @property
     def shape(self) -> str:
@@ -56,8 +64,9 @@ def sentence_breaks(text: str, ranges: Sequence[Range], splitting: Splitting) ->
             stop = None
         offset, word = ranges[index][0], words[index]
         gap = text[ranges[index - 1][1] : offset]
+        next_word = words[index + 1] if index + 1 < len(words) else ""
         if gap.count("\n") > 1:
-            found = Break(offset, words[index - 1], "", gap, word)
+            found = Break(offset, words[index - 1], "", gap, word, next_word)
         elif stop is None:
             continue
         else:
@@ -71,9 +80,13 @@ def sentence_breaks(text: str, ranges: Sequence[Range], splitting: Splitting) ->
                 ends = _ends(words, ranges, stop, index)
             if not ends:
                 continue
-            found = Break(offset, words[stop - 1] if stop else "", words[stop], gap, word)
+            found = Break(offset, words[stop - 1] if stop else "", words[stop], gap, word, next_word)
         stop = None
-        if found.abbreviation not in splitting.abbreviations and found.shape not in splitting.false_breaks:
+        if not (
+            found.shape in splitting.false_breaks
+            or found.abbreviation_shape in splitting.abbreviation_shapes
+            or found.word.lower() + found.stop in splitting.abbreviations
+        ):
             yield found
 
 

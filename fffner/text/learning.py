@@ -1,9 +1,14 @@
-"""Learns from annotations how their kind of text is split, so that a model can reach entities like theirs."""
+"""Learns from annotations how their kind of text is split, so that a model can reach entities like theirs.
 
+The result is stored in the model, so it holds shapes and grammatical affixes, and no word that could be a name.
+"""
+
+import unicodedata
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any, NamedTuple, get_args
 
@@ -22,16 +27,21 @@ _USELESS_CUTS = 30
 _CONTEXT = 20
 # An affix is learned if at least this share of the entities' words that have it are parted from it.
 _AFFIX_SHARE = 0.25
-_MOST_AFFIXES, _MOST_ABBREVIATIONS = 100, 500
-# No longer word of the annotations is ever stored.
-_LONGEST_ABBREVIATION = 8
+_MOST_AFFIXES = 100
+# Letters that might be a name count as an affix only beside so many different stems.
+_STEMS_IN_DOUBT = 5
+# Common case endings of Bengali, Kannada, Malayalam, Marathi, Tamil and Telugu, which have no capitals to tell them by.
+_CASE_ENDINGS = "দের থেকে ದಲ್ಲಿ ನಲ್ಲಿ ಯಲ್ಲಿ യിൽ യുടെ मध्ये च्या हून कडे साठी யில் வில் யின் வின் க்கு లోని"
 # A shape of break is false if it lies inside an entity after so many different words, and in this share of its cases.
 _FALSE_BREAK_WORDS, _FALSE_BREAK_SHARE = 3, 0.05
 # Where no entity crosses a line break, so many entities beside one show that none will. Lines that seem to be wrapped
 # need more proof, since wrapping often falls beside an entity by chance.
 _ENTITIES_AT_LINE_ENDS, _ENTITIES_AT_WRAPS = 3, 15
-# A window is as long as this share of the training sentences are at most.
-_WINDOW_SHARE, _SHORTEST_WINDOW = 0.9, 18
+# This share of the sentences, or of a type's entities, are no longer than their usual length.
+_USUAL_SHARE = 0.9
+# An entity is an outlier if it is longer than this many times the usual length of every type.
+_OUTLIER_RATIO = 2
+_SHORTEST_WINDOW = 18
 
 
 class _Annotated(NamedTuple):
@@ -54,6 +64,7 @@ class _Annotated(NamedTuple):
 
 def learn_splitting(records: Sequence[Record]) -> Splitting:
     """The splitting for a model that is trained on the records. Their order plays no part."""
+    records = _without_outliers(records)
     texts = list(map(_Annotated.of, records))
     raw = [text for text in texts if text.record.words is None]
     cuts = tuple(kind for kind in get_args(CutKind) if _is_useful(kind, texts))
@@ -67,7 +78,7 @@ def _is_useful(kind: CutKind, texts: Sequence[_Annotated]) -> bool:
     for text in texts:
         record, edges = text.record, text.starts | text.ends
         cuts = cut_offsets(record.text, kind)
-        if kind not in USUAL_CUTS:
+        if kind == "codes":
             cuts = [cut for cut in cuts if cut in edges and not is_usual_cut(record.text, cut)]
         if record.words is None:
             at_edges += len(edges.intersection(cuts))
@@ -75,6 +86,8 @@ def _is_useful(kind: CutKind, texts: Sequence[_Annotated]) -> bool:
         else:  # Tokens stay whole in training, so only a cut that their tokeniser has made too is of use.
             useless += len(cuts)
             at_edges += _parted_by_tokens(record.text, edges, kind)
+    if kind == "capitals":  # A missing space makes such an edge too.
+        return at_edges >= max(2, _AFFIX_SHARE * (at_edges + useless))
     return at_edges > 0 or (kind in USUAL_CUTS and useless < _USELESS_CUTS)
 
 
@@ -95,6 +108,9 @@ def _affixes(texts: Sequence[_Annotated], cuts: tuple[CutKind, ...]) -> tuple[Af
     """What entities leave of their first and last words. A slip of the mouse does so too, but seldom twice alike."""
     parted: defaultdict[Affix, set[str]] = defaultdict(set)
     whole: defaultdict[Affix, set[str]] = defaultdict(set)
+    in_doubt: set[Affix] = set()
+    entities = {entity.text.lower() for text in texts for entity in text.record.entities}
+    names = {entity[start:end] for entity in entities for start, end in split_words(entity)}
     for text in texts:
         known = {edge for word in finer_words(text.record.text, text.words, cuts) for edge in word}
         for index in {bisect_left(text.words, (edge,)) - 1 for edge in text.ends | {s + 1 for s in text.starts}} - {-1}:
@@ -103,21 +119,39 @@ def _affixes(texts: Sequence[_Annotated], cuts: tuple[CutKind, ...]) -> tuple[Af
             for offset, affix in possible_affixes(word):
                 edges, outer = (text.starts, start) if affix.side == "start" else (text.ends, end)
                 if outer in edges:
-                    whole[affix].add(word)
-                elif start + offset in edges and start + offset not in known and not affix.letters.isdigit():
-                    parted[affix].add(word)
+                    whole[affix].add(word.lower())
+                elif start + offset in edges and start + offset not in known:
+                    parted[affix].add(word.lower())
+                    # Only small letters beside a capitalised stem show by their case that they are no name.
+                    if not affix.capital or affix.letters != (
+                        word[:offset] if affix.side == "start" else word[offset:]
+                    ):
+                        in_doubt.add(affix)
 
     def is_learned(affix: Affix) -> bool:
         has_capitals = affix.letters != affix.letters.upper()
-        fewest = 1 if not has_capitals else 2 if len(affix.letters) > 1 else 3
+        if any(map(str.isdigit, affix.letters)):
+            return False
+        if _is_no_name(affix.letters):
+            fewest = 3 if has_capitals else 1
+        elif affix.letters in names:
+            return False
+        else:
+            fewest = _STEMS_IN_DOUBT if affix in in_doubt else 2
         return len(parted[affix]) >= max(fewest, _AFFIX_SHARE * (len(parted[affix]) + len(whole[affix])))
 
     commonest = sorted(filter(is_learned, parted), key=lambda affix: (-len(parted[affix]), affix))
     return tuple(sorted(commonest[:_MOST_AFFIXES]))
 
 
+def _is_no_name(letters: str) -> bool:
+    """Whether they are one letter, start with a vowel sign or are a known ending. A Korean syllable has several."""
+    count = sum(map(str.isalpha, unicodedata.normalize("NFD", letters)))
+    return count <= 1 or not letters[0].isalpha() or letters in _CASE_ENDINGS.split()
+
+
 def _false_breaks(texts: Sequence[_Annotated]) -> dict[str, Any]:
-    """The short words after which a break lies inside an entity, and the shapes of break that often do."""
+    """The shapes of short words after which a break lies inside an entity, and the shapes of break that often do."""
     cases: Counter[str] = Counter()
     last_stops: Counter[str] = Counter()
     false: defaultdict[str, list[Break]] = defaultdict(list)
@@ -133,17 +167,10 @@ def _false_breaks(texts: Sequence[_Annotated]) -> dict[str, Any]:
         share = len(false[shape]) / (cases[shape] + (last_stops[shape[:2]] if false[shape][0].stop else 0))
         if len({found.word.lower() for found in false[shape]}) >= _FALSE_BREAK_WORDS:
             return share >= _FALSE_BREAK_SHARE
-        return share >= 0.5 and not all(map(_can_be_listed, false[shape]))
+        return share >= 0.5 and not all(found.abbreviation_shape for found in false[shape])
 
-    words = Counter(found.abbreviation for breaks in false.values() for found in breaks if _can_be_listed(found))
-    commonest = sorted(words, key=lambda word: (-words[word], word))[:_MOST_ABBREVIATIONS]
-    return {"abbreviations": tuple(sorted(commonest)), "false_breaks": tuple(sorted(filter(is_false, false)))}
-
-
-def _can_be_listed(found: Break) -> bool:
-    """Whether the break follows a short word of letters. A number could be private, and would not recur."""
-    has_digit = any(map(str.isdigit, found.word))
-    return bool(found.stop) and found.word[:1].isalpha() and len(found.word) <= _LONGEST_ABBREVIATION and not has_digit
+    words = {shape for breaks in false.values() for found in breaks if (shape := found.abbreviation_shape)}
+    return {"abbreviation_shapes": tuple(sorted(words)), "false_breaks": tuple(sorted(filter(is_false, false)))}
 
 
 def _line_breaks(texts: Sequence[_Annotated]) -> dict[str, Any]:
@@ -166,11 +193,35 @@ def _line_breaks(texts: Sequence[_Annotated]) -> dict[str, Any]:
 
 
 def _window_words(records: Sequence[Record], splitting: Splitting) -> int:
-    """Windows overlap by a third, so one of three times the longest entity sees every such entity whole."""
-    lengths, longest_entity = [0], 0
+    """Windows overlap by a third, so one of three times an entity's length sees that entity whole."""
+    lengths: list[int] = []
+    entities: dict[tuple[str, str], int] = {}
     for record in records:
         with suppress(InputError):  # An entity with no word is for training to refuse.
             for sentence in training_sentences(record, lambda _: 0, 1, splitting):
                 lengths.append(len(sentence.words))
-                longest_entity = max([longest_entity, *(end - start for start, end, _ in sentence.entities)])
-    return max(_SHORTEST_WINDOW, sorted(lengths)[int(_WINDOW_SHARE * len(lengths))], 3 * longest_entity)
+                for start, end, label in sentence.entities:
+                    entities[label, record.text[sentence.ranges[start][0] : sentence.ranges[end - 1][1]]] = end - start
+    return max(_SHORTEST_WINDOW, _usual_length(lengths), 3 * _longest_entity(entities))
+
+
+def _without_outliers(records: Sequence[Record]) -> list[Record]:
+    """Leave out each entity that is far longer than all others, such as a paragraph marked by mistake."""
+    entities = {(e.label, e.text): len(split_words(e.text)) for record in records for e in record.entities}
+    longest = max(_SHORTEST_WINDOW, _longest_entity(entities))
+    return [replace(r, entities=tuple(e for e in r.entities if entities[e.label, e.text] <= longest)) for r in records]
+
+
+def _longest_entity(entities: Mapping[tuple[str, str], int]) -> int:
+    """The longest length that is no outlier for every type. `entities` has the lengths in words, by label and text."""
+    by_label: defaultdict[str, list[int]] = defaultdict(list)
+    for (label, _), length in entities.items():
+        by_label[label].append(length)
+    groups = [list(entities.values()), *(lengths for lengths in by_label.values() if len(lengths) > 1)]
+    limit = _OUTLIER_RATIO * max(map(_usual_length, groups))
+    return max((length for length in entities.values() if length <= limit), default=0)
+
+
+def _usual_length(lengths: Sequence[int]) -> int:
+    """Rounded down, so that the longest of several never decides."""
+    return sorted(lengths)[int(_USUAL_SHARE * (len(lengths) - 1))] if lengths else 0

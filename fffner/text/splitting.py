@@ -15,7 +15,9 @@ class Splitting(BaseModel, frozen=True, extra="forbid"):
 
     # The version of the rules that say where a sentence ends.
     sentence_rules: Literal[1, 2] = 1
-    # Short words, in lower case and with their stop, that end no sentence: "bldg.".
+    # Shapes of short words that end no sentence: "Xxxx." for "Bldg.". See `Break.abbreviation_shape`.
+    abbreviation_shapes: tuple[str, ...] = ()
+    # A model of format 2 lists the words themselves, in lower case: "bldg.". They can be names, so training lists none.
     abbreviations: tuple[str, ...] = ()
     # Shapes of a sentence's end that end none in these texts. See `Break.shape`.
     false_breaks: tuple[str, ...] = ()

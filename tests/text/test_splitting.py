@@ -1,6 +1,5 @@
 """What a model learns about splitting, and which entities then stay out of its reach."""
 
-import json
 import re
 import textwrap
 from pathlib import Path
@@ -74,12 +73,63 @@ def test_true_sentence_ends_and_whole_words_stay():
             "sentence",
         ),
         (["Asun {Oulu}ssa nyt.", "Olin {Turu}ssa eilen."], "Hän on {Tokio}ssa taas.", "word"),
+        (["அவர் {சென்னை}யில் இருக்கிறார்."], "நான் {மதுரை}யில் இருந்தேன்.", "word"),
+        ([f"with {{{a}}}lla" for a in ("auto", "juna", "bussi", "laiva", "pyörä")], "by {taksi}lla", "word"),
+        (["Ngibone u{Thandi} no{Sipho}."], "Ngibone u{Lindiwe}.", "word"),
         (["It costs {EUR}{500} a day."], "We paid {NOK}{90} each.", "word"),
     ],
 )
 def test_annotations_teach_what_the_usual_splitting_misses(taught, new, obstacle):
     assert set(obstacles(new)) == {obstacle}
     assert obstacles(new, learn_splitting(list(map(marked, taught)))) == []
+
+
+@pytest.mark.parametrize(
+    ("texts", "name", "other"),
+    [
+        (["We rang {Ida NAME. Sales} twice."], "Okafor", "Ferris"),
+        (["we rang {ida NAME. Sales} twice"], "okafor", "ferris"),
+        (["From {Oslo}NAME", "From {Bergen}NAME"], "Anna", "Erik"),
+        (["from {oslo}NAME", "from {bergen}NAME", "from {bodø}NAME"], "anna", "erik"),
+        (["FROM {OSLO}NAME", "FROM {BERGEN}NAME"], "ANNA", "ERIK"),
+        (["{Ida}{NAME}", "{Tom}{NAME}"], "berg", "voss"),
+        (["{Ida}NAME", "{Tom}NAME", "Ask {Eva NAME}"], "berg", "voss"),
+        (["Room {Oslo}NAME", "Room {Bergen}NAME"], "k4711", "m2290"),
+        (["{서울}NAME 왔다"], "민수", "영희"),
+        (["NAME{도윤} 왔다"], "김", "박"),
+    ],
+)
+def test_a_splitting_is_the_same_whichever_name_its_text_held(texts, name, other):
+    first, second = (learn_splitting([marked(text.replace("NAME", n)) for text in texts]) for n in (name, other))
+    assert first == second
+
+
+def test_a_learned_abbreviation_leaves_other_sentence_ends_alone():
+    splitting = learn_splitting([marked("Ask {Norra Verkst. Umeå} now."), marked("他说{你好。再见}了。")])
+    found = sentences("We left London. The train was packed. Nobody saw Liverpool. Rain fell.", splitting)
+    assert [sentence.words[0] for sentence in found] == ["We", "The", "Nobody", "Rain"]
+    assert len(sentences("下雨了。我们走。\n\n好。", splitting)) >= 2
+
+
+def test_a_stored_list_of_abbreviations_still_applies():
+    stored = Splitting.model_validate({"sentence_rules": 2, "abbreviations": ["verkst."]})
+    assert [len(sentences(f"Ask Norra {word}. Umeå now.", stored)) for word in ("Verkst", "London")] == [1, 2]
+
+
+@pytest.mark.parametrize("label", ["X", "QUOTE"])
+@pytest.mark.parametrize("outlier", ["and so on " * 22, "We waited. Rain kept falling. Nobody came. Night fell. " * 6])
+@pytest.mark.parametrize("count", [3, 40])
+def test_one_very_long_entity_does_not_change_how_all_text_is_read(label, outlier, count):
+    usual = [marked(f"We met {{Ida Berg{n}}} today. It was late.") for n in range(count)]
+    odd = Record(outlier.strip(), (Entity(0, len(outlier) - 1, label, outlier.strip()),))
+    assert learn_splitting([*usual, odd]) == learn_splitting(usual)
+
+
+def test_a_rare_type_whose_entities_are_all_long_gets_long_windows():
+    usual = [marked(f"we met {{Ida Berg{n}}} today") for n in range(100)]
+    plots = [" ".join(["word"] * words) for words in (20, 25, 30)]
+    splitting = learn_splitting([*usual, *(Record(plot, (Entity(0, len(plot), "PLOT", plot),)) for plot in plots)])
+    assert obstacles(f"it tells how {{{plots[-1]}}} and then ends " * 50, splitting) == []
 
 
 def test_a_line_break_is_a_word_unless_it_only_wraps_prose():
@@ -122,7 +172,7 @@ def test_a_model_keeps_its_splitting_and_evaluate_and_check_report_what_it_misse
     fffner.train(taught, method="probe", backbone=backbone()).save(tmp_path / "model")
     model, older = fffner.load(tmp_path / "model"), fffner.load(ROOT / "tests" / "fixtures" / "model-format-1")
     assert [entity.text for entity in model.predict(taught[0].text).entities] == ["Norra Verkst. Umeå"]
-    assert json.loads((tmp_path / "model" / "manifest.json").read_text())["splitting"]["abbreviations"] == ["verkst."]
+    assert "verkst" not in (tmp_path / "model" / "manifest.json").read_text().lower()
     assert model.evaluate(taught)["out_of_reach"]["entities"] == 0
     causes = {"word": 1, "sentence": 1, "line": 0, "window": 0}
     assert older.evaluate(taught)["out_of_reach"] == {"entities": 2, "share": 100, "causes": causes}
