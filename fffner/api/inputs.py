@@ -31,7 +31,7 @@ def annotated_records(
     return read_values(values, source, tag_names)
 
 
-def unlabelled_records(texts: Texts, caller: str) -> Iterator[Record]:
+def unlabelled_records(texts: Texts | Iterable[str | Record | None], caller: str) -> Iterator[Record]:
     """A path is read as `fffner predict --lines` reads it."""
     if not isinstance(texts, str | PathLike):
         return text_records(texts, caller)

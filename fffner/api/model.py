@@ -95,6 +95,7 @@ class Model:
         threshold: Threshold = None,
         nested: bool = False,
         pick_thresholds: str | None = None,
+        annotations: Annotations | None = None,
         tag_names: Sequence[str] | None = None,
         input_format: str | None = None,
         encoding: str | None = None,
@@ -105,6 +106,7 @@ class Model:
         Args:
             pick_thresholds: "f1", or a wanted precision such as "precision=90". The result's
                 `["picked"]["thresholds"]` then suits `edit` and `predict`.
+            annotations: What the model was trained on, to compare `gold` with. By default the model's hashes serve.
 
         Returns:
             What `fffner evaluate --json` prints: `f1`, `per_type`, `curves`, `calibration` and more.
@@ -115,7 +117,10 @@ class Model:
         goal = None if pick_thresholds is None else Goal.parse(pick_thresholds)
         reading = ReadOptions(format=input_format, encoding=encoding, text_column=text_column)
         records = annotated_records(gold, "evaluate", tag_names, reading)
-        return evaluate_model(self._recogniser, records, threshold=threshold, nested=nested, goal=goal).to_dict()
+        trained_on = [] if annotations is None else annotated_records(annotations, "evaluate", tag_names, reading)
+        return evaluate_model(
+            self._recogniser, records, threshold=threshold, nested=nested, goal=goal, annotations=trained_on
+        ).to_dict()
 
     @full_package_reported()
     def edit(
@@ -134,7 +139,7 @@ class Model:
             drop: Types to leave out.
             threshold: What to store as the model's own, as for `predict`. It goes by the new names.
             rules: As for `train`. They replace the model's rules, so `[]` removes those.
-            annotations: False leaves the training text out, as before sharing the model.
+            annotations: False removes the training text, if the model keeps it, and the hashes of that text.
 
         Raises:
             ConfigError: A type is unknown, a threshold is out of range, or no type would be left.

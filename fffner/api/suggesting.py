@@ -1,9 +1,10 @@
 """`fffner.suggest`."""
 
 from collections.abc import Iterable
+from os import PathLike
 from typing import TYPE_CHECKING
 
-from fffner.api.inputs import text_records
+from fffner.api.inputs import text_records, unlabelled_records
 from fffner.errors import ConfigError
 from fffner.records import Record
 from fffner.training import suggestion
@@ -19,7 +20,7 @@ def suggest(
     count: int = 20,
     documents: bool = False,
     sentences: int = 2000,
-    exclude: Iterable[str | Record | None] = (),
+    exclude: str | PathLike[str] | Iterable[str | Record | None] = (),
     seed: int = 0,
 ) -> list[Record]:
     """Pick what to annotate next: with a model its doubts, and without one a varied first batch.
@@ -30,7 +31,7 @@ def suggest(
         count: How many to pick.
         documents: Pick whole texts, not sentences.
         sentences: The most to pick from; of more, a random choice.
-        exclude: Other texts never to pick.
+        exclude: Other texts never to pick, or a file or folder of text or annotations.
         seed: For that random choice.
 
     Returns:
@@ -45,7 +46,7 @@ def suggest(
     return suggestion.suggest(
         None if model is None else model._recogniser,
         text_records(texts, "suggest"),
-        text_records(exclude, "exclude"),
+        unlabelled_records(exclude, "exclude"),
         count=count,
         pool=sentences,
         seed=seed,

@@ -40,6 +40,7 @@ def train(
     encoding: str | None = None,
     text_column: str | None = None,
     label_names: Mapping[str, str] | None = None,
+    keep_annotations: bool = False,
     seed: int = 0,
     device: str | None = None,
     checkpoints: str | PathLike[str] | None = None,
@@ -65,6 +66,7 @@ def train(
         encoding: Their encoding, such as "cp1252". By default it is detected.
         text_column: The column or key that holds their text.
         label_names: Readable names for the types, such as `{"PER": "person"}`, for methods that write or read them.
+        keep_annotations: Store the training text in the model. By default it holds only salted hashes of the text.
         seed: The same data, settings and seed give the same model on the same machine.
         device: "cpu", "mps", "cuda" or "cuda:N". By default the fastest present.
         checkpoints: A folder for a checkpoint, from which the same call resumes after a crash. Delete it afterwards.
@@ -93,4 +95,4 @@ def train(
     folder = None if checkpoints is None else Path(checkpoints)
     with full_disk_reported(), nullcontext() if folder is None else claimed_checkpoints(folder):
         trained = Fitting(context, records).run(folder, texts)
-    return Model(build_model(trained, changes, gold))
+    return Model(build_model(trained, changes, gold, keep_annotations=keep_annotations))

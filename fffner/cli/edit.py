@@ -24,7 +24,7 @@ def edit(
     threshold: ThresholdFlags = None,
     rules: RuleFiles = None,
     no_annotations: Annotated[
-        bool, typer.Option("--no-annotations", help="Remove the training text, as before sharing the model.")
+        bool, typer.Option("--no-annotations", help="Remove the training text, if it is kept, and its hashes.")
     ] = False,
     force: options.Force = False,
 ) -> None:

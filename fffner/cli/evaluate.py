@@ -26,6 +26,9 @@ def evaluate(
     pick_thresholds: Annotated[
         str | None, typer.Option(metavar="GOAL", help="Pick a threshold for each type, for f1 or for precision=90.")
     ] = None,
+    annotations: Annotated[
+        str | None, typer.Option(help="What the model was trained on, to compare GOLD with. Default: its hashes.")
+    ] = None,
     nested: options.Nested = False,
     tag_names: options.TagNames = None,
     input_format: options.InputFormat = None,
@@ -43,10 +46,11 @@ def evaluate(
 
     thresholds, goal = parse_thresholds(threshold), None if pick_thresholds is None else Goal.parse(pick_thresholds)
     reading = ReadOptions(format=input_format, encoding=encoding, text_column=text_column)
-    with file_output(html, [gold, model]) as page:
+    with file_output(html, [gold, model, annotations]) as page:
         records = read_annotations(gold, options.tag_list(tag_names), reading)
+        trained_on = read_annotations(annotations, options.tag_list(tag_names), reading) if annotations else ()
         loaded = load_model(model, Device.choose(device))
-        result = evaluate_model(loaded, records, threshold=thresholds, nested=nested, goal=goal)
+        result = evaluate_model(loaded, records, threshold=thresholds, nested=nested, goal=goal, annotations=trained_on)
         for event, count in loaded.method.counts.items() if loaded.method else ():
             logger.info("%s: %d", event.capitalize(), count)
         if page:

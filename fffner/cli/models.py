@@ -20,6 +20,8 @@ from fffner.progress import counted
 
 logger = logging.getLogger(__name__)
 
+KeepAnnotations = Annotated[bool, typer.Option("--keep-annotations", help="Store the annotated text in the model.")]
+
 
 def train(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The model folder to write.")],
@@ -42,6 +44,7 @@ def train(
     label_name: Annotated[
         list[str] | None, typer.Option(metavar="TYPE=NAME", help="A readable name for a type: PER=person")
     ] = None,
+    keep_annotations: KeepAnnotations = False,
     tag_names: options.TagNames = None,
     input_format: options.InputFormat = None,
     encoding: options.Encoding = None,
@@ -77,6 +80,7 @@ def train(
             encoding=encoding,
             text_column=text_column,
             label_names=dict(pair.split("=", 1) for pair in label_name or ()),
+            keep_annotations=keep_annotations,
             seed=seed,
             device=device,
             checkpoints=checkpoints,

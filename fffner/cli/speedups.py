@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from fffner.cli import options
+from fffner.cli.models import KeepAnnotations
 from fffner.cli.outputs import model_output
 from fffner.formats import ReadOptions, logged_notes, read, read_annotations
 
@@ -19,7 +20,11 @@ def distill(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="STUDENT", help="The model folder to write.")],
     backbone: Annotated[str | None, typer.Option(help="The student's. Default: all-MiniLM-L6-v2, for English.")] = None,
     sentences: Annotated[int | None, typer.Option(min=1, help="The most sentences to label. Default: 8000.")] = None,
-    gold: Annotated[str | None, typer.Option(help="Annotations to learn from too. Default: the teacher's.")] = None,
+    gold: Annotated[
+        str | None,
+        typer.Option("--annotations", "--gold", help="Annotations to learn from too. Default: any that MODEL keeps."),
+    ] = None,
+    keep_annotations: KeepAnnotations = False,
     assignments: options.Assignments = None,
     lines: options.Lines = False,
     as_text: options.AsText = False,
@@ -43,7 +48,7 @@ def distill(
         teacher = load_model(model, Device.choose(device))
         annotations = teacher.with_present_names(read_annotations(gold)) if gold else teacher.gold()
         if not annotations:
-            logger.warning("%s holds no annotations, so the student learns from its labels alone. See --gold.", model)
+            logger.warning("The student learns from the labels of %s alone. To add yours, pass --annotations.", model)
         student = distillation.distill(
             teacher,
             annotations,
@@ -54,6 +59,7 @@ def distill(
             seed=seed,
             checkpoints=checkpoints,
             device=device,
+            keep_annotations=keep_annotations,
         )
         save(student)
     logger.info("Saved the student to %s.", output)

@@ -37,7 +37,8 @@ def suggest(
     documents: Annotated[bool, typer.Option("--documents", help="Pick whole records, not sentences.")] = False,
     sentences: Annotated[int, typer.Option(min=1, help="The most to pick from; of more, a random choice.")] = 2000,
     exclude: Annotated[
-        list[str] | None, typer.Option(help="Texts never to pick, such as data/annotations. Repeatable.")
+        list[str] | None,
+        typer.Option("--exclude", "--annotations", help="Texts never to pick, such as data/annotations. Repeatable."),
     ] = None,
     lines: options.Lines = False,
     as_text: options.AsText = False,

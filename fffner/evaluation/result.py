@@ -24,7 +24,7 @@ class Evaluation:
     type_curves: dict[str, Curve]
     calibration: Calibration
     picked: Picked | None
-    # How many of the records the model was trained on. None if its annotations are gone or damaged.
+    # How many of the records the model was trained on. None if neither its annotations nor their hashes are at hand.
     trained_on: int | None
     warnings: list[str]
     # The gold entities that the model's splitting keeps it from predicting.

@@ -81,6 +81,8 @@ class MethodContext(Generic[S]):
     device: Device = field(default_factory=Device.choose)
     seed: int = 0
     saved: Path | None = None
+    # The frozen encoders of a loaded model, by name, for a new probe to share.
+    encoders: Mapping[str, Any] = field(default_factory=dict)
 
     @cached_property
     def labels(self) -> list[str]:
@@ -147,6 +149,10 @@ class Method(nn.Module, Scorer, Generic[S]):
         self.sentences: Sequence[Sentence] = ()
         self.splitting = Splitting()
         self.counts = Counter()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle does not hold the training text."""
+        return {**super().__getstate__(), "sentences": ()}
 
     @classmethod
     def own_backbone(cls, settings: S) -> str:

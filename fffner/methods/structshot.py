@@ -89,8 +89,10 @@ class StructShot(Tagger[StructShotSettings]):
         self._count_moves(source.sentences)
 
     def finish(self) -> None:
-        self.support = torch.cat([self._unit_vectors(chunk) for chunk in chunks(iter(self.sentences), 256)])
-        self.support_tags = (self.tensor(self.tags(self.sentences)) + 1) // 2
+        support = torch.cat([self._unit_vectors(chunk) for chunk in chunks(iter(self.sentences), 256)])
+        # A word can be told from its vector, so in the order of the text the vectors would spell out its sentences.
+        order = support[:, 0].argsort()
+        self.support, self.support_tags = support[order], (self.tensor(self.tags(self.sentences))[order] + 1) // 2
 
     def score(self, sentences: Sequence[Sentence]) -> list[list[Scored]]:
         matrix = transitions.transition_matrix(self.moves.cpu().numpy(), len(self.labels), self.settings.model.tau)

@@ -37,7 +37,7 @@ class StoredAnnotations(Sequence[Record]):
         except (InputError, TypeError, ValueError) as error:
             raise ModelError(
                 f"{self._path}, which holds the model's training annotations, is damaged. Prediction does not need it. "
-                "Copy it again, or delete it and name the annotations with --gold (distill) or --exclude (suggest)."
+                "Copy it again, or delete it and name the annotations with --annotations."
             ) from error
 
     @overload
@@ -55,7 +55,7 @@ class StoredAnnotations(Sequence[Record]):
 
 
 def load_annotations(folder: Path) -> Sequence[Record]:
-    """Empty if the user has deleted the file before sharing the model."""
+    """Empty if the model does not keep them."""
     return StoredAnnotations(folder / ANNOTATIONS) if (folder / ANNOTATIONS).exists() else []
 
 

@@ -14,6 +14,10 @@ _USAGE = (
     "Measure it with `fffner evaluate FOLDER GOLD`."
 )
 _ANNOTATIONS = (
+    "The folder holds the training text only if it has `annotations.parquet`, which prediction does not need. "
+    "`fffner edit FOLDER --no-annotations` removes that file, and the manifest's salted hashes of the text."
+)
+_ANNOTATIONS_BEFORE_FORMAT_3 = (
     "Prediction does not need `annotations.parquet`, the training annotations that `fffner distill` reads. "
     "Delete it before you share a model whose training text is private."
 )
@@ -61,10 +65,11 @@ def _card_text(manifest: Manifest) -> str:
         "ONNX export": manifest.exported or "none",
         "Versions": versions,
     }
+    annotations = _ANNOTATIONS if manifest.format_version >= 3 else _ANNOTATIONS_BEFORE_FORMAT_3
     settings = "\n".join(f"    {line}" for line in json.dumps(manifest.settings, indent=2).splitlines())
     return (
         f"# A named-entity recogniser trained with fffner\n\n{_USAGE}\n\n"
-        f"{_GRAPHS_ONLY if manifest.graphs_only else _ANNOTATIONS}\n\n"
+        f"{_GRAPHS_ONLY if manifest.graphs_only else annotations}\n\n"
         f"{_table(facts)}\n\n## Settings\n\n{settings}\n"
     )
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from fffner.config.relabelling import Relabelling
 from fffner.config.thresholds import Thresholds
 from fffner.errors import ConfigError
+from fffner.methods.tags import STUDENT_THRESHOLD
 from fffner.model.recogniser import Recogniser
 from fffner.model.rules import Rule, RuleMatcher
 from fffner.storage.manifest import Manifest
@@ -20,6 +21,7 @@ class Changes:
     """`rules` replace the model's, unless they are None. `thresholds` go by the types' names after `relabelling`.
 
     `before_training` is what was renamed and dropped in the annotations. The model only remembers it.
+    Without `annotations`, the model loses its training text, the hashes of that, and any local path.
     """
 
     relabelling: Relabelling = field(default_factory=Relabelling)
@@ -46,6 +48,8 @@ class Changes:
         rules = relabelled_rules(rules, relabelling, () if self.rules is None else learned)
 
         new = manifest.model_copy(deep=True)
+        if not self.annotations:
+            new = new.without_local_paths().model_copy(update={"hashes": []})
         new.rules = dict(sorted(Counter(rule.label for rule in rules).items()))
         new.relabelled = dict(Relabelling(manifest.relabelled).then(relabelling, manifest.labels).changes)
         if not new.found_labels:
@@ -53,6 +57,11 @@ class Changes:
         former = Relabelling({**self.before_training.changes, **manifest.former_names})
         former = former.then(relabelling, {*former.changes, *relabelling.changes})
         new.former_names = dict(former.keeping(new.rules).changes)
+        if relabelling:
+            new.earlier_labels = [
+                {old: name and relabelling.keeping(new.rules).name(name) for old, name in names.items()}
+                for names in (*manifest.earlier_labels, {label: label for label in manifest.found_labels})
+            ]
         new.thresholds = self._thresholds(manifest, new)
         if self.affect_predictions and new.training.held_out:
             new.training.held_out = None
@@ -60,10 +69,16 @@ class Changes:
         return new, rules
 
     def _thresholds(self, old: Manifest, new: Manifest) -> dict[str, float]:
-        kept: dict[str, float] = {}
-        for label, threshold in old.thresholds.items():
-            if (name := self.relabelling.name(label)) is not None:
-                kept[name] = min(threshold, kept.get(name, 1))
+        """A merged type takes the lowest threshold of its parts, whether that was stored or the method's."""
+        default = old.settings.get("model", {}).get("threshold", STUDENT_THRESHOLD if old.method == "student" else 0)
+        kept = {
+            name: min(
+                old.thresholds.get(label, default)
+                for label in old.learned_labels
+                if self.relabelling.name(label) == name
+            )
+            for name in self.relabelling.names(old.thresholds)
+        }
         given, learned = self.thresholds.for_types(new.found_labels), new.learned_labels
         if unused := [label for label in self.thresholds.by_type if label not in learned]:
             logger.warning("A threshold has no effect on %s, which only rules find.", ", ".join(unused))

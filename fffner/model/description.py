@@ -13,7 +13,8 @@ from fffner.storage.model_files import CARD, MANIFEST
 
 def write_description(folder: Path, manifest: Manifest) -> None:
     """Always in the newest format, whichever the model was read in."""
-    write_json(folder / MANIFEST, manifest.model_dump() | {"format_version": FORMAT_VERSION})
+    manifest = manifest.model_copy(update={"format_version": FORMAT_VERSION})
+    write_json(folder / MANIFEST, manifest.model_dump())
     (folder / CARD).write_text(model_card(manifest), "utf-8")
 
 

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 
 from fffner.config.relabelling import Relabelling
 from fffner.config.thresholds import Threshold
@@ -14,10 +15,11 @@ from fffner.evaluation.curves import curves, outcomes_of
 from fffner.evaluation.picking import Goal, pick_thresholds
 from fffner.evaluation.result import Evaluation
 from fffner.model.decoding import resolve, resolve_by_type
+from fffner.model.overlap import TrainingText
 from fffner.model.recogniser import Recogniser
 from fffner.progress import counted
 from fffner.records import Record
-from fffner.text.identity import text_key
+from fffner.text.identity import document_id
 from fffner.text.reach import Obstacle, Reach, out_of_reach
 
 logger = logging.getLogger(__name__)
@@ -30,11 +32,16 @@ def evaluate_model(
     threshold: Threshold = None,
     nested: bool = False,
     goal: Goal | None = None,
+    annotations: Sequence[Record] = (),
 ) -> Evaluation:
-    """With a `goal`, also pick thresholds for it. The result's warnings are logged before the model runs."""
+    """With a `goal`, also pick thresholds for it. The result's warnings are logged before the model runs.
+
+    `annotations` are what the model was trained on, for a model whose hashes lack some or all of that.
+    """
     thresholds, gold = model.thresholds(threshold), model.with_present_names(records)
-    seen = _trained_on(model, gold)
-    warnings = _warnings(model, gold, seen or [])
+    training = _training_text(model, annotations)
+    seen = [record for record in gold if training and training.overlaps(record.text)]
+    warnings = _warnings(model, gold, training, seen)
     for warning in warnings:
         logger.warning("%s", warning)
 
@@ -67,7 +74,7 @@ def evaluate_model(
         type_curves=type_curves,
         calibration=measure_calibration(outcomes_of(gold, learned)),
         picked=pick_thresholds(type_curves, adjustable, goal) if goal else None,
-        trained_on=None if seen is None else len(seen),
+        trained_on=len(seen) if training else None,
         warnings=warnings,
         reach=Reach(sum(len(record.entities) for record in gold), obstacles),
     )
@@ -84,24 +91,34 @@ def held_out_metrics(model: Recogniser, gold: Sequence[Record], names: Relabelli
     return measure(gold, [[entity for entity in found if entity.label in judged] for found in predicted], resamples=1)
 
 
-def _trained_on(model: Recogniser, gold: Sequence[Record]) -> list[Record] | None:
-    """The gold records whose text is among the model's annotations. None if those cannot be read."""
-    try:
-        known = {text_key(record.text) for record in model.annotations if record.text.strip()}
-    except ModelError:
+def _training_text(model: Recogniser, annotations: Sequence[Record]) -> TrainingText | None:
+    """From the annotations given, and from the model's own or their hashes. None if nothing is known of the text."""
+    with suppress(ModelError):  # the file of annotations is damaged
+        annotations = [*annotations, *model.annotations]
+    if not (model.manifest.hashes or annotations or model.method is None):
         return None
-    return [record for record in gold if text_key(record.text) in known] if known or model.method is None else None
+    return TrainingText(model.manifest.hashes, model.splitting, annotations)
 
 
-def _warnings(model: Recogniser, gold: Sequence[Record], seen: Sequence[Record]) -> list[str]:
+def _warnings(
+    model: Recogniser, gold: Sequence[Record], training: TrainingText | None, seen: Sequence[Record]
+) -> list[str]:
     warnings, annotated = [], set(labels_of(gold))
     if unknown := sorted(annotated - set(model.labels)):
         warnings.append(f"The model was not trained on {', '.join(unknown)}; those entities count as missed.")
     if unannotated := sorted(model.manifest.rules.keys() - annotated):
         warnings.append(f"These records have no {', '.join(unannotated)}; any match of those rules counts as an error.")
-    if seen:
+    if training and seen:
         warnings.append(
-            f"The model was trained on {len(seen):,} of these {len(gold):,} records, so the scores are too high. "
-            f"The first is in {seen[0].where}. Use records that it has not seen, or run `fffner assess`."
+            f"The model was trained on {'' if training.complete else 'at least '}{len(seen):,} of these {len(gold):,} "
+            f"records, in whole or in part, so the scores are too high. The first is in {seen[0].where}. "
+            "Use records that it has not seen, or run `fffner assess`."
+        )
+    elif training and not training.complete:
+        logger.info("The model's hashes cover only a part of its training text. With --annotations, all is compared.")
+    if training and len(seen) < len(gold) and (shared := training.shared_document(gold)):
+        warnings.append(
+            f"These records come from documents that the model was trained on, such as {document_id(shared)!r} in "
+            f"{shared.where}, so the scores are too high. Keep each document on one side, or run `fffner assess`."
         )
     return warnings

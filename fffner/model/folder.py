@@ -37,7 +37,7 @@ def save_model(
     model: "Recogniser | Trained", path: Path, check: Callable[[Path], Collection[str]] | None = None
 ) -> None:
     """Without `check`, all that is at `path` is replaced. For a user's folder, pass `ModelDestination.check_again`."""
-    model = model if isinstance(model, Recogniser) else Recogniser(*model)
+    model = model if isinstance(model, Recogniser) else model.to_model()
     manifest = model.manifest
     with atomic_folder(path, check) as folder:
         has_graphs = model.method is not None and _save_scorer(model.method, manifest, folder)

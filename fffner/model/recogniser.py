@@ -1,6 +1,7 @@
 """A whole model: a trained method, rules, or both, with its names and thresholds. Every prediction goes through it."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
@@ -12,6 +13,7 @@ from fffner.model.rules import RuleMatcher
 from fffner.records import Record
 from fffner.storage.manifest import Manifest
 from fffner.text.sentences import Sentence, prediction_sentences
+from fffner.text.splitting import UNTRAINED, Splitting
 
 if TYPE_CHECKING:
     from fffner.methods.scorer import Scorer
@@ -26,7 +28,8 @@ _WINDOW_WORDS = 256
 class Recogniser:
     """`predict` gives final entities. To see the scores too, call `candidates` and then `decide`.
 
-    A model of rules alone has no `method`. `annotations` are as they were trained on; `gold` has the present names.
+    A model of rules alone has no `method`. `annotations` are empty unless the model keeps its training text. They are
+    as they were trained on; `gold` has the present names.
     """
 
     method: "Scorer | None"
@@ -43,6 +46,10 @@ class Recogniser:
     def default_threshold(self) -> float:
         """The threshold of each type that has none stored."""
         return 0.0 if self.method is None else self.method.threshold
+
+    @property
+    def splitting(self) -> Splitting:
+        return UNTRAINED if self.method is None else self.method.splitting
 
     def thresholds(self, threshold: Threshold = None) -> dict[str, float]:
         """The threshold of every type: the one given, else the one stored, else the method's.
@@ -91,14 +98,34 @@ class Recogniser:
         """The training annotations, under the present names. Raises `ModelError` if their file is damaged."""
         return list(map(Relabelling(self.manifest.relabelled).record, self.annotations))
 
-    def with_present_names(self, records: Sequence[Record]) -> Sequence[Record]:
-        """Annotations follow the model's renames and drops, if they use a name that it no longer has."""
-        former = Relabelling(self.manifest.former_names)
-        retired = former.changes.keys() - set(self.labels)
-        if not (used := sorted({entity.label for record in records for entity in record.entities} & retired)):
-            return records
-        logger.info("The model has renamed or dropped %s, and the annotations follow it.", ", ".join(used))
-        return list(map(former.record, records))
+    def with_present_names(self, records: Sequence[Record], *, oldest: bool = False) -> Sequence[Record]:
+        """Annotations follow the model's renames and drops, each file from the names that its types fit best.
+
+        Of names that fit equally, as after a swap, the newest are taken, or else the `oldest`.
+        """
+        former, present = self.manifest.former_names, {label: label for label in self.labels}
+        # In a chain from A to B and from B to C, the name C shows that annotations have been renamed already.
+        brought = {former[label] for label in former.keys() & present}
+        first = {label: label for label in present.keys() - brought} | former
+        namings = [first, *self.manifest.earlier_labels, present][:: 1 if oldest else -1]
+        used: defaultdict[str, set[str]] = defaultdict(set)
+        for record in records:
+            used[record.source].update(entity.label for entity in record.entities)
+        everywhere = set().union(*used.values())
+
+        def fit(names: Mapping[str, str | None], labels: set[str]) -> int:
+            """A retired name is the strongest sign. A dropped type is the weakest, as any file may still have it."""
+            return sum(1 if names[label] is None else 2 if label in present else 3 for label in labels & names.keys())
+
+        def relabelling(labels: set[str]) -> Relabelling:
+            best = max(namings, key=lambda names: (fit(names, labels), fit(names, everywhere)))
+            names = {**former, **present, **best}
+            return Relabelling({label: names[label] for label in labels if names.get(label, label) != label})
+
+        by_source = {source: relabelling(labels) for source, labels in used.items()}
+        if changed := sorted({label for found in by_source.values() for label in found.changes}):
+            logger.info("The model has renamed or dropped %s, and the annotations follow it.", ", ".join(changed))
+        return [by_source[record.source].record(record) for record in records]
 
     def _with_rules_and_names(self, scored: Record, nested: bool) -> Record:
         matches = self.matcher.find(scored, nested=nested)

@@ -1,4 +1,4 @@
-"""A trained method with what is known about it. `Recogniser(*trained)` makes it a model that predicts."""
+"""A trained method with what is known about it. `to_model` makes it a model that may be shared."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -9,6 +9,9 @@ import transformers
 from fffner import __version__
 from fffner.backbones.loading import revision_of
 from fffner.methods.base import Method
+from fffner.model.annotations import anonymous
+from fffner.model.overlap import hash_training
+from fffner.model.recogniser import Recogniser
 from fffner.records import Record
 from fffner.storage.manifest import Manifest, Training
 
@@ -19,6 +22,14 @@ class Trained(NamedTuple):
     method: Method[Any]
     manifest: Manifest
     annotations: Sequence[Record]
+
+    def to_model(self, *, keep_annotations: bool = False) -> Recogniser:
+        """The model, with hashes of its annotations. It holds their text only with `keep_annotations`."""
+        hashes = list(self.manifest.hashes)
+        if self.annotations and (own := hash_training(self.annotations, self.method.splitting)) not in hashes:
+            hashes.append(own)
+        annotations = list(map(anonymous, self.annotations)) if keep_annotations else ()
+        return Recogniser(self.method, self.manifest.model_copy(update={"hashes": hashes}), annotations)
 
 
 def describe(method: Method[Any], training: Training) -> Manifest:
@@ -34,4 +45,4 @@ def describe(method: Method[Any], training: Training) -> Manifest:
         splitting=method.splitting.model_dump(mode="json"),
         training=training,
         versions={"fffner": __version__, "torch": str(torch.__version__), "transformers": transformers.__version__},
-    )
+    ).without_local_paths()

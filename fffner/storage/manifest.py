@@ -1,15 +1,20 @@
 """The shape of a model folder's `manifest.json`. Reports read it too, without loading the model."""
 
-from typing import Annotated, Any, Literal
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field
 
 from fffner.storage.model_files import GRAPHS
 from fffner.storage.model_files import MANIFEST as MANIFEST
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # The `method` of a model that has rules and no network.
 RULES_ALONE = "rules"
+# What stands in the place of a path on the machine that trained the model.
+LOCAL_PATH = "(local path)"
+_HUB_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?(@.+)?")
 
 
 class HeldOutScores(BaseModel):
@@ -32,6 +37,14 @@ class Training(BaseModel):
     losses: list[float]
     f1_on_training_text: float
     held_out: HeldOutScores | None = None
+
+
+class TrainingHashes(BaseModel):
+    """A Bloom filter of the training text, in Base64. It is not `complete` if texts were too short or too many."""
+
+    salt: str
+    bits: str = Field(pattern=r"^([A-Za-z0-9+/]{4})+([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?$")
+    complete: bool
 
 
 class Manifest(BaseModel):
@@ -60,12 +73,30 @@ class Manifest(BaseModel):
     relabelled: dict[str, str | None] = {}
     # The same for every earlier name, from before training too, so that annotations which use one can follow.
     former_names: dict[str, str | None] = {}
+    # For each edit that renamed or dropped a type, oldest first: the present name of every type that it started with.
+    earlier_labels: list[dict[str, str | None]] = []
     # By present name. A type without one has its method's.
     thresholds: dict[str, Annotated[float, Field(ge=0, le=1)]] = {}
     # The number of rules of each type.
     rules: dict[str, int] = {}
     # How it splits text into words and sentences. `Splitting` checks the keys.
     splitting: dict[str, Any] = {}
+    # What `evaluate` and `suggest` recognise the training text by. A student has its teacher's too.
+    hashes: list[TrainingHashes] = []
+
+    def without_local_paths(self) -> Self:
+        """A copy that names no folder or file: neither a backbone's nor a corpus's."""
+        new = self.model_copy(deep=True)
+        propose = new.settings.get("propose", {})
+        encoders = [name for name in (new.backbone, propose.get("second")) if name and name != "none"]
+        encoders += re.findall(r"(?m)model-labelled by \S+ on (.+)\.$", "\n".join(new.extra_inputs))  # a teacher's
+        paths = {name for name in encoders if not _HUB_NAME.fullmatch(name) or Path(name).is_dir()}
+        paths.update(filter(None, (propose.get("source"), propose.get("corpus"))))
+        new.backbone = LOCAL_PATH if new.backbone in paths else new.backbone
+        propose.update({key: LOCAL_PATH for key in ("second", "source", "corpus") if propose.get(key) in paths})
+        for path in paths:
+            new.extra_inputs = [re.sub(rf" {re.escape(path)}\.$", f" {LOCAL_PATH}.", line) for line in new.extra_inputs]
+        return new
 
     @property
     def graph_files(self) -> dict[str, str]:

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from fffner import __version__
 from fffner.config.base import unknown
@@ -10,7 +9,6 @@ from fffner.config.relabelling import Relabelling
 from fffner.datasets import readable_name
 from fffner.datasets.splits import labels_of
 from fffner.errors import ConfigError
-from fffner.model.annotations import anonymous
 from fffner.model.changes import Changes, relabelled_rules
 from fffner.model.evaluating import held_out_metrics
 from fffner.model.recogniser import Recogniser
@@ -43,14 +41,16 @@ def readable_names(records: Sequence[Record], given: Mapping[str, str]) -> dict[
     return names
 
 
-def build_model(trained: Trained | None, changes: Changes, held_out: Sequence[Record] | None) -> Recogniser:
-    """Without `trained`, a model of rules alone. `held_out` has the names that the annotations had."""
+def build_model(
+    trained: Trained | None, changes: Changes, held_out: Sequence[Record] | None, *, keep_annotations: bool = False
+) -> Recogniser:
+    """Without `trained`, a model of rules alone. `held_out` has the names from before or after renaming."""
     if trained is None:
         model = changes.apply(Recogniser(None, _empty_manifest()))
     else:
-        model = changes.apply(replace(Recogniser(*trained), annotations=list(map(anonymous, trained.annotations))))
+        model = changes.apply(trained.to_model(keep_annotations=keep_annotations))
     if held_out is not None:
-        metrics = held_out_metrics(model, list(map(Relabelling(model.manifest.former_names).record, held_out)))
+        metrics = held_out_metrics(model, model.with_present_names(held_out, oldest=True))
         model.manifest.training.held_out = HeldOutScores.model_validate(metrics, from_attributes=True)
         logger.info("F1 on the %d held-out records: %.1f.", len(held_out), metrics.f1)
     return model

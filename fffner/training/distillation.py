@@ -16,6 +16,7 @@ from fffner.model.changes import Changes
 from fffner.model.recogniser import Recogniser
 from fffner.progress import counted
 from fffner.records import Record
+from fffner.text.splitting import Splitting
 from fffner.training.building import build_model
 from fffner.training.fitting import Fitting, make_context
 
@@ -38,13 +39,14 @@ def distill(
     seed: int = 0,
     checkpoints: Path | None = None,
     device: str | None = None,
+    keep_annotations: bool = False,
 ) -> Recogniser:
     """`settings` change the student's recipe; `sentences` bounds the teacher's work."""
     backbone = backbone or STUDENT
     # Check the settings and the backbone before the slow labelling.
     load_config(make_context("student", backbone, settings or {}, {}, seed=seed, device=device).backbone)
     labelled = label_sentences(teacher, unlabelled, sentences or SENTENCES, seed)
-    return teach(teacher, gold, labelled, backbone, settings or {}, seed, checkpoints, device)
+    return teach(teacher, gold, labelled, backbone, settings or {}, seed, checkpoints, device, keep_annotations)
 
 
 def teach(
@@ -56,24 +58,26 @@ def teach(
     seed: int = 0,
     checkpoints: Path | None = None,
     device: str | None = None,
+    keep_annotations: bool = False,
 ) -> Recogniser:
     """Train a student on the gold records and on those that `teacher` has labelled.
 
-    It gets the teacher's names, rules and splitting, but not the thresholds: its scores are on a scale of their own.
+    It gets the teacher's names, rules, hashes and splitting, but not the thresholds: its scores are on another scale.
     """
-    records, manifest = [*gold, *labelled], teacher.manifest
+    records, manifest = [*gold, *labelled], teacher.manifest.without_local_paths()
     if not (labels := labels_of(records)):
         raise InputError("The teacher finds no entity in the unlabelled text, so a student has nothing to learn.")
     names = {label: manifest.label_names.get(label, label) for label in (*labels, *manifest.learned_labels)}
     values = merge(student_recipe(load_config(backbone).hidden_size, len(records)), settings)
     context = make_context("student", backbone, values, names, seed=seed, device=device, warn=False)
-    splitting = None if teacher.method is None else teacher.method.splitting
+    splitting = None if teacher.method is None else _without_words(teacher.splitting)
     student = Fitting(context, records, splitting).run(checkpoints)
     labeller = "rules" if teacher.method is None else f"{manifest.method} on {manifest.backbone}"
     used = f"{len(labelled)} unlabelled sentences, model-labelled by {labeller}."
     student.manifest.extra_inputs = [*manifest.extra_inputs, used]
+    student.manifest.hashes, student.manifest.earlier_labels = manifest.hashes, manifest.earlier_labels
     inherited = Changes(rules=teacher.matcher.rules, before_training=Relabelling(manifest.former_names))
-    return build_model(student._replace(annotations=gold), inherited, None)
+    return build_model(student._replace(annotations=gold), inherited, None, keep_annotations=keep_annotations)
 
 
 def student_recipe(width: int, sentences: int) -> dict[str, Any]:
@@ -94,6 +98,13 @@ def label_sentences(teacher: Recogniser, unlabelled: Iterable[Record], most: int
     untaught = manifest.rules.keys() - set(manifest.learned_labels) if manifest.learned_labels else ()
     predicted = counted("Labelling", teacher.predict(chosen), len(chosen))
     return list(map(Relabelling(dict.fromkeys(untaught)).record, predicted))
+
+
+def _without_words(splitting: Splitting) -> Splitting:
+    """A teacher of format 2 lists its abbreviations, which can be names. The student gets only their shapes."""
+    shapes = {first.ljust(len(word) - 1, "x") + word[-1] for word in splitting.abbreviations for first in "Xx"}
+    shapes.update(splitting.abbreviation_shapes)
+    return splitting.model_copy(update={"abbreviations": (), "abbreviation_shapes": tuple(sorted(shapes))})
 
 
 def _sentences(teacher: Recogniser, records: Iterable[Record]) -> Iterator[Record]:

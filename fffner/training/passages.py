@@ -1,6 +1,6 @@
 """Cuts documents into passages that a person can annotate: whole sentences, each with the headings beside it."""
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -50,28 +50,28 @@ def known_texts(records: Iterable[Record], splitting: Splitting = UNTRAINED) -> 
 
 
 def new_documents(
-    records: Iterable[Record], known: Container[str], splitting: Splitting = UNTRAINED
+    records: Iterable[Record], is_known: Callable[[str], bool], splitting: Splitting = UNTRAINED
 ) -> Iterator[Passage]:
     """Each record that is not known, and has a sentence that is not."""
     for record in records:
         sentences = list(_sentences(record, splitting))
-        if text_key(record.text) not in known and any(text_key(part.text) not in known for part in sentences):
+        if not is_known(record.text) and not all(is_known(part.text) for part in sentences):
             yield _whole(record)._replace(sentences=len(sentences))
 
 
 def new_passages(
-    records: Iterable[Record], known: Container[str], splitting: Splitting = UNTRAINED
+    records: Iterable[Record], is_known: Callable[[str], bool], splitting: Splitting = UNTRAINED
 ) -> Iterator[Passage]:
     """The sentences that are not known. A fragment joins the sentence after it, or else the one before."""
     for record in records:
-        if text_key(record.text) in known:
+        if is_known(record.text):
             continue
         neighbours: list[Passage] = []
         for sentence in (*_sentences(record, splitting), None):
-            if sentence and text_key(sentence.text) not in known:
+            if sentence and not is_known(sentence.text):
                 neighbours.append(sentence)
             else:
-                yield from (passage for passage in _joined(neighbours) if text_key(passage.text) not in known)
+                yield from (passage for passage in _joined(neighbours) if not is_known(passage.text))
                 neighbours = []
 
 

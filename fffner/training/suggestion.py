@@ -13,6 +13,7 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
 from fffner.errors import InputError
 from fffner.model.decoding import resolve_by_type
+from fffner.model.overlap import TrainingText
 from fffner.progress import counted
 from fffner.records import Entity, Record
 from fffner.text.identity import text_key
@@ -49,9 +50,16 @@ def suggest(
     They are picked from a random `pool` of sentences. What is in `done`, or what the model was trained on, is left out.
     """
     unit = "documents" if documents else "sentences"
-    splitting = UNTRAINED if model is None or model.method is None else model.method.splitting
+    splitting = UNTRAINED if model is None else model.splitting
     known = known_texts(chain(model.annotations if model else (), done), splitting)
-    passages = (new_documents if documents else new_passages)(text, known, splitting)
+    trained_on = TrainingText(model.manifest.hashes if model else (), splitting)
+    if not (trained_on.complete or known):
+        logger.info("The model's hashes cover only a part of its training text. --annotations leaves out all of it.")
+
+    def is_known(passage: str) -> bool:
+        return text_key(passage) in known or passage in trained_on
+
+    passages = (new_documents if documents else new_passages)(text, is_known, splitting)
     chosen, total = _random_choice(passages, pool, _DOCUMENTS_FOR_EACH_PICK * count if documents else 1, seed)
     if not chosen:
         raise InputError("The unlabelled input holds no text that has not been annotated already.")

@@ -155,10 +155,25 @@ def test_the_public_api_is_what_the_docs_describe():
 
 def test_distill_writes_an_ordinary_model(run, toy_folder, brief, tmp_path):
     (tmp_path / "text.txt").write_text("\n".join(record.text for record in toy_corpus(seed=1)))
-    assert "20 of the 20" in run("distill", toy_folder, "text.txt", "--lines", "-o", "student", *brief).err
-    assert json.loads((tmp_path / "student/manifest.json").read_text())["training"]["records"] == 40
+    distill = ["distill", toy_folder, "text.txt", "--lines", *brief, "-o"]
+    said = run(*distill, "student").err
+    assert "20 of the 20" in said and "pass --annotations" in said
+    run(*distill, "kept", "--annotations", "toy.conll", "--keep-annotations")
+    for name, records in [("student", 20), ("kept", 40)]:
+        assert json.loads((tmp_path / name / "manifest.json").read_text())["training"]["records"] == records
+        assert (tmp_path / name / "annotations.parquet").exists() == (name == "kept")
     assert len(lines(run("predict", "student", "text.txt", "--lines").out)) == 20
     assert "runs on torch" in run("export", "student", "--precision", "none").err
+
+
+def test_the_training_text_is_kept_only_on_request_and_can_be_named_instead(run, brief, tmp_path):
+    run("train", "toy.conll", "--method", "tagger", *brief, "-o", "model", "--keep-annotations")
+    assert (tmp_path / "model/annotations.parquet").exists()
+    run("edit", "model", "--no-annotations")
+    evaluate = ["evaluate", "model", "toy.conll", "--json"]
+    assert json.loads(run(*evaluate).out)["trained_on"] is None
+    assert json.loads(run(*evaluate, "--annotations", "toy.conll").out)["trained_on"] == 20
+    assert "annotated already" in run("suggest", "model", "toy.conll", "--annotations", "toy.conll", status=1).err
 
 
 def test_export_claims_onnx_runtime_only_where_the_default_device_is_the_cpu(tmp_path):
@@ -178,5 +193,7 @@ def test_damaged_annotations_stop_only_the_commands_that_need_them(run, model, b
     run("predict", model, "text.txt")
     run("evaluate", model, "toy.conll")
     for command in (["suggest", model, "text.txt"], ["distill", model, "text.txt", "-o", "student", *brief]):
-        assert re.fullmatch(r"Error: .*annotations.parquet, .* is damaged.*--gold.*\n", run(*command, status=1).err)
+        assert re.fullmatch(
+            r"Error: .*annotations.parquet, .* is damaged.*--annotations.*\n", run(*command, status=1).err
+        )
     run("distill", model, "text.txt", "-o", "student", "--gold", "toy.conll", *brief)

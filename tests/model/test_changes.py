@@ -43,9 +43,9 @@ def test_a_model_of_format_2_still_gives_its_predictions():
     assert not is_card_edited(FORMAT_2, verify_model(FORMAT_2))
 
 
-def test_format_1_is_saved_as_format_2_with_the_same_predictions(model, tmp_path):
+def test_format_1_is_saved_in_the_newest_format_with_the_same_predictions(model, tmp_path):
     model.save(tmp_path / "model")
-    assert (verify_model(FORMAT_1).format_version, verify_model(tmp_path / "model").format_version) == (1, 2)
+    assert (verify_model(FORMAT_1).format_version, verify_model(tmp_path / "model").format_version) == (1, 3)
     saved = fffner.load(tmp_path / "model")
     assert list(saved.predict_many(TEXTS, threshold=0)) == list(model.predict_many(TEXTS, threshold=0))
 
@@ -102,6 +102,46 @@ def test_edits_add_up_and_annotations_follow_them(model, tmp_path):
         assert edited.evaluate([{"note": TEXT, "entities": [[0, 3, name]]}], text_column="note")["f1"] == 100
 
 
+def test_a_merged_type_takes_the_lowest_threshold_that_was_in_force(model):
+    merged = model.edit(threshold={"PER": 0.9}).edit(rename={"PER": "LOC"})
+    assert merged.thresholds == {"LOC": model.thresholds["LOC"]} and ("Los Angeles", "LOC") in found(merged)
+    assert model.edit(threshold={"PER": 0.1}).edit(rename={"PER": "LOC"}).thresholds == {"LOC": 0.1}
+
+
+def gold(person, place, source=""):
+    return Record(TEXT, (Entity(0, 3, person, "Tom"), Entity(13, 24, place, "Los Angeles")), source=source)
+
+
+@pytest.mark.parametrize("names", [("PER", "LOC"), ("PERSON", "LOC"), ("PERSON", "PER"), ("PERSON", "CITY")])
+def test_gold_in_the_names_of_any_time_is_renamed_once(names, model):
+    edited = model.edit(rename={"PER": "PERSON"}).edit(rename={"LOC": "PER"}).edit(rename={"PER": "CITY"})
+    assert edited.evaluate([gold(*names)])["f1"] == 100
+
+
+def test_gold_that_has_followed_a_swap_is_not_swapped_back(model):
+    swapped = model.edit(rename={"PER": "LOC", "LOC": "PER"})
+    assert swapped.evaluate([gold("LOC", "PER")])["f1"] == 100
+    assert swapped.edit(rename={"LOC": "WHO"}).evaluate([gold("LOC", "PER")])["f1"] == 100
+
+
+def test_each_gold_file_follows_a_chain_of_names_by_itself(model):
+    edited = model.edit(rename={"PER": "PERSON", "LOC": "PER"})._recogniser
+    only_a_person = Record(TEXT, (Entity(0, 3, "PER", "Tom"),), source="c")
+    old, new = gold("PER", "LOC", "a"), gold("PERSON", "PER", "b")
+    assert edited.with_present_names([old, new]) == [new, new]
+    assert edited.with_present_names([old, only_a_person])[1].entities[0].label == "PERSON"
+
+
+@pytest.mark.parametrize(
+    ("rename", "names"),
+    [({"PER": "PERSON", "LOC": "PER"}, ("PERSON", "PER")), ({"PER": "LOC", "LOC": "PER"}, ("PER", "LOC"))],
+)
+def test_held_out_records_are_renamed_once(rename, names, backbone):
+    options = {"method": "probe", "backbone": backbone(), "rename": rename}
+    model = fffner.train(toy_corpus(), held_out=[gold(*names)], **options)
+    assert model._manifest.training.held_out.f1 == 100
+
+
 def test_rules_win_over_spans_and_can_stand_in_for_a_dropped_type(model):
     rules = [{"label": "LOC", "pattern": "Angeles"}]
     assert ("Los Angeles", "LOC") not in found(ruled := model.edit(rules=rules))
@@ -132,6 +172,7 @@ def test_a_bad_edit_is_explained(changes, says, model):
 def test_training_renames_drops_and_stores_no_meta(backbone, tmp_path):
     data = [replace(record, meta={"patient": "secret"}) for record in toy_corpus(5)]
     options = {"rename": {"PER": "WHO"}, "drop": ["LOC"], "rules": [{"label": "DAY", "pattern": "today"}]}
+    options["keep_annotations"] = True
     model = fffner.train(data, method="tagger", backbone=backbone(), settings=GLANCE, held_out=data, **options)
     model.save(tmp_path / "model")
     assert model.labels == ("DAY", "WHO") and verify_model(tmp_path / "model").labels == ["WHO"]

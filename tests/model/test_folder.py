@@ -59,7 +59,7 @@ def test_the_card_and_the_folder(toy_folder):
     card = (toy_folder / "README.md").read_text()
     training = json.loads((toy_folder / "manifest.json").read_text())["training"]
     assert all(part in card for part in ("LOC, PER", training["data_fingerprint"], '"learning_rate"', "torch", "F1"))
-    assert {path.suffix for path in toy_folder.rglob("*.*")} <= {".json", ".safetensors", ".md", ".parquet"}
+    assert {path.suffix for path in toy_folder.rglob("*.*")} <= {".json", ".safetensors", ".md"}
 
 
 def test_a_model_of_format_1_still_gives_its_predictions():
@@ -75,7 +75,7 @@ def edit_manifest(folder, **changes):
 @pytest.mark.parametrize(
     ("damage", "says"),
     [
-        (lambda folder: edit_manifest(folder, format_version=3), "format 3.*Upgrade fffner"),
+        (lambda folder: edit_manifest(folder, format_version=4), "format 4.*Upgrade fffner"),
         (lambda folder: edit_manifest(folder, method="from-the-future"), "from a newer fffner"),
         (lambda folder: edit_manifest(folder, labels=["A"], label_names={"A": "a"}), "does not fit"),
         (lambda folder: edit_manifest(folder, labels=7), "manifest.json is damaged: labels"),

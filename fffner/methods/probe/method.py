@@ -26,6 +26,7 @@ from fffner.methods.spans import Floats
 from fffner.methods.unlabelled import read_unlabelled
 from fffner.progress import counted
 from fffner.records import Range, Record
+from fffner.storage.hashes import hash_value
 from fffner.text.sentences import Sentence, training_sentences
 
 logger = logging.getLogger(__name__)
@@ -39,6 +40,22 @@ class HasProbe(Method[E]):
     """How a method with the probe in it chooses its encoders."""
 
     judges_spans = True
+
+    @property
+    def _probe(self) -> "Probe | None":
+        return None
+
+    def probe_context(self, version: str) -> MethodContext[ProbeSettings] | None:
+        """For training a probe on this model's encoders, since a model does not say where a local backbone lies.
+
+        `version` identifies the model in the vector cache. None if the model has no probe.
+        """
+        if (probe := self._probe) is None:
+            return None
+        encoders: dict[str, Any] = dict(probe.encoders)
+        for name, encoder in encoders.items():
+            encoder.identity = hash_value([version, name, encoder.device.place.type, encoder.device.precision])
+        return probe.context.changed(method="probe", saved=None, encoders=encoders)
 
     @classmethod
     def own_backbone(cls, settings: E) -> str:
@@ -86,8 +103,14 @@ class Probe(HasProbe[ProbeSettings]):
         for name in Weights._fields:
             self.register_buffer(name, torch.zeros(0))
 
+    @property
+    def _probe(self) -> "Probe":
+        return self
+
     def _encoder(self, name: str, source: str, twelfths: Sequence[int]) -> FrozenEncoder:
         device, saved = self.context.device, self.context.saved
+        if name in self.context.encoders:
+            return self.context.encoders[name]
         if saved:
             return FrozenEncoder.load(saved / name, device)
         return FrozenEncoder.shared(source, twelfths, device)

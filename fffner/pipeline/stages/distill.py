@@ -16,6 +16,7 @@ from fffner.training import distillation
 def distill(
     teacher: Path,
     data: Path,
+    fold: Path,
     out: Path,
     checkpoints: Path,
     *,
@@ -24,10 +25,10 @@ def distill(
     sentences: int | None,
     seed: int,
 ) -> None:
-    loaded = load_model(teacher, Device.choose())
+    """The student also learns from the annotations in `fold`, which the teacher was trained on."""
     student = distillation.distill(
-        loaded,
-        loaded.gold(),
+        load_model(teacher, Device.choose()),
+        list(read_records(fold / "train.parquet")),
         unlabelled_text(data),
         backbone=None if backbone is None else str(backbone),
         settings=settings,
