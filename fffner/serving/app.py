@@ -6,11 +6,13 @@ from importlib.resources import files
 from fastapi import APIRouter, FastAPI, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from fffner import __version__
 from fffner.serving import metrics
 from fffner.serving.failures import add_error_handlers
 from fffner.serving.guards import Access, Guard
+from fffner.serving.refusals import LogStudioRefusals
 
 _PAGE = {
     "/": ("index.html", "text/html"),
@@ -37,7 +39,9 @@ def create_app(routers: Iterable[APIRouter], access: Access) -> FastAPI:
     )
     add_error_handlers(app)
     app.add_middleware(Guard, access=access, public={*_PAGE, "/health"})
+    app.add_middleware(LogStudioRefusals)
     app.add_middleware(metrics.Measure)
+    app.add_middleware(_head_as_get)
     for router in routers:
         app.include_router(router)
     for path, (name, media_type) in _PAGE.items():
@@ -54,6 +58,15 @@ def create_app(routers: Iterable[APIRouter], access: Access) -> FastAPI:
         return Response(generate_latest(metrics.REGISTRY), media_type=CONTENT_TYPE_LATEST)
 
     return app
+
+
+def _head_as_get(app: ASGIApp) -> ASGIApp:
+    """FastAPI's routes do not answer HEAD. uvicorn drops the body, since its own scope still says HEAD."""
+
+    async def answer(scope: Scope, receive: Receive, send: Send) -> None:
+        await app({**scope, "method": "GET"} if scope["method"] == "HEAD" else scope, receive, send)
+
+    return answer
 
 
 def _page_file(name: str, media_type: str) -> Callable[[], Awaitable[Response]]:

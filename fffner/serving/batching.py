@@ -2,22 +2,27 @@
 
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import TYPE_CHECKING
 
+from fffner.backbones.batching import batches
+from fffner.methods.scorer import Scored, Scorer
 from fffner.records import Record
 from fffner.serving import limits, metrics
 from fffner.serving.worker import Worker
+from fffner.text.sentences import Sentence
 
 if TYPE_CHECKING:
     from fffner.model.recogniser import Recogniser
 
 # About a thousand words: enough to keep the model efficient, and a short wait for a request that has just missed it.
 _BATCH_CHARACTERS = 6000
+# A longer text is scored over several turns. A turn has this share of `Scorer.words_at_once`: 512 words on a CPU.
+_LONG_CHARACTERS, _TURN_SHARE = 3000, 0.25
 # An empty text is not free: it counts as this many characters.
 _CHARACTERS_PER_TEXT = 10
 # The longest wait for clients who were just answered to ask again: in seconds, and as a share of a batch's time.
@@ -38,10 +43,35 @@ class _Job:
     scored: list[Record] = field(default_factory=list)
     # How many of the texts have been put into batches.
     taken: int = 0
+    # The remaining turns of the long text that is being scored.
+    turns: Iterator[Record | None] | None = None
+
+    @property
+    def is_at_long_text(self) -> bool:
+        return not self.future.done() and len(self.texts[self.taken]) > _LONG_CHARACTERS
+
+    def answer_if_complete(self) -> None:
+        if len(self.scored) == len(self.texts):
+            with suppress(InvalidStateError):  # cancelled meanwhile
+                self.future.set_result(self.scored)
+
+
+@dataclass
+class _Replay(Scorer):
+    """Stands in for a method that has already scored all the sentences of one text."""
+
+    scores: dict[Sentence, list[Scored]]
+    longest_sentence = 0
+
+    def split(self, record: Record) -> Iterator[Sentence]:
+        return iter(self.scores)
+
+    def score(self, sentences: Sequence[Sentence]) -> list[list[Scored]]:
+        return [self.scores[sentence] for sentence in sentences]
 
 
 class Batcher(Worker):
-    """Requests take turns text by text, so a short one does not wait for a long one to end."""
+    """Requests take turns text by text, and within a long text, so a short one does not wait for a long one to end."""
 
     def __init__(self) -> None:
         super().__init__("batcher")
@@ -74,7 +104,8 @@ class Batcher(Worker):
         clients, patience = 1, 0.0
         while self._wait(clients, patience):
             started = time.monotonic()
-            clients = self._run(self._take())
+            first = self._jobs[0]  # only this thread takes jobs out
+            clients = self._advance(first) if first.is_at_long_text else self._run(self._take())
             patience = min(_GATHER_SECONDS, _GATHER_SHARE * (time.monotonic() - started))
 
     def _wait(self, clients: int, patience: float) -> bool:
@@ -97,7 +128,7 @@ class Batcher(Worker):
                 job = self._jobs.popleft()
                 if job.future.done():  # cancelled, or failed on an earlier text
                     self._characters -= sum(map(len, job.texts[job.taken :]))
-                elif job.recogniser is not first.recogniser or job.nested != first.nested:
+                elif job.is_at_long_text or job.recogniser is not first.recogniser or job.nested != first.nested:
                     passed_over.append(job)
                 else:
                     batch.append((job, text := job.texts[job.taken]))
@@ -118,10 +149,44 @@ class Batcher(Worker):
         with self._changed:
             clients = len({*jobs, *self._jobs})
         for job in jobs:
-            if len(job.scored) == len(job.texts):
-                with suppress(InvalidStateError):  # cancelled meanwhile
-                    job.future.set_result(job.scored)
+            job.answer_if_complete()
         return clients
+
+    def _advance(self, job: _Job) -> int:
+        """Give the first job's long text one turn, send the job to the back, and return how many clients wait."""
+        job.turns, record = job.turns or _in_turns(job), None
+        try:
+            record = next(job.turns)
+        except Exception as error:
+            with suppress(InvalidStateError):
+                job.future.set_exception(error)
+        with self._changed:
+            clients = len(self._jobs)
+            self._jobs.popleft()
+            if record:
+                job.scored.append(record)
+                job.taken, job.turns = job.taken + 1, None
+                self._characters -= len(record.text)
+            if job.taken < len(job.texts):
+                self._jobs.append(job)
+        job.answer_if_complete()
+        return clients
+
+
+def _in_turns(job: _Job) -> Iterator[Record | None]:
+    """Score the job's next text a few sentences at a time. Yield None after each part, and the record at the end.
+
+    The model splits the whole text and applies its rules to all of it, so the turns do not change the result.
+    """
+    recogniser, record = job.recogniser, Record(job.texts[job.taken])
+    metrics.BATCH_TEXTS.observe(1)
+    if (method := recogniser.method) is not None:
+        scores: dict[Sentence, list[Scored]] = {}
+        for part in batches(method.split(record), lambda one: len(one.words), int(method.words_at_once * _TURN_SHARE)):
+            scores.update(zip(part, method.score_batch(part), strict=True))
+            yield None
+        recogniser = replace(recogniser, method=_Replay(scores))
+    yield from recogniser.candidates([record], floor=job.floor, nested=job.nested)
 
 
 def _score(batch: list[tuple[_Job, str]]) -> None:

@@ -28,14 +28,16 @@ def is_loopback(host: str) -> bool:
 
 @dataclass(frozen=True)
 class Access:
-    """`loopback` says whether the service listens on this machine alone. An empty `token` asks for none."""
+    """An empty `token` asks for none, which only a service on loopback may do."""
 
-    loopback: bool
     token: str = field(default="", repr=False)
 
     def is_foreign(self, headers: Headers) -> bool:
-        """Whether another site's page may have made a browser send this: directly, or by pointing its name here."""
-        if not self.loopback:
+        """Whether another site's page may have made a browser send this: directly, or by pointing its name here.
+
+        Such a page does not know the token. So if there is one, any name will do, as a proxy needs.
+        """
+        if self.token:
             return False
         host = headers.get("host", "")
         parts = _HOST.fullmatch(host)
@@ -78,8 +80,9 @@ class Guard:
     def _refusal(self, scope: Scope, most_bytes: int) -> Response | None:
         headers = Headers(scope=scope)
         if self._access.is_foreign(headers):
-            return failure(403, "The Host or Origin header names another site. This service is for its own machine.")
-        is_public = scope["method"] in ("GET", "HEAD") and scope["path"] in self._public
+            advice = f"Set {TOKEN_VARIABLE} to serve under another name, as behind a proxy."
+            return failure(403, f"The Host or Origin header names another site. {advice}")
+        is_public = scope["method"] == "GET" and scope["path"] in self._public
         if not is_public and not self._access.admits(headers):
             advice = f"Send the service's {TOKEN_VARIABLE} in the header 'Authorization: Bearer TOKEN'."
             return failure(401, f"The token is missing or wrong. {advice}", {"WWW-Authenticate": "Bearer"})

@@ -1,6 +1,7 @@
-"""The routes that predict: fffner's own, and Hugging Face's token classification."""
+"""The routes that predict: fffner's own, Hugging Face's token classification, and doccano's auto-labelling."""
 
 import asyncio
+import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,8 @@ from starlette.concurrency import run_in_threadpool
 
 from fffner.config.thresholds import Threshold
 from fffner.errors import ConfigError
+from fffner.formats.options import Notes
+from fffner.formats.writers.doccano import doccano_lines
 from fffner.records import Entity, Record
 from fffner.serving import schemas
 from fffner.serving.batching import Batcher, QueueFullError
@@ -66,6 +69,13 @@ def prediction_routes(watcher: ModelWatcher | None, batcher: Batcher) -> APIRout
         records = await predicted(request, [body.inputs] if isinstance(body.inputs, str) else body.inputs)
         groups = [[_group(e) for e in record.entities if e.label not in ignored] for record in records]
         return groups[0] if isinstance(body.inputs, str) else groups
+
+    @router.post("/doccano", responses=_FAILURES)
+    async def doccano(body: schemas.DoccanoRequest, request: Request) -> list[schemas.DoccanoSpan]:
+        """Find entities, in the shape that doccano's auto-labelling stores."""
+        lines = doccano_lines(await predicted(request, [body.text]), Notes())
+        spans = (span for line in lines for span in json.loads(line)["label"])
+        return [schemas.DoccanoSpan(label=label, start_offset=start, end_offset=end) for start, end, label in spans]
 
     @router.get("/model")
     async def model() -> schemas.ModelFacts:

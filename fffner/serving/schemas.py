@@ -88,6 +88,18 @@ class EntityGroup(BaseModel):
     end: int
 
 
+class DoccanoRequest(BaseModel):
+    text: Text
+
+
+class DoccanoSpan(BaseModel):
+    """Offsets count UTF-16 units, as doccano's editor does."""
+
+    label: str
+    start_offset: int
+    end_offset: int
+
+
 class ModelFacts(BaseModel):
     version: str = Field(description="A short hash, which changes with the model.")
     method: str

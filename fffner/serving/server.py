@@ -15,6 +15,7 @@ from fastapi import APIRouter
 from fffner.errors import ConfigError
 from fffner.serving.app import create_app
 from fffner.serving.batching import Batcher
+from fffner.serving.connections import TimedConnection
 from fffner.serving.guards import TOKEN_VARIABLE, Access, is_loopback
 from fffner.serving.limits import LABEL_STUDIO_PREFIX
 from fffner.serving.predicting import prediction_routes
@@ -67,6 +68,7 @@ def open_service(
             routers.append(stack.enter_context(backend(watcher, batcher)))
         config = uvicorn.Config(
             create_app(routers, access),
+            http=TimedConnection,
             lifespan="off",
             ws="none",
             log_level="error",
@@ -87,7 +89,7 @@ def _access(host: str) -> Access:
         raise ConfigError(f"{TOKEN_VARIABLE} is too short, or holds a space or a character outside ASCII. {advice}")
     if not token and not is_loopback(host):
         raise ConfigError(f"Other machines can reach '{host}', so the service needs a token. {advice}")
-    return Access(is_loopback(host), token)
+    return Access(token)
 
 
 def _bound_socket(host: str, port: int) -> socket.socket:

@@ -29,12 +29,24 @@ def test_on_loopback_another_sites_host_or_origin_is_refused(host, rules_model):
     assert {client.get("/", headers=headers).status_code for headers in foreign} == {403}
 
 
-def test_off_loopback_the_token_decides_and_not_the_name():
-    from starlette.datastructures import Headers
+def test_with_a_token_a_proxy_may_pass_on_its_own_name(host, rules_model, monkeypatch):
+    monkeypatch.setenv("FFFNER_TOKEN", TOKEN)
+    client = host(rules_model())
+    client.headers.update({"Host": "ner.example.org", "Origin": "https://ner.example.org"})
+    assert client.get("/").status_code == 200
+    assert client.post("/predict", json=BODY).status_code == 401
+    assert client.post("/predict", json=BODY, auth=("anyone", TOKEN)).status_code == 200
+    assert TOKEN not in repr(Access(token=TOKEN))
 
-    access, headers = Access(loopback=False, token=TOKEN), Headers({"host": "ner.example.org"})
-    assert not access.is_foreign(headers) and not access.admits(headers)
-    assert TOKEN not in repr(access)
+
+def test_head_is_answered_as_get_is_but_without_the_body(host, rules_model, monkeypatch):
+    monkeypatch.setenv("FFFNER_TOKEN", TOKEN)
+    client = host(rules_model())
+    assert [client.head(path).status_code for path in ("/health", "/model")] == [200, 401]
+    client.auth = ("anyone", TOKEN)
+    for path in ("/", "/page.js", "/health", "/model", "/openapi.json", "/predict"):
+        head, get = client.head(path), client.get(path)
+        assert (head.status_code, head.headers["content-length"]) == (get.status_code, str(len(get.content)))
 
 
 def test_a_token_guards_all_but_the_page_and_health(host, rules_model, monkeypatch):

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from workspaces import eventually
 
+from fffner.methods.probe.method import Probe
 from fffner.model.recogniser import Recogniser
 from fffner.serving import limits
 
@@ -71,6 +72,37 @@ def test_a_short_request_does_not_wait_for_the_end_of_a_long_one(busy):
     assert [record["text"] for record in long.result().json()["records"]] == texts
     assert short.result().status_code == 200
     assert "short" in busy.batches[1] and len(busy.batches) > 5
+
+
+@pytest.fixture
+def reading(host, probe_folder, monkeypatch):
+    """A trained model, held on its first batch of sentences. It fails on the word "secret"."""
+    client, score_batch = host(probe_folder), Probe.score_batch
+
+    def held(self, sentences):
+        service.batches.append(words := {word for sentence in sentences for word in sentence.words})
+        service.released.wait(60)
+        if "secret" in words:
+            raise RuntimeError
+        return score_batch(self, sentences)
+
+    monkeypatch.setattr(Probe, "score_batch", held)
+    with ThreadPoolExecutor(8) as pool:
+        service = Busy(client, pool)
+        yield service
+        service.released.set()
+
+
+@pytest.mark.parametrize("stop", [".", ""])
+@pytest.mark.parametrize(("last", "status"), [("end", 200), ("secret", 500)])
+def test_a_short_request_does_not_wait_for_the_end_of_one_long_text(reading, stop, last, status):
+    long = reading.ask(f"Tom lives in Oslo{stop} " * 800 + last)
+    eventually(lambda: reading.batches, "the first batch", 30, 0.01)
+    short = reading.queue("short")
+    reading.released.set()
+    assert (long.result().status_code, short.result().status_code) == (status, 200)
+    assert reading.batches[1] == {"short"} and last in reading.batches[-1]
+    reading.wait_for(0)
 
 
 @pytest.mark.parametrize(("limit", "value"), [("QUEUED_REQUESTS", 2), ("QUEUED_CHARACTERS", 11)])

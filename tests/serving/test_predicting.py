@@ -65,6 +65,26 @@ def test_the_root_speaks_token_classification(client):
     assert (found.entity_group, found.word, found.start, found.end) == ("LOC", place["word"], 13, 24)
 
 
+def test_doccano_gets_utf16_offsets_and_the_other_routes_code_points(host, rules_model):
+    client, text = host(rules_model()), "😀 Oslo 𠀋 Oslo"
+    assert client.post("/doccano", json={"text": text}).json() == [
+        {"label": "LOC", "start_offset": 3, "end_offset": 7},
+        {"label": "LOC", "start_offset": 11, "end_offset": 15},
+    ]
+    assert client.post("/doccano", json={"text": ""}).json() == []
+    [record] = client.post("/predict", json={"texts": [text]}).json()["records"]
+    for entities in (record["entities"], client.post("/", json={"inputs": text}).json()):
+        assert [entity["start"] for entity in entities] == [2, 9]
+
+
+@pytest.mark.parametrize("options", [{}, {"threshold": 0, "nested": True}])
+def test_a_long_text_gives_what_python_gives(client, model, options):
+    sentences = [record.text for record in toy_corpus(400)]
+    texts = ["Tom left", ". The Bank of Lima. ".join(sentences), "Ida", " ".join(sentences), " " * 10_000]
+    records = client.post("/predict", json={"texts": texts, **options}).json()["records"]
+    assert_same(records, model.predict_many(texts, **options))
+
+
 @pytest.mark.parametrize(
     ("path", "body", "status", "start"),
     [
@@ -110,7 +130,7 @@ def test_the_service_describes_itself(client, model):
     facts = client.get("/model").json()
     assert (facts["method"], facts["thresholds"]) == ("probe", model.thresholds)
     description = client.get("/openapi.json").json()
-    assert set(description["paths"]) == {"/", "/predict", "/model", "/health", "/metrics"}
+    assert set(description["paths"]) == {"/", "/predict", "/doccano", "/model", "/health", "/metrics"}
     assert description["components"]["schemas"]["PredictRequest"]["properties"]["texts"]["maxItems"] == limits.TEXTS
 
 
