@@ -20,6 +20,7 @@ from fffner.training import distillation
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 FORMAT_1, FORMAT_2 = FIXTURES / "model-format-1", FIXTURES / "model-format-2"
+FORMAT_3, LOG = FIXTURES / "model-format-3", {"doc_id": "log-20240611"}
 # The stored model scores Tom 0.50 and Los Angeles 0.84.
 TEXT = "Tom lives in Los Angeles"
 TEXTS = [record.text for record in toy_corpus(15, seed=3)]
@@ -41,6 +42,15 @@ def test_a_model_of_format_2_still_gives_its_predictions():
     assert found(model, "A-17 Aspirin") == [("A-17", "CODE"), ("Aspirin", "DRUG")]
     assert (model.thresholds["LOC"], model.thresholds["PERSON"]) == (0.5, 0.25)
     assert not is_card_edited(FORMAT_2, verify_model(FORMAT_2))
+
+
+def test_a_model_of_format_3_still_gives_its_predictions_and_knows_its_training_text():
+    model = fffner.load(FORMAT_3)
+    assert found(model) == [("Tom", "PERSON"), ("Los Angeles", "PER")]
+    assert not is_card_edited(FORMAT_3, verify_model(FORMAT_3))
+    result = model.evaluate([gold("PERSON", "LOC"), Record("The ferry was late.")])
+    assert (result["trained_on"], result["recall"]) == (2, 100)
+    assert "documents" in model.evaluate([replace(gold("PER", "LOC"), text=f"{TEXT} now", meta=LOG)])["warnings"][0]
 
 
 def test_format_1_is_saved_in_the_newest_format_with_the_same_predictions(model, tmp_path):
