@@ -1,6 +1,6 @@
 """The one way to write: prepare beside the destination, check it again under a lock, and swap in one step.
 
-A symbolic link is written through, and what is replaced passes on its permissions.
+A symbolic link is written through, and what is replaced passes on its permissions. What is new follows the umask.
 """
 
 import json
@@ -51,7 +51,7 @@ def atomic_file(path: Path, check: Callable[[], None] | None = None) -> Iterator
         return
     with _staged(path) as (temporary, target):
         yield temporary
-        _flush(temporary)
+        _finish(temporary)
         with locked(target):
             if check:
                 check()
@@ -69,9 +69,9 @@ def atomic_folder(path: Path, check: Callable[[Path], Collection[str]] | None = 
     with _staged(path) as (temporary, target):
         temporary.mkdir()
         yield temporary
-        for file in temporary.rglob("*"):
+        for file in list(temporary.rglob("*")):
             if file.is_file():
-                _flush(file)
+                _finish(file)
         with locked(target) as exists:
             replaced = check(temporary) if check else None
             try:
@@ -129,14 +129,20 @@ def _staged(path: Path) -> Iterator[tuple[Path, Path]]:
             yield temporary, target
         except DestinationRefusedError as error:
             kept = target.with_name(f"{target.stem[:50]}.new-{uuid.uuid4().hex[:8]}{target.suffix}")
-            temporary.chmod(temporary.stat().st_mode & 0o700)
+            copy_permissions(target, temporary)
             temporary.rename(kept)
             raise OutputError(f"{error} The result is in {kept}.") from None
         except OutputError as error:  # a write inside the block names a path that the user never sees
             raise OutputError(str(error).replace(printable(str(temporary)), str(path))) from error
 
 
-def _flush(path: Path) -> None:
+def _finish(path: Path) -> None:
+    """Flush a staged file. safetensors writes mode 600 whatever the umask, so its files get the mode of a new file."""
+    if path.suffix == ".safetensors":
+        (usual := path.with_name(uuid.uuid4().hex)).touch()
+        if usual.stat().st_mode != path.stat().st_mode:
+            shutil.copymode(usual, path)
+        usual.unlink()
     # Windows flushes only a file that is open for writing.
     with path.open("rb+" if os.name == "nt" else "rb") as file:
         os.fsync(file.fileno())

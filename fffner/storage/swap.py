@@ -11,6 +11,8 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
+from fffner.storage.model_files import MANIFEST
+
 logger = logging.getLogger(__name__)
 
 _AT_FDCWD = -100
@@ -26,7 +28,11 @@ def swap_folders(new: Path, path: Path, replaced: Collection[str] | None) -> Non
     if replaced is not None:
         _link_missing(path, new, replaced)
     for entry in (*new.rglob("*"), new):
-        copy_permissions(path / entry.relative_to(new), entry)
+        old = path / (name := entry.relative_to(new).as_posix())
+        is_replaced_weights = old.suffix == ".safetensors" and old.is_file() and (replaced is None or name in replaced)
+        if is_replaced_weights and stat.S_IMODE(old.stat().st_mode) == 0o600:
+            old = path / MANIFEST  # Weights of model formats 1 and 2 have that mode, though no user chose it.
+        copy_permissions(old, entry)
     if not _exchange(new, path):
         aside = new.parent.with_suffix(".old")
         path.rename(aside)

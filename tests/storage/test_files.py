@@ -54,6 +54,22 @@ def test_a_file_keeps_its_mode_and_is_private_while_it_is_written(tmp_path, want
     assert (path.read_text(), mode(path), names(tmp_path)) == ("secret", wanted, ["out"])
 
 
+def test_weights_get_the_usual_mode(tmp_path):
+    (tmp_path / "usual").touch()
+    with atomic_file(tmp_path / "checkpoint.safetensors") as temporary:
+        save_file({}, temporary)
+    assert mode(tmp_path / "checkpoint.safetensors") == mode(tmp_path / "usual")
+
+
+@pytest.mark.parametrize("wanted", [0o600, 0o664], ids=oct)
+def test_a_result_that_is_kept_aside_gets_the_mode_of_its_destination(tmp_path, wanted):
+    with pytest.raises(OutputError, match="The result is in"), output_file(tmp_path / "out") as temporary:
+        temporary.write_text("ours")
+        (tmp_path / "out").write_text("theirs")
+        (tmp_path / "out").chmod(wanted)
+    assert [mode(file) for file in tmp_path.iterdir()] == [wanted, wanted]
+
+
 def test_new_files_and_folders_get_the_usual_mode(tmp_path):
     (tmp_path / "usual").mkdir()
     (tmp_path / "usual" / "file").touch()
