@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+# For a backbone with only .bin weights, transformers would ask the hub to convert them and open a pull request.
+os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
 
 __version__ = "0.1.0"
 

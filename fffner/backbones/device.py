@@ -3,8 +3,9 @@
 import os
 import platform
 import re
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -30,6 +31,9 @@ _OUT_OF_MEMORY = (
     "failed to allocate memory",  # ONNX Runtime
     "bad_alloc",  # C++
 )
+# MPS has one command stream for the whole process, and crashes if two threads write to it at once.
+_THREAD_SAFE_DEVICES = ("cpu", "cuda")
+_DEVICE_LOCK = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -48,9 +52,12 @@ class Device:
             raise ConfigError("FFFNER_PRECISION: " + unknown("precision", precision, ["auto", *_PRECISIONS]))
         return cls(place, _PRECISIONS.get(precision) or _fastest_precision(place))
 
-    def autocast(self) -> AbstractContextManager[Any]:
+    @contextmanager
+    def autocast(self) -> Iterator[None]:
+        """Run the block in the device's precision, and under its lock."""
         mixed = self.precision != torch.float32
-        return torch.autocast(self.place.type, self.precision if mixed else None, enabled=mixed)
+        with device_lock(self.place), torch.autocast(self.place.type, self.precision if mixed else None, enabled=mixed):
+            yield
 
     def describe(self) -> str:
         if self.place.type == "cuda":
@@ -60,6 +67,11 @@ class Device:
         else:
             name = f"{_processor()}, {self.place.type.upper()}"
         return f"{name}, {str(self.precision).removeprefix('torch.')}"
+
+
+def device_lock(place: torch.device) -> AbstractContextManager[Any]:
+    """Keep other threads off a device that is not thread-safe. The same thread may take the lock again."""
+    return nullcontext() if place.type in _THREAD_SAFE_DEVICES else _DEVICE_LOCK
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 from fffner.backbones import vector_cache
-from fffner.backbones.device import Device, keep_cast_weights
+from fffner.backbones.device import Device, device_lock, keep_cast_weights
 from fffner.backbones.encoder import Encoder
 from fffner.backbones.hub import version_of
 from fffner.backbones.loading import (
@@ -90,7 +90,8 @@ class FrozenEncoder(nn.Module):
             layers = scaled_layers(twelfths, load_config(source).num_hidden_layers)  # may fetch another version
             identity = hash_value([version_of(source), layers, device.place.type, device.precision])
             encoder = cls(load_network(source), shared_pieces(source), layers, device, identity)
-            _IN_USE[key()] = encoder.to(device.place)
+            with device_lock(device.place):
+                _IN_USE[key()] = encoder.to(device.place)
         return encoder
 
     def train(self, mode: bool = True) -> Self:
@@ -119,11 +120,7 @@ class FrozenEncoder(nn.Module):
         keys = [hash_value([self.identity, self.pieces.encode(words)]) for words in sentences]
         words_by_key = dict(zip(keys, sentences, strict=True))
         found = vector_cache.fetch(keys)
-        # An entry of another size was cut short by a crash.
-        missing = [
-            key for key, words in words_by_key.items() if len(found.get(key, b"")) != 2 * self.width * len(words)
-        ]
-        if missing:
+        if missing := [key for key in words_by_key if key not in found]:
             encoded = self._encode([words_by_key[key] for key in missing])
             computed = {key: vectors.tobytes() for key, vectors in zip(missing, encoded, strict=True)}
             vector_cache.store(computed)

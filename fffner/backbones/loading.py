@@ -37,6 +37,8 @@ def load_tokenizer(source: str) -> Any:
     # A folder without tokenizer files loads as a tokenizer of special tokens alone.
     if not hasattr(tokenizer, "backend_tokenizer") or len(tokenizer) <= len(set(tokenizer.all_special_ids)) + 1:
         raise ModelError(f"The backbone '{source}' has no usable tokenizer: expected a tokenizer.json or a vocabulary.")
+    # These name files on this or an earlier machine, and would be saved with the tokenizer.
+    tokenizer.init_kwargs = {key: value for key, value in tokenizer.init_kwargs.items() if not key.endswith("_file")}
     return tokenizer
 
 
@@ -49,7 +51,7 @@ def shared_pieces(source: str) -> Pieces:
 
 
 def load_network(source: str, kind: str = "AutoModel") -> Any:
-    """A float32 network. `kind` names the transformers auto class."""
+    """A float32 network that no longer depends on its files. `kind` names the transformers auto class."""
     # With kernels, transformers fetches code from the hub and runs it when training starts on CUDA.
     options = {"dtype": torch.float32, "use_kernels": False, "output_loading_info": True}
     network, report = _load(getattr(transformers, kind), source, **options)
@@ -58,6 +60,9 @@ def load_network(source: str, kind: str = "AutoModel") -> Any:
         raise ModelError(f"The backbone '{source}' lacks weights that this method needs, such as {missing[0]}.")
     if getattr(network, "pooler", None) is not None:
         network.pooler = None
+    # transformers maps the weights from their file, so they would change when that is written over.
+    for tensor in (*network.parameters(), *network.buffers()):
+        tensor.data = tensor.data.clone()
     network.hub_commit = cached_commit(source)
     return network
 

@@ -3,6 +3,7 @@
 import logging
 import os
 import sqlite3
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +17,7 @@ logger = logging.getLogger(__name__)
 
 # About 330,000 words on two base-size encoders. Above it, the entries that were used longest ago go.
 MOST_BYTES = 2 * 10**9
+_CHECKSUM_BYTES = 4
 
 
 def cache_folder() -> Path | None:
@@ -29,11 +31,14 @@ def cache_folder() -> Path | None:
 
 
 def fetch(keys: Sequence[str]) -> dict[str, bytes]:
-    """The entries that the cache has."""
+    """The entries that the cache has. A damaged one counts as missing."""
     found: dict[str, bytes] = {}
     if folder := cache_folder():
         with _optional(folder), _open(folder) as cache, cache.transact():
-            found = {key: value for key in keys if (value := cache.get(key))}
+            for key in keys:
+                stored = cache.get(key)
+                if isinstance(stored, bytes) and stored.endswith(_checksum(key, value := stored[:-_CHECKSUM_BYTES])):
+                    found[key] = value
     return found
 
 
@@ -41,7 +46,11 @@ def store(entries: Mapping[str, bytes]) -> None:
     if entries and (folder := cache_folder()):
         with _optional(folder), _open(folder) as cache, cache.transact():
             for key, value in entries.items():
-                cache.set(key, value)
+                cache.set(key, value + _checksum(key, value))
+
+
+def _checksum(key: str, value: bytes) -> bytes:
+    return zlib.crc32(value, zlib.crc32(key.encode())).to_bytes(_CHECKSUM_BYTES)
 
 
 def _open(folder: Path) -> "diskcache.Cache":

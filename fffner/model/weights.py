@@ -10,7 +10,7 @@ import torch
 from pydantic import ValidationError
 from safetensors.torch import load_file, save_file
 
-from fffner.backbones.device import Device, keep_cast_weights
+from fffner.backbones.device import Device, device_lock, keep_cast_weights
 from fffner.backbones.loading import save_network
 from fffner.errors import ConfigError, ModelError
 from fffner.methods import method_class
@@ -28,10 +28,11 @@ logger = logging.getLogger(__name__)
 
 def save_method(method: Method[Any], manifest: Manifest, folder: Path) -> bool:
     """Returns whether the folder has got the model's export too."""
-    for name, network in method.networks().items():
-        save_network(network, folder / name)
-    heads = {name: tensor.contiguous() for name, tensor in _head_tensors(method).items()}
-    save_file(heads, folder / HEADS, {LABELS_KEY: json.dumps(manifest.label_names, sort_keys=True)})
+    with device_lock(method.context.device.place):
+        for name, network in method.networks().items():
+            save_network(network, folder / name)
+        heads = {name: tensor.contiguous() for name, tensor in _head_tensors(method).items()}
+        save_file(heads, folder / HEADS, {LABELS_KEY: json.dumps(manifest.label_names, sort_keys=True)})
     for name, tokenizer in method.tokenizers().items():
         tokenizer.save_pretrained(folder / name)
     return manifest.exported is not None and _copy_graphs(method, manifest, folder)
@@ -60,7 +61,8 @@ def load_method(path: Path, manifest: Manifest, device: Device, *, graphs: bool)
     keep_cast_weights(method)
     if graphs and manifest.exported and device.place.type == "cpu":
         use_graphs(method, real_path(path) / GRAPHS)
-    return method.to(device.place).eval()
+    with device_lock(device.place):
+        return method.to(device.place).eval()
 
 
 def load_for_export(path: Path, manifest: Manifest) -> Method[Any]:

@@ -2,9 +2,12 @@
 
 import json
 import shutil
+import threading
 
 import pytest
+import torch
 from huggingface_hub import constants
+from safetensors.torch import load_file
 from stand_in_hub import NEW, OLD, serving
 from tiny import GLANCE, toy_corpus
 
@@ -37,6 +40,21 @@ def test_a_cached_revision_is_known_offline(hub, monkeypatch):
     load_network("team/open@v1")
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     assert revision_of(load_network("team/open@v1")) == OLD
+
+
+def test_a_backbone_with_only_bin_weights_asks_the_hub_for_no_conversion(backbone, tmp_path, monkeypatch):
+    folder = shutil.copytree(backbone(), tmp_path / "backbone")
+    torch.save(load_file(folder / "model.safetensors"), folder / "pytorch_model.bin")
+    (folder / "model.safetensors").unlink()
+    # The real conversion would call a service that is not the hub.
+    asked = []
+    monkeypatch.setattr("transformers.modeling_utils.auto_conversion", lambda *args, **_: asked.append(args))
+    with serving(folder, folder, tmp_path / "cache", monkeypatch):
+        assert load_network("team/open").config.model_type == "bert"
+        for thread in threading.enumerate():
+            if "conversion" in thread.name:
+                thread.join()
+    assert asked == []
 
 
 def test_an_unknown_revision_is_named(hub):

@@ -1,12 +1,17 @@
 """A torch device that computes on the CPU, and refuses what a GPU refuses: mixed devices, `.numpy()` and float64.
 
+As MPS does, it also fails if two threads use it at once.
+
 A process cannot remove a device again, so tests run this file: `stand_in_device.py CASES.json RESULTS.json`.
 It trains, saves, loads and predicts with each case on the stand-in, and predicts with the same model on the CPU.
 """
 
 import json
 import sys
+import threading
+import time
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -25,6 +30,7 @@ from fffner.training.fitting import Fitting, make_context
 NAME = "standin"
 aten = torch.ops.aten
 _INDEXING = (aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_)
+_IN_USE = threading.RLock()
 
 
 class OnDevice(torch.Tensor):
@@ -83,7 +89,14 @@ def run_operation(operation, args, kwargs):
             return leaf
         return inputs[id(leaf)] if id(leaf) in inputs else OnDevice(leaf)
 
-    result = operation(*tree_map(unwrap, args), **tree_map(unwrap, kwargs))
+    if not _IN_USE.acquire(blocking=False):
+        raise RuntimeError("Two threads use the stand-in device at once.")
+    try:
+        if threading.current_thread() is not threading.main_thread():
+            time.sleep(1e-4)  # lets another thread run
+        result = operation(*tree_map(unwrap, args), **tree_map(unwrap, kwargs))
+    finally:
+        _IN_USE.release()
     if operation.overloadpacket is aten.copy_:
         return args[0]
     return result if target == "cpu" else tree_map(wrap, result)
@@ -110,12 +123,26 @@ def refusals(place):
             yield str(error)
 
 
-def train_and_predict(device, folder, method, backbone, settings, data):
+def share_among_threads(device, folder, records):
+    """Two threads predict with one model, while a third loads another and predicts with that."""
+    shared = load_model(folder, device)
+
+    def predict(model):
+        with CreateOnDevice():
+            return list((model or load_model(folder, device)).predict(records, threshold=0))
+
+    with ThreadPoolExecutor(3) as threads:
+        assert list(threads.map(predict, [shared, shared, None])) == [predict(shared)] * 3
+
+
+def train_and_predict(device, folder, method, backbone, settings, data, threads):
     records = read_annotations(data)
     context = make_context(method, backbone, settings, {"PER": "person", "LOC": "location"})
     trained = Fitting(replace(context, device=device), records).run(folder / "checkpoints")
     assert all(isinstance(tensor, OnDevice) for tensor in trained.method.state_dict().values())
     save_model(trained._replace(method=trained.method.cpu()), folder / "model")
+    if threads:
+        share_among_threads(device, folder / "model", records)
     return {
         name: [
             [(entity.start, entity.end, entity.label, entity.score) for entity in record.entities]

@@ -21,6 +21,7 @@ TEXTS = [record.text for record in toy_corpus(6)]
 STAND_IN_CASES = {
     **{method: (method, "bart" if method in ("genre", "tanl", "template") else "bert", {}) for method in METHODS},
     "fff with every span": ("fff", "roberta", {"recipe": "paper"}),
+    "fff in threads": ("fff", "bert", {}),
     "fff on modernbert": ("fff", "modernbert", {}),
     "fff on deberta": ("fff", "deberta-v2", {}),
     "genre with beams on t5": ("genre", "t5", {"model": {"beams": 2}}),
@@ -35,6 +36,7 @@ def stand_in_results(backbone, tmp_path_factory):
     write(toy_corpus(3), "jsonl", folder / "data.jsonl")
     cases = {
         name: {"method": method, "backbone": backbone(family), "settings": GLANCE | settings, "data": "data.jsonl"}
+        | {"threads": "threads" in name}
         for name, (method, family, settings) in STAND_IN_CASES.items()
     }
     (folder / "cases.json").write_text(json.dumps(cases))

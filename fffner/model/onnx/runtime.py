@@ -2,10 +2,13 @@
 
 import mmap
 import os
+import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Self
 
 import numpy as np
@@ -16,13 +19,24 @@ from fffner.backbones.rows import Row
 
 onnxruntime.disable_telemetry_events()
 
+Content = bytes | mmap.mmap
+# A graph of over 1.5 GiB has its weights in a second file, whose name is the graph's with this ending.
+_DATA = ".data"
+
 
 class Graph:
-    """Runs on the caller's thread. `graph` holds its bytes, so that it can be pickled after its file is gone."""
+    """Runs on the caller's thread. It keeps its files' contents, so that it can be pickled after they are gone."""
 
-    def __init__(self, graph: Path | bytes) -> None:
-        self.graph = content_of(graph)
+    def __init__(self, graph: Path | bytes, contents: Mapping[str, Content] | None = None) -> None:
+        """`contents` has the graph's files by name, if they have been read already. Bytes always come with it."""
+        if contents is None:
+            assert isinstance(graph, Path)
+            contents = {file.name: content_of(file) for file in (graph, Path(f"{graph}{_DATA}")) if file.exists()}
+        self.contents = contents
         options = onnxruntime.SessionOptions()
+        for name, content in contents.items():
+            if name.endswith(_DATA):  # ONNX Runtime would map the file
+                options.add_external_initializers_from_files_in_memory([name], [content], [len(content)])
         options.intra_op_num_threads = 1
         options.enable_mem_pattern = False  # it would keep a plan for every length
         # The fused residual and layer norm is slower on a CPU than its two parts.
@@ -30,8 +44,9 @@ class Graph:
             graph, options, providers=["CPUExecutionProvider"], disabled_optimizers=["SkipLayerNormFusion"]
         )
 
-    def __reduce__(self) -> tuple[type[Self], tuple[bytes]]:
-        return type(self), (bytes(self.graph),)
+    def __reduce__(self) -> tuple[type[Self], tuple[bytes, dict[str, bytes]]]:
+        contents = {name: bytes(content) for name, content in self.contents.items()}
+        return type(self), (contents[next(iter(contents)).removesuffix(_DATA)], contents)
 
 
 class Head(Graph):
@@ -69,14 +84,15 @@ class Session(Graph):
         return self._session.run(None, inputs)[0]
 
 
-def content_of(file: Path | bytes) -> bytes | mmap.mmap:
-    """A file's bytes. A mapping takes no memory until it is read, but under Windows it would lock the folder."""
+def content_of(file: Path | bytes) -> Content:
+    """A file's bytes as they are now. They stay in a private temporary file, if there is room, and take no memory."""
     if isinstance(file, bytes):
         return file
-    if os.name == "nt":
-        return file.read_bytes()
-    with file.open("rb") as opened:
-        return mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ)
+    with suppress(OSError), file.open("rb") as source, TemporaryFile() as copy:
+        shutil.copyfileobj(source, copy)
+        copy.flush()
+        return mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ)
+    return file.read_bytes()
 
 
 def _thread_count() -> int:

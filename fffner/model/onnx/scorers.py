@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from safetensors.numpy import load
 
@@ -20,7 +20,7 @@ from fffner.methods.scorer import Scored, Scorer
 from fffner.methods.spans import Floats
 from fffner.methods.tags import STUDENT_THRESHOLD, best_tag_spans, case_logits, likely_spans, split_words, word_cases
 from fffner.model.onnx.inputs import GraphInputs, graph_file, tokenizer_file
-from fffner.model.onnx.runtime import Head, Session, content_of
+from fffner.model.onnx.runtime import Graph, Head, Session, content_of
 from fffner.storage.manifest import Manifest
 from fffner.storage.model_files import GRAPH_INPUTS, GRAPHS, HEADS
 from fffner.text.sentences import Sentence
@@ -28,6 +28,7 @@ from fffner.text.splitting import Splitting
 
 # Each file's path or bytes, by its name in the manifest.
 Files = Mapping[str, Path | bytes]
+G = TypeVar("G", bound=Graph)
 
 
 class ExportedScorer(Scorer):
@@ -41,7 +42,7 @@ class ExportedScorer(Scorer):
         self.inputs = GraphInputs.model_validate_json(bytes(self.contents[GRAPH_INPUTS]))
         self.weights = load(bytes(self.contents[HEADS]))
         self.pieces = self.pieces_of("backbone")
-        self.encoder = Session(_graph(files, "backbone"))
+        self.encoder = self.graph(Session, files, "backbone")
 
     def __reduce__(self) -> tuple[type[Self], tuple[Manifest, Files]]:
         return type(self), (self.manifest, {name: bytes(content) for name, content in self.contents.items()})
@@ -49,6 +50,11 @@ class ExportedScorer(Scorer):
     @property
     def longest_sentence(self) -> int:
         return self.inputs.longest_sentence
+
+    def graph(self, kind: type[G], files: Files, name: str) -> G:
+        file = f"{GRAPHS}/{graph_file(name)}"
+        contents = {Path(other).name: content for other, content in self.contents.items() if other.startswith(file)}
+        return kind(files[file], contents)
 
     def pieces_of(self, name: str) -> Pieces:
         definition = bytes(self.contents[f"{GRAPHS}/{tokenizer_file(name)}"]).decode()
@@ -66,7 +72,9 @@ class _ProbeGraphs:
         inputs = scorer.inputs.encoders
         self._encoders = [(backbone, scorer.pieces, inputs["backbone"].positions)]
         if second := inputs.get("second"):
-            self._encoders.append((Session(_graph(files, "second")), scorer.pieces_of("second"), second.positions))
+            self._encoders.append(
+                (scorer.graph(Session, files, "second"), scorer.pieces_of("second"), second.positions)
+            )
 
     def vectors(self, sentences: Sequence[Sentence]) -> list[list[Vectors]]:
         words = [sentence.words for sentence in sentences]
@@ -82,10 +90,10 @@ class ExportedFff(ExportedScorer):
         super().__init__(manifest, files)
         model, formulation = self.settings.model, Formulation(self.pieces, MARKERS[manifest.method])
         self.scoring = SpanScoring(formulation, self.labels, model.context == "shared", model.max_span_words)
-        self.is_entity, self.which_type = Head(_graph(files, "is_entity")), Head(_graph(files, "which_type"))
+        self.is_entity, self.which_type = self.graph(Head, files, "is_entity"), self.graph(Head, files, "which_type")
         self.probe: OldProbe | _ProbeGraphs | None = None
         if self.settings.uses_probe:
-            self.lower_layers = Session(_graph(files, "proposer"))
+            self.lower_layers = self.graph(Session, files, "proposer")
             if self.settings.has_old_probe:
                 self.probe = OldProbe(*(self.weights[f"proposer.{name}"] for name in OldProbe._fields))
             else:
@@ -133,7 +141,7 @@ class ExportedProbe(ExportedScorer):
 class ExportedTagger(ExportedScorer):
     def __init__(self, manifest: Manifest, files: Files) -> None:
         super().__init__(manifest, files)
-        self.classifier = Head(_graph(files, "classifier"))
+        self.classifier = self.graph(Head, files, "classifier")
 
     def score(self, sentences: Sequence[Sentence]) -> list[list[Scored]]:
         by_sentence = split_words(softmax(self._logits(sentences)), sentences)
@@ -156,7 +164,3 @@ class ExportedStudent(ExportedTagger):
     def score(self, sentences: Sequence[Sentence]) -> list[list[Scored]]:
         logits = self._logits(sentences) + case_logits(word_cases(sentences), self.by_case)
         return [likely_spans(probabilities, self.labels) for probabilities in split_words(softmax(logits), sentences)]
-
-
-def _graph(files: Files, name: str) -> Path | bytes:
-    return files[f"{GRAPHS}/{graph_file(name)}"]
