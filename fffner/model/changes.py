@@ -58,9 +58,10 @@ class Changes:
         former = former.then(relabelling, {*former.changes, *relabelling.changes})
         new.former_names = dict(former.keeping(new.rules).changes)
         if relabelling:
+            unchanged: dict[str, str | None] = {label: label for label in manifest.found_labels}
             new.earlier_labels = [
                 {old: name and relabelling.keeping(new.rules).name(name) for old, name in names.items()}
-                for names in (*manifest.earlier_labels, {label: label for label in manifest.found_labels})
+                for names in (*manifest.earlier_labels, unchanged)
             ]
         new.thresholds = self._thresholds(manifest, new)
         if self.affect_predictions and new.training.held_out:

@@ -107,7 +107,9 @@ class Recogniser:
         # In a chain from A to B and from B to C, the name C shows that annotations have been renamed already.
         brought = {former[label] for label in former.keys() & present}
         first = {label: label for label in present.keys() - brought} | former
-        namings = [first, *self.manifest.earlier_labels, present][:: 1 if oldest else -1]
+        namings: list[Mapping[str, str | None]] = [first, *self.manifest.earlier_labels, present]
+        if not oldest:
+            namings.reverse()
         used: defaultdict[str, set[str]] = defaultdict(set)
         for record in records:
             used[record.source].update(entity.label for entity in record.entities)
