@@ -17,10 +17,10 @@ from fffner.formats.wrappers import fill_null_text
 from fffner.records import Record
 
 if TYPE_CHECKING:
-    import pyarrow.parquet as pq
+    import pyarrow as pa
 
 _STARTS = (b"PAR1\x15", b"PAR1\x19")
-_BATCH_ROWS = 256
+_SAMPLE_ROWS = 256
 
 
 def recognise(source: Source) -> Match:
@@ -30,29 +30,22 @@ def recognise(source: Source) -> Match:
 def read(source: Source) -> Iterator[Record]:
     if source.start not in _STARTS:
         raise InputError(f"{source.name} cannot be read as Parquet: it does not start as a Parquet file does.")
-    import pyarrow as pa  # slow to import
-    import pyarrow.parquet as pq
+    from fffner.storage.tables import open_parquet  # pyarrow is slow to import
 
-    with on_disk(source) as path:
-        try:
-            with pq.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False) as file:
-                yield from _records(file, path, source)
-        except (OSError, pa.ArrowException, ValueError, OverflowError) as error:
-            raise InputError(f"{source.name} cannot be read as Parquet: {error}") from error
+    with on_disk(source) as path, open_parquet(path, source.name) as (schema, rows):
+        yield from _records(schema, rows, path, source)
 
 
-def _records(file: "pq.ParquetFile", path: Path, source: Source) -> Iterator[Record]:
+def _records(schema: "pa.Schema", rows: Iterator[dict[str, Any]], path: Path, source: Source) -> Iterator[Record]:
     from fffner.storage import tables
 
-    schema, options = file.schema_arrow, source.options
+    options = source.options
     metadata = schema.metadata or {}
     names = _class_names(metadata.get(b"huggingface", b"{}"))
     if tables.KIND_KEY in metadata:
         # Where a record was first read is no column of the user's.
         rows = (record.to_dict() for record in tables.read_records(path))
-    else:
-        rows = (row for batch in file.iter_batches(_BATCH_ROWS, use_threads=False) for row in batch.to_pylist())
-    sample = list(islice(rows, _BATCH_ROWS))
+    sample = list(islice(rows, _SAMPLE_ROWS))
     placed = ((f"row {number}", row) for number, row in enumerate(chain(sample, rows), 1))
     if not any(field.type.num_fields for field in schema):  # no lists or objects
         header, cells = list(dict.fromkeys(schema.names)), [_cells(row) for row in sample]

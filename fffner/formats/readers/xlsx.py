@@ -1,13 +1,14 @@
 """Excel workbooks: each sheet is a table."""
 
+import sys
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from typing import IO, Any
 
 from fffner.errors import InputError
@@ -32,6 +33,12 @@ _START = b"PK\x03\x04"
 _SAMPLE_ROWS = 300
 _MOST_ROWS = 1 << 20  # Excel's own limit
 _MOST_CELL_BYTES = 4 * MAX_RECORD_CHARACTERS
+# A cell that is further than this from the others is no part of the table.
+_FAR_ROWS, _FAR_COLUMNS = 1000, 100
+_STYLES = "xl/styles.xml"
+
+# A row's number, and the cells that hold a value, by their column's number.
+_FilledRow = tuple[int, dict[int, str]]
 
 
 def recognise(source: Source) -> Match:
@@ -39,23 +46,45 @@ def recognise(source: Source) -> Match:
 
 
 def read(source: Source) -> Iterator[Record]:
-    with on_disk(source) as path, path.open("rb") as file:
-        _check_archive(file, source)
-        from openpyxl import load_workbook  # slow to import
-
-        with _reading(source.name):
-            workbook = load_workbook(file, read_only=True, data_only=True, keep_links=False)
-        with closing(workbook):
-            faults = {}
-            for sheet in workbook.worksheets:
-                try:
-                    yield from _read_sheet(sheet, source)
-                except UnrelatedError as error:
-                    faults[sheet.title] = str(error)
-            if len(faults) == len(workbook.worksheets):
-                raise UnrelatedError(" ".join(islice(faults.values(), 5)) or f"{source.name} has no sheet.")
+    faults = {}
+    with open_sheets(source) as sheets:
+        for title, rows in sheets.items():
+            try:
+                yield from _read_sheet(title, rows, source)
+            except UnrelatedError as error:
+                faults[title] = str(error)
+    if len(faults) == len(sheets):
+        raise UnrelatedError(" ".join(islice(faults.values(), 5)) or f"{source.name} has no sheet.")
     for title in faults:
         source.notes.pass_over(f"{source.name}, sheet {show(title)}")
+
+
+@contextmanager
+def open_sheets(source: Source) -> Iterator[dict[str, Iterator[PlacedRow]]]:
+    """The rows of each sheet, by its title.
+
+    `load_workbook` would build every style and fill in every empty cell, so openpyxl's parts are used one by one.
+    """
+    with on_disk(source) as path, path.open("rb") as file:
+        _check_archive(file, source)
+        from openpyxl.reader.excel import ExcelReader  # slow to import
+        from openpyxl.worksheet._reader import WorkSheetParser
+
+        with _reading(source.name):
+            book = ExcelReader(file, keep_links=False)
+            book.read_manifest()
+            book.read_strings()
+            book.read_workbook()
+            parser = partial(WorkSheetParser, None, book.shared_strings, True, book.wb.epoch, *_time_styles(book))
+            parts = {
+                sheet.name: link.target
+                for sheet, link in book.parser.find_sheets()
+                if link.target in book.valid_files and "chartsheet" not in link.Type
+            }
+        yield {
+            title: _table_rows(_filled_rows(book, part, parser(), source.name), f"sheet {show(title)}", source)
+            for title, part in parts.items()
+        }
 
 
 def _check_archive(file: IO[bytes], source: Source) -> None:
@@ -104,10 +133,9 @@ def _reading(name: str) -> Iterator[None]:
         raise InputError(f"{name} cannot be read as a workbook: {error}.") from error
 
 
-def _read_sheet(sheet: Any, source: Source) -> Iterator[Record]:
-    rows = _rows(sheet, source.name)
+def _read_sheet(title: str, rows: Iterator[PlacedRow], source: Source) -> Iterator[Record]:
     sample = list(islice(rows, _SAMPLE_ROWS))
-    index, header = _find_header(sample, f"{source.name}, sheet {show(sheet.title)}", source.options.text_column)
+    index, header = _find_header(sample, f"{source.name}, sheet {show(title)}", source.options.text_column)
     padded = ((place, row + [""] * (len(header.names) - len(row))) for place, row in chain(sample[index + 1 :], rows))
     return read_rows(padded, header, source.name, source.options, source.notes)
 
@@ -124,6 +152,80 @@ def _find_header(sample: Sequence[PlacedRow], where: str, text_column: str | Non
     if text_column is not None:
         raise UnrelatedError(no_such_column(text_column, rows[candidates[0]] if candidates else [], where))
     raise UnrelatedError(f"{where}: found no header with the columns 'token' and 'tag', or 'text'.")
+
+
+def _items(book: Any, part: str) -> Iterator[tuple[str, Any]]:
+    """Stream an XML part's third level, such as its rows or styles. Each element comes with its parent's name."""
+    from openpyxl.xml.functions import iterparse
+
+    above = []
+    with book.archive.open(part) as xml:
+        for event, element in iterparse(xml, ("start", "end")):
+            if event == "start":
+                above.append(element)
+                continue
+            above.pop()
+            if len(above) == 2:
+                yield above[1].tag.rpartition("}")[2], element
+            if 0 < len(above) <= 2:
+                above[-1].clear()
+
+
+def _time_styles(book: Any) -> tuple[set[int], set[int]]:
+    """The cell styles that make a number a date, and those that make it a duration."""
+    from openpyxl.styles.numbers import BUILTIN_FORMATS, is_date_format, is_timedelta_format
+
+    codes, styles = dict(BUILTIN_FORMATS), []
+    for parent, item in _items(book, _STYLES) if _STYLES in book.valid_files else ():
+        if parent == "numFmts":
+            codes[int(item.get("numFmtId"))] = item.get("formatCode")
+        elif parent == "cellXfs":
+            styles.append(int(item.get("numFmtId", 0)))
+
+    def showing(is_shown: Callable[[str], bool]) -> set[int]:
+        formats = {number for number, code in codes.items() if is_shown(code)}
+        return {index for index, number in enumerate(styles) if number in formats}
+
+    return showing(is_date_format), showing(is_timedelta_format)
+
+
+def _filled_rows(book: Any, part: str, parser: Any, name: str) -> Iterator[_FilledRow]:
+    rows = (item for parent, item in _items(book, part) if parent == "sheetData")
+    while True:
+        with _reading(name):
+            if (row := next(rows, None)) is None:
+                return
+            number, cells = parser.parse_row(row)
+        parser.row_dimensions.clear()  # It would keep the style of every row.
+        if filled := {cell["column"]: value for cell in cells if (value := _cell(cell["value"]))}:
+            yield number, filled
+
+
+def _table_rows(rows: Iterator[_FilledRow], sheet: str, source: Source) -> Iterator[PlacedRow]:
+    """The rows down to the last that holds a value, without stray cells. A long gap counts as one empty row."""
+    from openpyxl.utils import get_column_letter
+
+    width = given = 0
+    for (number, filled), (following, _) in pairwise(chain(rows, [(sys.maxsize, dict[int, str]())])):
+        if number > _MOST_ROWS:
+            raise InputError(f"{source.name}, {sheet} is over the limit of {_MOST_ROWS:,} rows.")
+        if sum(map(len, filled.values())) > MAX_RECORD_CHARACTERS:
+            raise too_large(f"{source.name}, {sheet}, row {number}")
+        is_alone = len(filled) == 1 and min(number - given, following - number) > _FAR_ROWS
+        cells: list[str] = []
+        for column, value in sorted(filled.items()):
+            if is_alone or column > width + _FAR_COLUMNS:
+                with _reading(source.name):
+                    where = f"{source.name}, {sheet}, cell {get_column_letter(column)}{number}"
+                source.notes.warn(f"{where}: {show(value)} lies far from the table, and was left out.")
+            else:
+                cells += [""] * (column - len(cells) - 1) + [value]
+                width = max(width, column)
+        if cells:
+            gap = range(given + 1, number if number - given <= _FAR_ROWS else given + 2)
+            yield from ((f"{sheet}, row {empty}", []) for empty in gap)
+            yield f"{sheet}, row {number}", cells
+            given = number
 
 
 def _rows(sheet: Any, name: str) -> Iterator[PlacedRow]:
