@@ -6,9 +6,13 @@ from dataclasses import replace
 from math import log
 
 from fffner.assessment.cross_validation import LOWEST_CANDIDATE
+from fffner.config.relabelling import Relabelling
+from fffner.datasets.splits import labels_of
 from fffner.evaluation.assessment import Suspect
+from fffner.formats.corrections import as_task
 from fffner.model.decoding import resolve
 from fffner.records import Entity, Range, Record
+from fffner.text.identity import text_key
 
 # Below this score, a disagreement is nearly always the model's fault.
 _LOWEST_SCORE = 0.2
@@ -33,17 +37,27 @@ def find_suspects(gold: Sequence[Record], scored: Sequence[Record], types: Seque
     return sorted(suspects, key=lambda suspect: -suspect.score)
 
 
-def correction_tasks(gold: Sequence[Record], suspects: Sequence[Suspect]) -> Iterator[Record]:
-    """The records with a suspect label, the surest first. Each has its annotations, and the suggestions with scores."""
-    by_record: dict[int, list[Suspect]] = defaultdict(list)
+def correction_tasks(
+    records: Sequence[Record], suspects: Sequence[Suspect], relabelling: Relabelling | None = None
+) -> Iterator[Record]:
+    """The records with a suspect label, the surest first, and each text once.
+
+    A task holds the labels as annotated, before `relabelling`, and the doubts only in words. So one that is submitted
+    unchanged changes nothing.
+    """
+    rename, old_names = (relabelling or Relabelling()).name, defaultdict(list)
+    for label in labels_of(records):
+        old_names[rename(label)].append(label)
+    doubts: dict[int, list[str]] = defaultdict(list)
     for suspect in suspects:
-        by_record[suspect.record].append(suspect)
-    for number, found in by_record.items():
-        record = gold[number - 1]
-        entities = [*record.entities, *(suspect.suggestion(record.text) for suspect in found)]
-        entities.sort(key=lambda entity: (entity.start, entity.end))
-        doubts = " ".join(suspect.describe(record.text) for suspect in found)
-        yield replace(record, entities=tuple(entities), meta={**record.meta, "suspect": doubts})
+        record, place = records[suspect.record - 1], (suspect.start, suspect.end)
+        annotated = next((entity.label for entity in record.entities if (entity.start, entity.end) == place), None)
+        names = {"label": annotated, "suggested": " or ".join(old_names[suspect.suggested]) or suspect.suggested}
+        doubts[suspect.record - 1].append(suspect.model_copy(update=names).describe(record.text))
+    tasks: dict[str, Record] = {}
+    for index, sentences in doubts.items():
+        tasks.setdefault(text_key(records[index].text), as_task(records[index], " ".join(sentences)))
+    return iter(tasks.values())
 
 
 def _disagreements(

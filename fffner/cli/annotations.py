@@ -1,12 +1,16 @@
 """`fffner check` and `fffner convert`."""
 
 import json
+from collections.abc import Iterator
 
 from fffner.cli import options, output_options
 from fffner.cli.output_options import WriteOptions, record_output
 from fffner.cli.outputs import show
 from fffner.errors import printable
-from fffner.formats import Notes, ReadOptions, logged_notes, read
+from fffner.formats import Notes, ReadOptions, logged_notes, read, read_annotations
+from fffner.formats.corrections import corrected
+from fffner.formats.spool import Spool
+from fffner.records import Record
 
 
 def check(
@@ -28,7 +32,7 @@ def check(
     from fffner.validation.vocabulary import tokenizer_to_check
 
     notes = Notes()
-    records = list(read(source, _reading(tag_names, input_format, encoding, text_column), notes))
+    records = read_annotations(source, None, _reading(tag_names, input_format, encoding, text_column), notes)
     tokenizer = tokenizer_to_check(backbone, language, notes)
     findings = check_annotations(records, tokenizer=tokenizer, notes=notes.messages())
     if as_json:
@@ -62,8 +66,11 @@ def convert(
 ) -> None:
     """Write annotations in another format."""
     writing = WriteOptions.from_flags(to, output, label_config, studio_names)
-    with logged_notes() as notes, record_output(writing, [source]) as destination:
-        records = read(source, _reading(tag_names, input_format, encoding, text_column), notes)
+    with logged_notes() as notes, record_output(writing, [source]) as destination, Spool() as spool:
+        # The last record may correct the first.
+        for record in read(source, _reading(tag_names, input_format, encoding, text_column), notes):
+            spool.append(record)
+        records: Iterator[Record] = filter(None, corrected(spool, notes))
         if renames or drops:
             from fffner.config.relabelling import Relabelling  # pydantic is slow to import
 

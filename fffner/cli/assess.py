@@ -61,10 +61,11 @@ def assess(
         from fffner.assessment.suspects import correction_tasks
         from fffner.reporting.assessment import assessment_table, suspect_line, write_assessment_page
 
+        relabelling = Relabelling.parse(renames, drops)
         records, found = assess_annotations(
             annotations,
             rules=read_rules(rules or ()),
-            relabelling=Relabelling.parse(renames, drops),
+            relabelling=relabelling,
             method=method,
             backbone=backbone,
             settings=with_flags(parse_assignments(assignments or ()), method, recipe, language),
@@ -75,7 +76,7 @@ def assess(
             name = "standard input" if source == "-" else Path(source).resolve().name
             write_assessment_page(page, found, records, title=f"Assessment of {name}")
         if tasks:
-            destination.write(correction_tasks(records, found.suspects), notes, labels=found.per_type)
+            destination.write(correction_tasks(annotations, found.suspects, relabelling), notes)
     if as_json:
         show(json.dumps(found.model_dump(mode="json"), indent=2))
         return

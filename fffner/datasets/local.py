@@ -1,12 +1,15 @@
 """Data sets in the user's own files, in any format that fffner reads."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
 
 from fffner.datasets.layout import FolderLayout, find_layout
 from fffner.datasets.splits import Splits
 from fffner.errors import InputError
 from fffner.formats import Notes, ReadOptions, read
+from fffner.formats.corrections import corrected, is_task
 from fffner.records import Record
 
 
@@ -21,16 +24,46 @@ def read_local(path: Path, tag_names: Sequence[str] | None = None) -> Splits:
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     if "train" in layout.splits:
-        return read_layout(layout, tag_names)
+        return _read_own(layout, tag_names)
     if layout.folds or any(entry.stem.lower() in layout.splits for found in layout.splits.values() for entry in found):
         raise InputError(f"{path} has splits or folds but no training split. Expected a file or folder named train.")
     if not layout.others:
         raise InputError(f"{path} holds no training data. Expected annotation files, or a file or folder named train.")
-    return read_layout(FolderLayout({"train": [path]}), tag_names)
+    return _read_own(FolderLayout({"train": [path]}), tag_names)
 
 
-def read_layout(layout: FolderLayout, tag_names: Sequence[str] | None = None) -> Splits:
-    options = ReadOptions(tag_names=None if tag_names is None else tuple(tag_names))
+def read_layout(layout: FolderLayout) -> Splits:
+    """Read a benchmark's files. The paper's protocol draws sentences, so their documents are left off."""
+    splits = _read_files(layout, ReadOptions())
+    for records in splits.tables().values():
+        records[:] = [replace(record, meta={}) if record.meta else record for record in records]
+    return splits
+
+
+def _read_own(layout: FolderLayout, tag_names: Sequence[str] | None) -> Splits:
+    """A corrected task goes to the split of its record, wherever in the folder it lies."""
+    options, notes = ReadOptions(tag_names=None if tag_names is None else tuple(tag_names)), Notes()
+    beside = {path: tasks for path in layout.others if (tasks := _tasks_in(path, options))}
+    splits = _read_files(replace(layout, others=[path for path in layout.others if path not in beside]), options)
+    tables = list(splits.tables().values())
+    outcomes = iter(list(corrected(list(chain(*tables, *beside.values())), notes)))
+    for records in tables:
+        records[:] = filter(None, list(islice(outcomes, len(records))))
+    if beside:
+        notes.warn(f"Only the corrections of the splits' records were read from {_names(list(beside))}.")
+    splits.notes[:0] = notes.messages()
+    return splits
+
+
+def _tasks_in(path: Path, options: ReadOptions) -> list[Record]:
+    """A file beside the splits can be of any kind. One that gives no task is listed as not read."""
+    try:
+        return list(filter(is_task, read(path, options)))
+    except InputError:
+        return []
+
+
+def _read_files(layout: FolderLayout, options: ReadOptions) -> Splits:
     notes = Notes()
 
     def read_all(paths: Sequence[Path]) -> list[Record]:

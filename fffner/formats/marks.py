@@ -1,31 +1,28 @@
 """Removes a mark that every token of a file carries: WikiANN's language code, or Weibo's position in the word."""
 
-import pickle
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, pairwise
-from tempfile import SpooledTemporaryFile
 
 import regex
 
 from fffner.formats.options import Notes
+from fffner.formats.spool import Spool
 from fffner.formats.tags import record_from_word_spans
 from fffner.records import Record
 
 _LANGUAGE = regex.compile(r"(?:[a-z]{2,3}(?:-[a-z]+)*|simple):(?P<token>.*)")
 _POSITION = regex.compile(r"(?P<token>\ufffd+|\X)(?P<position>[0-9]{1,2})")
 _NAMES = {_LANGUAGE: "a language code before it", _POSITION: "its position in its word after it"}
-_MOST_BYTES_IN_MEMORY = 1 << 22
 
 
 def without_marks(records: Iterator[Record], notes: Notes) -> Iterator[Record]:
     """The records of one file. They wait, on disk if they are many, until a token has no mark or the file ends."""
-    marks, count, positions = list(_NAMES), 0, _Positions()
-    with SpooledTemporaryFile(_MOST_BYTES_IN_MEMORY) as waiting:
+    marks, positions = list(_NAMES), _Positions()
+    with Spool() as waiting:
         for record in records:
-            pickle.dump(record, waiting)
-            count += 1
+            waiting.append(record)
             tokens = _tokens(record)
             marks = [mark for mark in marks if record.words is not None and all(map(mark.fullmatch, tokens))]
             if not marks:
@@ -34,8 +31,7 @@ def without_marks(records: Iterator[Record], notes: Notes) -> Iterator[Record]:
                 positions.add(tokens)
         if marks and marks[0] is _POSITION and not positions.are_plausible():
             marks = []
-        waiting.seek(0)
-        for record in chain((pickle.load(waiting) for _ in range(count)), records):
+        for record in chain(waiting, records):
             yield _unmarked(record, marks[0], notes) if marks else record
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from fffner.errors import ConfigError, InputError
+from fffner.formats.corrections import apply_corrections
 from fffner.formats.decode import open_bytes
 from fffner.formats.detect import format_named, read_source
 from fffner.formats.faults import UnrelatedError, show
@@ -63,9 +64,10 @@ def read_annotations(
     options: ReadOptions = _DEFAULTS,
     notes: Notes | None = None,
 ) -> list[Record]:
-    """All of an input's annotated records. What the reader has to say about them goes to `notes`, or else the log."""
+    """All of an input's annotated records, with corrections applied. Notes go to `notes`, or else the log."""
     with logged_notes() if notes is None else nullcontext(notes) as said:
-        return list(read(source, replace(options, tag_names=tuple(tag_names)) if tag_names else options, said))
+        records = read(source, replace(options, tag_names=tuple(tag_names)) if tag_names else options, said)
+        return apply_corrections(list(records), said)
 
 
 def read_texts(source: Path | str) -> Iterator[Record]:
@@ -80,7 +82,7 @@ def read_values(values: Iterable[Any], name: str, tag_names: Sequence[str] | Non
     placed = ((f"record {number}", value) for number, value in enumerate(values, 1))
     with logged_notes() as notes:
         records = watched_for_misreads(read_objects(placed, name, options, notes), name, notes)
-        return list(_with_input_errors(records, name, options, notes))
+        return apply_corrections(list(_with_input_errors(records, name, options, notes)), notes)
 
 
 def files_read(source: str) -> Iterator[os.stat_result]:

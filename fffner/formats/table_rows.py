@@ -1,7 +1,9 @@
 """Records from rows of strings under a header, whether a CSV file or a sheet holds them."""
 
+import json
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 from fffner.errors import InputError
 from fffner.formats.faults import show
@@ -16,7 +18,7 @@ from fffner.formats.fields import (
     plain_name,
 )
 from fffner.formats.list_cells import parse_list
-from fffner.formats.meta import distinct_names
+from fffner.formats.meta import distinct_names, json_value
 from fffner.formats.objects import read_objects
 from fffner.formats.options import Notes, ReadOptions
 from fffner.formats.token_columns import Columns
@@ -74,6 +76,14 @@ def _objects(
                 "Give each column a heading, and put quotes around a text that holds the separator."
             )
         cells = {name: cell for name, heading, cell in zip(names, header, row, strict=False) if heading or cell}
-        fields = fields_of(cells | {name: "" for name in known if name not in cells})
-        fields.update({name: parse_list(cell) for name, cell in fields.items() if name not in TEXT_KEYS})
+        fields = fields_of(cells | {name: "" for name in known if name not in cells} | _nested_meta(cells))
+        fields.update({name: parse_list(cell) for name, cell in fields.items() if name not in (*TEXT_KEYS, "meta")})
         yield place, fields
+
+
+def _nested_meta(cells: dict[str, str]) -> dict[str, Any]:
+    """Label Studio's CSV export holds a task's `meta` as JSON in one cell."""
+    if cells.get("meta", "").startswith("{"):
+        with suppress(ValueError, RecursionError):
+            return {"meta": json_value(json.loads(cells["meta"]))}
+    return {}

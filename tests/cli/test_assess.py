@@ -6,7 +6,8 @@ import pytest
 from tiny import distinct_toy_corpus
 
 import fffner
-from fffner.formats import write
+from fffner import Entity
+from fffner.formats import read, read_annotations, write
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -27,9 +28,23 @@ def test_the_terminal_the_page_and_the_tasks_show_the_suspect(assess):
     page = Path("page.html").read_text("utf-8")
     assert "<svg" in page and "&lt;img src=x" in page and "<img" not in page
     task = next(task for task in json.loads(Path("tasks.json").read_text()) if MARKUP in task["data"]["text"])
-    assert {"start": 7, "end": 10, "text": "Ida", "labels": ["PER"]} in [
-        result["value"] for result in task["predictions"][0]["result"]
-    ]
+    assert '"Ida" may be PER' in task["data"]["meta"]["suspect"]
+
+
+def test_tasks_keep_the_labels_as_annotated_and_their_corrections_count(assess, run, backbone):
+    before = read_annotations("notes.jsonl")
+    assess("--rename", "PER=PERSON", "--drop", "LOC", "--tasks", "tasks.jsonl")
+    tasks = read_annotations("tasks.jsonl")
+    assert all(task in before for task in tasks)
+    [task] = [task for task in tasks if MARKUP in task.text]
+    assert '"Ida" may be PER,' in task.meta["suspect"]
+    fixed = replace(task, entities=(Entity(7, 10, "PER", "Ida"),))
+    Path("all").mkdir()
+    write([*tasks, fixed], "jsonl", Path("all/fixed.jsonl"))
+    write(before, "jsonl", Path("all/notes.jsonl"))
+    run("convert", "all", "-o", "joined.jsonl")
+    assert list(read("joined.jsonl")) == [before[0], fixed, *before[2:]]
+    assert json.loads(run("check", "all", "--json", "--backbone", backbone()).out)["records"] == len(before)
 
 
 def test_json_is_what_python_gives(assess, run, backbone):

@@ -65,7 +65,8 @@ def test_label_studio_round_trip_once_the_predictions_are_accepted(tmp_path, rec
     write(records, "label-studio", path)
     assert [record.text for record in read(path, ReadOptions(annotated=False))] == [record.text for record in records]
     tasks = json.loads(path.read_text("utf-8"))
-    path.write_text(json.dumps([{"data": task["data"], "annotations": task["predictions"]} for task in tasks]))
+    accepted = [{"data": task["data"], "annotations": task["predictions"] or [{"result": []}]} for task in tasks]
+    path.write_text(json.dumps(accepted))
     spans = [[(e.start, e.end, e.label) for e in record.entities] for record in (*records, *read(path))]
     assert spans[: len(records)] == spans[len(records) :]
 

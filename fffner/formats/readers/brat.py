@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from fffner.errors import InputError
 from fffner.formats.decode import TextFile, open_bytes, read_text
+from fffner.formats.document_ids import as_document
 from fffner.formats.entities import CharacterSpan, checked_label
 from fffner.formats.faults import show
 from fffner.formats.offsets import Offsets
@@ -44,7 +45,8 @@ def read(source: Source) -> Iterator[Record]:
                 notes.dropped["brat relations, events, attributes and notes"] += 1
             elif line.strip():
                 spans.append(_brat_span(line, gaps, f"{ann}, line {number}"))
-    yield Record(text, Offsets(str(ann), notes).entities(text, spans, str(ann)), None, str(ann), "line 1")
+    entities = Offsets(str(ann), notes).entities(text, spans, str(ann))
+    yield from as_document([Record(text, entities, None, str(ann), "line 1")])
 
 
 def _brat_span(line: str, gaps: "_Gaps", where: str) -> CharacterSpan:

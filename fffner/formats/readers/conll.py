@@ -1,10 +1,14 @@
 """A token a line, in columns: CoNLL, MIT, GermEval, Universal NER, WikiANN and Label Studio's CoNLL export."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from fffner.errors import InputError
+from fffner.formats.corrections import TASK_KEYS
+from fffner.formats.document_ids import DocumentStart, starts_in, with_document_ids
 from fffner.formats.faults import show
 from fffner.formats.marks import without_marks
+from fffner.formats.options import Notes
 from fffner.formats.readers.conll_layout import (
     DOCSTART,
     LABEL_STUDIO_LINE,
@@ -35,7 +39,7 @@ def read(source: Source) -> Iterator[Record]:
             f"{source.name} has several columns of entity tags that do not nest. "
             f"Only column {layout.tags.outer + 1} was read."
         )
-    return without_marks(_records(source, layout), source.notes)
+    return without_marks(with_document_ids(_records(source, layout)), source.notes)
 
 
 def _tagged_layout(source: Source) -> ColumnLayout | None:
@@ -46,27 +50,32 @@ def _tagged_layout(source: Source) -> ColumnLayout | None:
     return find_layout(source.text.head_lines(_SAMPLE_LINES), strict=source.strict, integers=bool(integers))
 
 
-def _records(source: Source, layout: ColumnLayout) -> Iterator[Record]:
+def _records(source: Source, layout: ColumnLayout) -> Iterator[Record | DocumentStart]:
     notes = source.notes
     builder = RecordBuilder(source.name, notes)
     reader = TagReader(source.name, source.options.tag_names, notes, layout.sampled)
     levels = (layout.tags.outer, *layout.tags.nested) if layout.tags else ()
     evident = evident_tags(layout.sampled)
     has_bare_types = len(evident - OUTSIDE) <= len(layout.sampled - evident)
-    raw_text = group = ""
-    started = False
+    comments: dict[str, str] = {}
+    group, started = "", False
     for number, line in source.text.lines():
         line = line.rstrip("\r")
         if not line.strip(" \t\x0c\x1a") or DOCSTART.match(line):
             if builder.tokens:
-                yield as_written(builder.close()[0], raw_text, notes)
-                raw_text = ""
+                yield _with_comments(builder.close()[0], comments, notes)
+                comments = {}
+            if DOCSTART.match(line):
+                yield DocumentStart()
             continue
         export = LABEL_STUDIO_LINE.fullmatch(line) if "-X-" in line and len(levels) < 2 else None
         cells = [export[1], export[2] or ""] if export else layout.cells(line)
         if line[0] == "#" and not export and not _is_token_line(line, cells, layout, reader, has_bare_types):
-            if (comment := COMMENT_FIELD.fullmatch(line)) and comment[1] == "text":
-                raw_text = comment[2]
+            if (comment := COMMENT_FIELD.fullmatch(line)) and comment[1] in ("text", *TASK_KEYS):
+                comments[comment[1]] = comment[2]
+            for start in starts_in(line):
+                yield from builder.close()
+                yield start
             continue
         first, started = not started, True
         if first and is_header(line):
@@ -87,7 +96,12 @@ def _records(source: Source, layout: ColumnLayout) -> Iterator[Record]:
             yield from builder.close()
         builder.add(token, tags, place)
     for record in builder.close():
-        yield as_written(record, raw_text, notes)
+        yield _with_comments(record, comments, notes)
+
+
+def _with_comments(record: Record, comments: dict[str, str], notes: Notes) -> Record:
+    meta = {key: comments[key] for key in TASK_KEYS if key in comments}
+    return as_written(replace(record, meta=meta) if meta else record, comments.get("text", ""), notes)
 
 
 def _is_token_line(line: str, cells: list[str], layout: ColumnLayout, reader: TagReader, has_bare_types: bool) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from fffner.errors import InputError
+from fffner.formats.document_ids import DocumentStart, starts_in, with_document_ids
 from fffner.formats.faults import MAX_RECORD_CHARACTERS, MAX_RECORD_TOKENS, UnrelatedError, show, too_large
 from fffner.formats.sentences import COMMENT_FIELD, as_written
 from fffner.formats.source import Match, Source
@@ -26,6 +27,7 @@ class _Sentence:
     place: str = ""
     raw_text: str = ""
     size: int = 0
+    starts: list[DocumentStart] = field(default_factory=list)
     words: list[str] = field(default_factory=list)
     tags: list[str | None] = field(default_factory=list)
     ranges: dict[int, tuple[int, str, str | None]] = field(default_factory=dict)
@@ -41,6 +43,10 @@ def recognise(source: Source) -> Match:
 
 
 def read(source: Source) -> Iterator[Record]:
+    return with_document_ids(_records(source))
+
+
+def _records(source: Source) -> Iterator[Record | DocumentStart]:
     rows = _sample(source)
     column = _tag_column(rows) or _MISC
     reader = TagReader(source.name, source.options.tag_names, source.notes, (_tag(row[column]) for row in rows))
@@ -51,6 +57,7 @@ def read(source: Source) -> Iterator[Record]:
         must_show_tag &= not any(sentence.tags) and not any(tag for _, _, tag in sentence.ranges.values())
         tokens, spans = _tokens_as_written(sentence)
         record = record_from_word_spans(tokens, spans, source=source.name, place=sentence.place, notes=source.notes)
+        yield from sentence.starts
         yield as_written(record, sentence.raw_text, source.notes)
     if must_show_tag:
         raise InputError(_no_tags(source))
@@ -100,6 +107,7 @@ def _sentences(source: Source, column: int, reader: TagReader) -> Iterator[_Sent
         elif line[0] == "#":
             if (comment := COMMENT_FIELD.fullmatch(line)) and comment[1] == "text":
                 sentence.raw_text = comment[2]
+            sentence.starts = starts_in(line) or sentence.starts
         elif len(cells := _cells(line)) <= max(column, _MISC) or not (match := _ID.fullmatch(cells[0])):
             raise InputError(
                 f"{where}: expected a number and {max(column, _MISC)} more columns between tabs, found {show(line)}."

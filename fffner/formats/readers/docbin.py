@@ -10,6 +10,7 @@ from fffner.formats.faults import MAX_UNPACKED_BYTES, UnrelatedError, too_large_
 from fffner.formats.meta import json_value
 from fffner.formats.source import Match, Source, clear_if
 from fffner.records import Record
+from fffner.text.identity import document_id
 
 _ZLIB_STARTS = (b"x\x9c", b"x\x01")
 _PIECE_BYTES = 1 << 15
@@ -43,7 +44,10 @@ def _document(doc: Any) -> Document:
     spans = [
         {"start": span.start_char, "end": span.end_char, "label": span.label_, "text": span.text} for span in found
     ]
-    return Document(doc.text, spans, json_value({"cats": doc.cats}) if doc.cats else {})
+    # spaCy keeps an extension, such as `doc._.doc_id`, under the key ("._.", "doc_id", None, None).
+    data = {str(key[1] if isinstance(key, tuple) else key): value for key, value in doc.user_data.items()}
+    meta = {"cats": doc.cats, "document": document_id(Record("", meta=data))}
+    return Document(doc.text, spans, json_value({key: value for key, value in meta.items() if value}))
 
 
 def _checked_content(source: Source) -> bytes:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from fffner.errors import InputError
+from fffner.formats.document_ids import DocumentStart, with_document_ids
 from fffner.formats.faults import show
 from fffner.formats.source import Match, Source, clear_if
 from fffner.formats.spelling import TagReader, share_of_tags
@@ -27,12 +28,20 @@ def recognise(source: Source) -> Match:
 
 
 def read(source: Source) -> Iterator[Record]:
+    if source.options.lines:  # A pipe waits for each line's answer, so no document can be held back.
+        return (item for item in _records(source) if isinstance(item, Record))
+    return with_document_ids(_records(source))
+
+
+def _records(source: Source) -> Iterator[Record | DocumentStart]:
     items = [item for line in _sample(source) for item in line]
     # A word may hold a bar, so the parts are counted from the end.
     bars = max(Counter(item.count("|") for item in items).most_common(1)[0][0], 1) if items else 1
     reader = TagReader(source.name, source.options.tag_names, source.notes, (i.rpartition("|")[2] for i in items))
     for number, line in source.text.lines():
         where = f"{source.name}, line {number}"
+        if "-DOCSTART-" in line:
+            yield DocumentStart()
         split = [item.rsplit("|", bars) for item in _ITEM.findall(line) if not item.startswith("-DOCSTART-")]
         for parts in split:
             if len(parts) < 2 or not parts[0]:

@@ -1,10 +1,11 @@
-"""WebAnno TSV 3, as WebAnno and INCEpTION export it. Each sentence is a record."""
+"""WebAnno TSV 3, as WebAnno and INCEpTION export it. A file is a document, and each sentence is a record."""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from fffner.errors import InputError
+from fffner.formats.document_ids import as_document
 from fffner.formats.documents import Document, DocumentReader
 from fffner.formats.entities import CharacterSpan
 from fffner.formats.faults import MAX_RECORD_CHARACTERS, UnrelatedError, show, too_large
@@ -49,7 +50,8 @@ def read(source: Source) -> Iterator[Record]:
             f"{source.name}, line 1: expected the layer NamedEntity, or one custom span layer with one feature for "
             f"the type. The span layers are {show(['|'.join(layer).rpartition('.')[2] for layer in layers])}."
         )
-    yield from DocumentReader(source.name, source.options, source.notes).records(_documents(source, column))
+    reader = DocumentReader(source.name, source.options, source.notes)
+    yield from as_document(reader.records(_documents(source, column)))
 
 
 def _type_column(layers: Sequence[list[str]]) -> int | None:

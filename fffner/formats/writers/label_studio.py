@@ -83,4 +83,5 @@ def _task(record: Record, names: StudioNames) -> dict[str, Any]:
         prediction["score"] = min(scores)  # sorting by it brings the doubtful tasks first
     # A task's data comes back in Label Studio's flat exports too, which the task's own `meta` does not.
     data = {names.data_key: record.text, **({"meta": record.meta} if record.meta else {})}
-    return {"data": data, "predictions": [prediction]}
+    # Label Studio asks a connected model only about a task that has no prediction, not even an empty one.
+    return {"data": data, "predictions": [prediction] if results else []}

@@ -5,8 +5,10 @@ import io
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 
 from fffner.formats.cells import guard_cell
+from fffner.formats.corrections import TASK_KEYS, is_task
 from fffner.formats.options import Notes
 from fffner.formats.tags import outermost, tags_from_spans
 from fffner.formats.token_rows import FFFNER_HEADER
@@ -18,18 +20,32 @@ _UNBROKEN = re.compile(r"[^ \t\r\n]+")
 
 def conll_lines(records: Iterable[Record], notes: Notes) -> Iterator[str]:
     for _, record, words in _tagged(records, notes):
-        yield "".join(f"{record.text[start:end]}\t{tag}\n" for (start, end), tag in words) + "\n"
+        marks = zip(TASK_KEYS, _task_values(record), strict=True)
+        comments = "".join(f"# {key} = {value}\n" for key, value in marks if value)
+        yield comments + "".join(f"{record.text[start:end]}\t{tag}\n" for (start, end), tag in words) + "\n"
 
 
 def token_csv(records: Iterable[Record], notes: Notes) -> Iterator[str]:
-    yield ",".join(FFFNER_HEADER) + "\r\n"
-    for number, record, words in _tagged(records, notes):
+    """A file that starts with a task to correct has two more columns, filled in each task's first row."""
+    rest = iter(records)
+    first = list(islice(rest, 1))
+    has_tasks = any(map(is_task, first))
+    yield ",".join(FFFNER_HEADER + TASK_KEYS * has_tasks) + "\r\n"
+    for number, record, words in _tagged(chain(first, rest), notes):
+        marks = list(map(guard_cell, _task_values(record))) if has_tasks else []
         rows = io.StringIO()
         writer = csv.writer(rows)
         scores = {(entity.start, f"B-{entity.label}"): entity.score for entity in record.entities}
         for (start, end), tag in words:
-            writer.writerow([number, guard_cell(record.text[start:end]), tag, start, end, scores.get((start, tag))])
+            token = guard_cell(record.text[start:end])
+            writer.writerow([number, token, tag, start, end, scores.get((start, tag)), *marks])
+            marks = [""] * len(marks)
         yield rows.getvalue()
+
+
+def _task_values(record: Record) -> list[str]:
+    """What marks a record as a task to correct, each on one line. They are empty for any other record."""
+    return [" ".join(str(record.meta.get(key, "")).split()) if is_task(record) else "" for key in TASK_KEYS]
 
 
 def _tagged(records: Iterable[Record], notes: Notes) -> Iterator[tuple[int, Record, list[tuple[Range, str]]]]:
