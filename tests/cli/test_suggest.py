@@ -44,9 +44,14 @@ def test_the_next_batch_repeats_nothing_of_the_last(suggest, run, flags):
 def test_a_model_of_rules_pre_labels_and_names_all_its_types(suggest, run):
     fffner.train(rules=[{"label": "CITY", "pattern": "Oslo"}, {"label": "ZIP", "regex": r"\d{5}"}]).save("rules")
     tasks = json.loads(run("suggest", "rules", "cvs.jsonl", "--label-config", "config.xml").out)
-    assert [result["value"]["text"] for task in tasks for result in task["predictions"][0]["result"]] == ["Oslo"]
+    predictions = [prediction for task in tasks for prediction in task["predictions"]]
+    assert [result["value"]["text"] for prediction in predictions for result in prediction["result"]] == ["Oslo"]
     assert '<Label value="ZIP"' in Path("config.xml").read_text()
     assert "part of the model" in run("suggest", "cvs.jsonl", "-o", "rules/manifest.json", status=1).err
+
+
+def test_a_first_batch_has_no_predictions_to_hide_live_ones(suggest, run):
+    assert not any(task.get("predictions") for task in json.loads(run("suggest", "cvs.jsonl").out))
 
 
 def test_a_first_batchs_config_has_a_type_to_replace(suggest, run):
