@@ -1,5 +1,6 @@
 """The `fffner` command. Commands import what they need when they run, so that `--help` and `convert` start at once."""
 
+import io
 import logging
 import os
 import sys
@@ -35,6 +36,8 @@ for command in (
     retraining.versions,
     retraining.rollback,
     retraining.prune,
+    pipeline.backup,
+    pipeline.restore,
 ):
     app.command()(command)
 app.command(hidden=True)(pipeline.stage)
@@ -68,6 +71,7 @@ class _Handler(logging.Handler):
 
 
 def main() -> None:
+    _set_encodings()
     handler, logger = _Handler(), logging.getLogger("fffner")
     handler.setFormatter(_Formatter())
     logger.handlers, logger.propagate = [handler], False
@@ -85,6 +89,13 @@ def main() -> None:
         else:
             logger.error("%s", error)
         sys.exit(1)
+
+
+def _set_encodings() -> None:
+    """Pipes and files get UTF-8 whatever the locale. A terminal gets escapes for characters that it cannot show."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="backslashreplace")
 
 
 def _drop_unwritten_output() -> OSError | None:

@@ -1,6 +1,7 @@
-"""The commands of a workspace: `init`, `benchmark`, `serve`, and `stage`, which `dvc.yaml` calls."""
+"""The commands of a workspace: `init`, `benchmark`, `serve`, `backup`, `restore`, and DVC's `stage`."""
 
 import logging
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -66,6 +67,30 @@ def serve(port: Annotated[int, typer.Option(min=1, max=65535, help="The server's
     run_server(Path.cwd(), port)
 
 
+def backup() -> None:
+    """Back up the inbox and retraining's state on a git branch of their own, and the versions with DVC."""
+    from fffner.retraining.registry import Registry
+
+    saved, remote = Registry(Path()).back_up()
+    logger.info("Backed up on the branch %s. To copy it elsewhere: git push origin %s", saved.branch, saved.branch)
+    if not saved.inbox:
+        logger.warning("The backup lacks the inbox, which is not a folder of this git repository.")
+    if remote:
+        logger.info("The versions are on the DVC remote %s.", remote)
+    else:
+        logger.warning("The versions are only in DVC's cache. Add a remote: dvc remote add --default NAME URL")
+
+
+def restore(
+    version: Annotated[str | None, typer.Argument(help="Restore only this version, such as v3.")] = None,
+) -> None:
+    """Restore the inbox and models/ from the newest backup. It replaces no file that has unsaved changes."""
+    from fffner.retraining.registry import Registry
+
+    Registry(Path()).restore(version)
+    logger.info("Restored %s.", version or "the newest backup")
+
+
 def stage(
     name: str,
     dataset: str = "",
@@ -79,8 +104,11 @@ def stage(
     from fffner.pipeline.dvc_commands import run_command
     from fffner.pipeline.plan import dvc_plan
     from fffner.pipeline.runs import Run
+    from fffner.retraining.backup import protect_from_experiments
 
     plan = dvc_plan(Path())
+    if "DVC_EXP_NAME" not in os.environ:  # an experiment's params are not the workspace's
+        protect_from_experiments(Path())
     run_command(
         name, plan, Run(dataset, method, backbone, "full" if shots == "full" else int(shots), fold, student=student)
     )

@@ -8,7 +8,7 @@ import fffner
 from fffner.errors import OutputError
 from fffner.pipeline.dvc_file import dvc_file
 from fffner.pipeline.own_data import OwnData
-from fffner.pipeline.programs import DVC, run_program
+from fffner.pipeline.programs import DVC, git_repository, run_program
 from fffner.storage.files import write_text
 
 STARTER = Path(fffner.__file__).parent / "starter"
@@ -39,7 +39,7 @@ def create_workspace(folder: Path, data: Path | None = None, tag_names: Sequence
 
 
 def _start_dvc(folder: Path) -> None:
-    repository = next((top for top in (folder.resolve(), *folder.resolve().parents) if (top / ".git").exists()), None)
+    repository = git_repository(folder)
     flags = ["--subdir"] if repository not in (None, folder.resolve()) else []
     failure = f"Cannot set up git and DVC in {folder}"
     if not shutil.which("git"):

@@ -7,25 +7,27 @@ takes the lock completes that if a crash came between.
 import logging
 import os
 import re
+import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
+from fffner.config.base import merge
 from fffner.datasets.splits import labels_of
 from fffner.errors import ConfigError, ModelError, OutputError
-from fffner.pipeline.programs import DVC, run_program
+from fffner.retraining.backup import Backup, protect_from_experiments
 from fffner.retraining.ledger import Ledger, Version
 from fffner.retraining.scores import Comparison
-from fffner.storage.files import remove, replace_link, write_text
+from fffner.storage.files import real_path, remove, replace_link, write_text
 from fffner.storage.tables import read_records
 
 logger = logging.getLogger(__name__)
 
 WORK = Path("work/retrain")
-_IGNORED = "/v*/\n/.lock\n*.tmp\n"
 
 
 class Registry:
@@ -58,8 +60,7 @@ class Registry:
         try:
             self.folder.mkdir(exist_ok=True)
             with FileLock(self.folder / ".lock"):
-                if not (self.folder / ".gitignore").exists():
-                    write_text(self.folder / ".gitignore", _IGNORED)
+                protect_from_experiments(self.workspace)
                 ledger = self.read()
                 if self._recover(ledger):
                     ledger.write(self._ledger)
@@ -85,9 +86,41 @@ class Registry:
             self._delete(name)
 
     def track(self, name: str) -> None:
-        """Copy a version's folder into DVC's cache, and write the `.dvc` file that git keeps."""
-        command = [*DVC, "--wait-for-lock", "add", "--no-relink", f"{self.folder.name}/{name}"]
-        run_program(command, self.workspace, f"DVC cannot track {self.folder / name}")
+        """Copy a version's folder into DVC's cache, and write its `.dvc` file."""
+        with self._dvc(f"DVC cannot track {self.folder / name}") as dvc:
+            dvc.add(str(Path(dvc.root_dir, name)), relink=False)
+
+    def back_up(self) -> tuple[Backup, str | None]:
+        """Push the versions to DVC's default remote, and commit the rest to git. Return the branch and the remote."""
+        backup = Backup(self.workspace)
+        with self.change() as ledger:
+            backup.save()
+            names = [name for name in ledger.names if (self.folder / name).exists()]
+        with self._dvc(f"DVC cannot back up the versions in {self.folder}") as dvc:
+            remote = dvc.config["core"].get("remote")
+            for name in names:
+                self.verify(name)
+                # `dvc gc` in the workspace does not know the versions, so the cache may have lost this one.
+                dvc.commit(target := str(Path(dvc.root_dir, name)), relink=False)
+                if remote:
+                    dvc.push(target)
+        return backup, remote
+
+    def restore(self, name: str | None = None) -> None:
+        """Fetch the named version again. Without a name, restore the newest backup, and each version that needs it."""
+        if name is None:
+            self.folder.mkdir(exist_ok=True)
+            with FileLock(self.folder / ".lock"):
+                Backup(self.workspace).restore()
+        with self.change() as ledger:
+            versions = [ledger.version(name)] if name else ledger.versions
+        for version in versions:
+            if version.pruned and name:
+                raise ConfigError(f"{name} has been pruned.")
+            if not version.pruned and (name or not self._is_whole(version.name)):
+                with self._dvc(f"DVC cannot restore {self.folder / version.name}") as dvc:
+                    fetch = dvc.pull if dvc.config["core"].get("remote") else dvc.checkout
+                    fetch([str(Path(dvc.root_dir, f"{version.name}.dvc"))], force=True)
 
     def verify(self, name: str) -> None:
         from fffner.model.folder import verify_model
@@ -95,7 +128,7 @@ class Registry:
         try:
             verify_model(self.model(name))
         except ModelError as error:
-            raise ModelError(f"{error} To restore it: dvc pull --force {self.folder.name}/{name}.dvc") from None
+            raise ModelError(f"{error} To restore it: fffner restore {name}") from None
 
     def roll_back(self, name: str | None = None) -> Version:
         """Serve the version that served before the current one, or the one named, whatever was decided about it."""
@@ -124,8 +157,31 @@ class Registry:
             ledger.served = [name for name in ledger.served if not ledger.version(name).pruned]
             return [version.name for version in old]
 
+    @contextmanager
+    def _dvc(self, failure: str) -> Iterator[Any]:
+        """`models/` as a DVC project without git, with the workspace's cache and remotes. No experiment can see it."""
+        from dvc.exceptions import DvcException
+        from dvc.repo import Repo
+
+        try:
+            with Repo(str(real_path(self.workspace))) as outer:
+                core, cache = {"no_scm": True}, {"dir": outer.cache.local_cache_dir}
+                config = merge(outer.config, {"core": core, "cache": cache})
+            (self.folder / ".dvc").mkdir(exist_ok=True)
+            with Repo(str(real_path(self.folder)), config=config, _wait_for_lock=True) as repo:
+                yield repo
+        except (DvcException, OSError, sqlite3.Error) as error:
+            raise OutputError(f"{failure}: {error} {error.__cause__ or ''}".strip()) from error
+
+    def _is_whole(self, name: str) -> bool:
+        try:
+            self.verify(name)
+        except ModelError:
+            return False
+        return True
+
     def _recover(self, ledger: Ledger) -> bool:
-        """Mend a ledger that is older than the folders, as after `git checkout`. Say whether it changed."""
+        """Mend a ledger that is older than the folders, as after a restore. Say whether it changed."""
         unlisted = self._unlisted(ledger)
         for name in unlisted:
             logger.warning("%s lacked %s, which is listed again, without its scores.", self._ledger, name)
@@ -183,7 +239,7 @@ class Registry:
 
     def _claimed(self) -> list[str]:
         try:
-            return re.findall(r"^v\d+$", self._claim.read_text())
+            return re.findall(r"^v\d+$", self._claim.read_text("utf-8"))
         except FileNotFoundError:
             return []
 
