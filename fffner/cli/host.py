@@ -20,6 +20,9 @@ def host(
     learn: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Learn live in Label Studio, and keep its annotations here.")
     ] = None,
+    annotations: Annotated[
+        Path | None, typer.Option(metavar="INPUT", help="What MODEL was trained on, for --learn to learn from too.")
+    ] = None,
     backbone: Annotated[
         str | None, typer.Option(help="The encoder that --learn uses. Default: MODEL's, or the probe's own.")
     ] = None,
@@ -31,6 +34,8 @@ def host(
         raise typer.BadParameter(
             "give a MODEL, --learn DIR or both" if model is None else "--backbone and --set need --learn"
         )
+    if annotations and not (model and learn):
+        raise typer.BadParameter("--annotations needs a MODEL and --learn")
     from fffner.serving.server import run_service
 
     backend = None
@@ -39,5 +44,7 @@ def host(
         from fffner.serving.studio.routes import studio_routes
 
         settings = parse_assignments(assignments or ())
-        backend = partial(studio_routes, learn, backbone=backbone, settings=settings, device=device)
+        backend = partial(
+            studio_routes, learn, annotations=annotations, backbone=backbone, settings=settings, device=device
+        )
     run_service(model, address, port, device, backend)

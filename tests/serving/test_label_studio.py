@@ -3,16 +3,22 @@
 import json
 import logging
 import socket
+import threading
 from functools import partial
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
-from tiny import toy_corpus
+from tiny import distinct_toy_corpus, swapped, toy_corpus
 from workspaces import eventually
 
 import fffner
-from fffner.formats import read_annotations
+from fffner.formats import read_annotations, write
 from fffner.records import Entity, Record
 from fffner.retraining.inbox import read_inbox
+from fffner.serving import limits
+from fffner.serving.batching import Batcher
+from fffner.serving.studio import backend as backend_module
 from fffner.serving.studio.config import LabellingConfig
 from fffner.serving.studio.messages import Annotation, ExportedTask, Task
 from fffner.serving.studio.routes import studio_routes
@@ -90,6 +96,53 @@ def folder(tmp_path):
 @pytest.fixture
 def backend(folder, backbone):
     return partial(studio_routes, folder, backbone=backbone())
+
+
+@pytest.fixture(autouse=True)
+def short_waits(monkeypatch, caplog):
+    caplog.set_level(logging.INFO, "fffner")
+    for name in ("_SETTLE_SECONDS", "_RETRY_SECONDS", "_CHECK_SECONDS"):
+        monkeypatch.setattr(backend_module, name, 0.05, raising=False)
+
+
+@pytest.fixture
+def api(monkeypatch):
+    """A server in the place of Label Studio's API. It gives the replies by path, and 404 for any other."""
+    replies = {"/api/organizations/": [{"id": 1, "created_at": "2025-01-01T00:00:00Z"}]}
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            address = urlsplit(self.path)
+            reply = replies.get(address.path, 404)
+            if isinstance(reply, list) and address.path == "/api/tasks/":
+                after = json.loads(parse_qs(address.query)["query"][0])["filters"]["items"][0]["value"]
+                reply = {"tasks": [task for task in reply if task["id"] > after][:1]}
+            self.send_response(reply if isinstance(reply, int) else 200)
+            self.end_headers()
+            self.wfile.write(json.dumps(reply).encode())
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        monkeypatch.setenv("LABEL_STUDIO_URL", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("LABEL_STUDIO_API_KEY", "never-to-be-logged")
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
+        yield replies
+        server.shutdown()
+
+
+def listed(*records):
+    """Tasks as the API lists them."""
+    return [
+        {"id": task, "data": {"body": r.text}, "annotations": [{"id": 100 + task, "result": results(r)}]}
+        for task, r in enumerate(records, 1)
+    ]
+
+
+def logs(caplog, words):
+    return eventually(lambda: words in caplog.text, f"'{words}' in the log", 20, 0.02)
 
 
 def stored(folder):
@@ -181,8 +234,12 @@ def test_a_served_model_pre_labels_at_once_and_its_rules_stay(host, folder, prob
     assert ("Bank of Lima", "ORG") in project.finds("we met Bank of Lima")
 
 
-def test_a_correction_overrules_what_the_served_model_was_trained_on(host, folder, probe_folder):
-    project = Project(host(probe_folder, partial(studio_routes, folder)))
+@pytest.mark.parametrize("kept", [False, True])
+def test_a_correction_overrules_what_the_served_model_was_trained_on(kept, host, folder, backbone, tmp_path):
+    fffner.train(toy_corpus(), method="probe", backbone=backbone(), keep_annotations=kept).save(tmp_path / "model")
+    write(toy_corpus(), "jsonl", tmp_path / "own.jsonl")
+    options = {} if kept else {"annotations": tmp_path / "own.jsonl"}
+    project = Project(host(tmp_path / "model", partial(studio_routes, folder, **options)))
     assert ("Tom", "PER") in project.finds(TOM.text)
     texts = {record.text: record for record in toy_corpus(200) if "Tom" in record.text}.values()
     project.learn([Record(r.text, tuple(e for e in r.entities if e.text != "Tom")) for r in texts])
@@ -190,7 +247,6 @@ def test_a_correction_overrules_what_the_served_model_was_trained_on(host, folde
 
 
 def test_a_bad_task_stops_neither_learning_nor_a_batch_and_no_text_is_logged(host, backend, folder, caplog):
-    caplog.set_level(logging.INFO)
     project = Project(host(None, backend))
     project.version()
     project.annotate(50, Record("secret", (Entity(0, 6, "PER", "secret"), Entity(0, 6, "LOC", "secret"))))
@@ -267,3 +323,238 @@ def test_a_stored_task_of_format_1_opens_and_a_newer_one_is_refused(tmp_path):
     (tmp_path / "task-4.json").write_text(json.dumps(task | {"format_version": 2}))
     with pytest.raises(fffner.InputError, match="Upgrade fffner"):
         TaskStore(tmp_path)
+
+
+def test_a_state_of_format_1_opens(tmp_path):
+    state = {"format_version": 1, "label_config": CONFIG, "renamed": {"NAME": "PER"}, "deleted_tasks": [4]}
+    (tmp_path / ".state").write_text(json.dumps(state | {"removed_annotations": {"9": "~"}, "elsewhere": False}))
+    store = TaskStore(tmp_path)
+    assert store.config.type_for("NAME") == "PER"
+    for task, annotation in (4, 1), (5, 9):
+        store.save(Task(id=task, data={"body": "late"}), Annotation(id=annotation), store.config)
+    assert store.records() == []
+
+
+def test_a_late_event_restores_nothing_even_after_a_restart(hosted, backend, folder):
+    with hosted(None, backend) as client:
+        project = Project(client)
+        for task in (1, 2, 3):
+            project.annotate(task, TOM)
+        project.event("TASKS_DELETED", tasks=[{"id": 1}, {"id": 4}])
+        project.event("ANNOTATIONS_DELETED", annotations=[{"id": 102}, {"id": 105}])
+        project.annotate(3, TOM, "ANNOTATION_UPDATED", minute=2, was_cancelled=True)
+        project.annotate(1, TOM, minute=1)
+    with hosted(None, backend) as client:
+        for task in range(1, 6):
+            Project(client).annotate(task, TOM, minute=1)
+        assert not list(folder.rglob("task-*"))
+        Project(client).annotate(3, TOM, "ANNOTATION_UPDATED", minute=3)  # the skip is taken back
+    assert len(stored(folder)) == 1
+
+
+def test_catching_up_decides_what_is_deleted(tmp_path):
+    store, config = TaskStore(tmp_path), LabellingConfig.parse(CONFIG)
+    first, second = map(ExportedTask.model_validate, listed(Record("restored from a backup"), Record("deleted")))
+    store.delete_tasks({1})
+    store.save(second, second.annotations[0], config)
+    store.mirror(lambda: [first], config)
+    store.save(second, second.annotations[0], config)
+    store.save(first, Annotation(id=7, result=results(Record("", (Entity(0, 8, "PER", ""),)))), config)
+    assert stored(tmp_path) == [("restored from a backup", [("restored", "PER")])]
+
+
+def test_a_deleted_project_is_set_aside_whole(hosted, backend, folder, tmp_path):
+    with hosted(None, backend) as client:
+        project = Project(client)
+        project.learn(toy_corpus(5))
+        Project(client, 2).annotate(1, Record("it stays"))
+        project.post("webhook", action="PROJECT_DELETED", project={"id": 1}).raise_for_status()
+        eventually(lambda: project.finds(TOM.text) == [], "the model to go", 20, 0.05)
+    with hosted(None, backend) as client:
+        Project(client).annotate(6, Record("a late event"))
+    assert stored(folder) == [("it stays", [])]
+    assert len(read_inbox(folder, tmp_path / "arrivals.json").records) == 1
+    assert len(stored(folder / ".deleted" / "project-1-1767225600")) == 6
+
+
+def test_a_project_that_the_api_loses_is_set_aside_until_it_connects_again(api, host, backend, folder, caplog):
+    project = Project(host(None, backend))
+    api |= {"/api/projects/1/": project.facts, "/api/tasks/": listed(TOM)}
+    project.version()
+    eventually(lambda: project.finds(TOM.text), "the catching up", 20, 0.05)
+    del api["/api/projects/1/"]
+    logs(caplog, "Project 1 has been deleted")
+    assert len(stored(folder / ".deleted")) == 1
+    with pytest.raises(fffner.InputError, match="holds no"):
+        stored(folder)
+
+    project.version()  # it lives, in an installation that the key is not for
+    logs(caplog, "Cannot catch up on project 1")
+    assert len(stored(folder)) == 1
+
+
+@pytest.mark.parametrize("organisations", [404, [{"id": 1, "created_at": "2026-06-01T00:00:00Z"}]])
+def test_a_wrong_address_or_a_newer_installation_sets_nothing_aside(organisations, api, host, backend, folder, caplog):
+    api["/api/organizations/"] = organisations
+    Project(host(None, backend)).annotate(1, TOM)
+    logs(caplog, "Cannot catch up on project 1")
+    assert len(stored(folder)) == 1
+
+
+def test_a_failed_catch_up_is_tried_again(api, host, backend, folder, caplog):
+    project = Project(host(None, backend))
+    api |= {"/api/projects/1/": project.facts, "/api/tasks/": 503}
+    project.version()
+    logs(caplog, "Cannot catch up on project 1")
+    api["/api/tasks/"] = listed(*toy_corpus(3))
+    logs(caplog, "Project 1 has caught up")
+    assert len(stored(folder)) == 3
+    assert caplog.text.count("Cannot catch up") == 1
+
+
+def test_the_projects_count_shows_what_was_missed(host, backend, caplog):
+    project = Project(host(None, backend))
+    for task, count, words in (1, 4, "Project 1 lacks 3 of the 4"), (2, 1, "holds 1 more"), (3, 3, "holds as many"):
+        project.facts["total_annotations_number"] = count
+        project.annotate(task, TOM, minute=task)
+        logs(caplog, words)
+    assert "LABEL_STUDIO_API_KEY" in caplog.text
+
+
+def test_with_a_key_a_count_that_differs_starts_a_catch_up(api, host, backend, folder):
+    project, records = Project(host(None, backend)), toy_corpus(3)
+    api |= {"/api/projects/1/": project.facts, "/api/tasks/": listed(TOM)}
+    project.version()
+    eventually(lambda: project.finds(TOM.text), "the first catching up", 20, 0.05)
+    api["/api/tasks/"], project.facts["total_annotations_number"] = listed(*records), 3
+    project.annotate(3, records[2])
+    eventually(lambda: len(stored(folder)) == 3, "the missed task", 20, 0.05)
+
+
+def test_annotators_who_disagree_are_logged_once_and_again_after_a_restart(hosted, backend, caplog):
+    with hosted(None, backend) as client:
+        project = Project(client)
+        for number, (task, record) in enumerate([(1, TOM), (1, TOM), (2, TOM), (2, Record(TOM.text))], 1):
+            project.annotate(task, record, number=number)
+        logs(caplog, "disagree on these tasks: 2.")
+        project.annotate(3, TOM)
+        logs(caplog, "Annotated tasks: 3.")
+    assert caplog.text.count("disagree") == 1
+    caplog.clear()
+    with hosted(None, backend):
+        logs(caplog, "disagree on these tasks: 2.")
+
+
+def test_each_kind_of_refused_event_is_logged(host, backend, monkeypatch, caplog):
+    monkeypatch.setenv("FFFNER_TOKEN", "a-token-of-enough-length")
+    project = Project(host(None, backend))
+    for _ in range(3):
+        assert project.post("webhook", action="ANNOTATION_CREATED").status_code == 401
+    project.client.headers["Authorization"] = "Bearer a-token-of-enough-length"
+    project.post("webhook", action="ANNOTATION_CREATED", annotation={"id": "secret"})
+    project.post("webhook", action="ANNOTATION_CREATED")
+    assert caplog.text.count("/label-studio/webhook was refused with 401. The token is missing") == 1
+    assert "422. annotation[0].id:" in caplog.text
+    assert "must name its project" in caplog.text
+    assert "secret" not in caplog.text
+
+
+def test_one_bad_annotation_does_not_take_the_rest_of_its_event_along(host, backend, folder):
+    project, annotations = Project(host(None, backend)), [{"id": task, "task": task} for task in (1, 2)]
+    tasks = [{"id": 1, "data": {}}, {"id": 2, "data": {"body": "kept"}}]
+    reply = project.post(
+        "webhook", action="ANNOTATIONS_CREATED", project=project.facts, annotation=annotations, task=tasks
+    )
+    assert (reply.status_code, "Task 1 has no text" in reply.text) == (422, True)
+    assert stored(folder) == [("kept", [])]
+
+
+def test_a_renamed_type_keeps_its_pre_labels_and_its_annotations(hosted, backend, folder, caplog):
+    config, expected = CONFIG.replace('"LOC"', '"PLACE"'), [("Tom", "PER"), ("Los Angeles", "PLACE")]
+    with hosted(None, backend) as client:
+        Project(client).learn(toy_corpus(10))
+        assert Project(client, config=config).finds(TOM.text) == expected
+        assert "renames LOC to PLACE" in caplog.text
+    with hosted(None, backend) as client:
+        project = Project(client, config=config)
+        project.annotate(11, Record("Oslo is far away", (Entity(0, 4, "PLACE", "Oslo"),)))
+        logs(caplog, "Annotated tasks: 11.")
+        assert project.finds(TOM.text) == expected
+        assert project.finds("Oslo is far away") == [("Oslo", "PLACE")]
+    assert stored(folder)[0][1][1] == ("Los Angeles", "LOC")  # as it was annotated
+
+
+def test_a_served_models_type_follows_a_rename(host, folder, probe_folder):
+    client = host(probe_folder, partial(studio_routes, folder))
+    Project(client, config=CONFIG.replace('"LOC"', '"loc"')).version()
+    assert ("Los Angeles", "CITY") in Project(client, config=CONFIG.replace('"LOC"', '"CITY"')).finds(TOM.text)
+
+
+@pytest.mark.parametrize(
+    ("steps", "renamed"),
+    [
+        ("PER LOC, NAME LOC DAY", {"PER": "NAME"}),
+        ("PER LOC, Location Person", {"PER": "Person", "LOC": "Location"}),
+        ("PER LOC, A LOC, B LOC", {"PER": "B", "A": "B"}),
+        ("PER LOC, A LOC, PER A LOC, A LOC", {}),
+        ("PER LOC, LOC DAY", {}),
+        ("PER LOC, LOC PER", {}),
+        ("PER LOC, PER_FIRST PER_LAST LOC", {}),
+    ],
+)
+def test_what_counts_as_a_rename(steps, renamed):
+    config = None
+    for step in steps.split(", "):
+        labels = "".join(f'<Label value="{name}"/>' for name in step.split())
+        xml = f'<View><Labels name="a" toName="b">{labels}</Labels><Text name="b" value="$c"/></View>'
+        config = LabellingConfig.parse(xml).following(config)
+    assert config.renamed == renamed
+
+
+def test_a_few_tasks_do_not_replace_a_better_model_that_holds_no_annotations(host, folder, probe_folder, caplog):
+    project = Project(host(probe_folder, partial(studio_routes, folder)))
+    texts = [record.text for record in toy_corpus()]
+    before = list(map(project.finds, texts))
+    for task in range(12):
+        project.annotate(task, Record("we met Ida today" + " well" * task, (Entity(7, 10, "PER", "Ida"),)))
+    logs(caplog, "Annotated tasks: 12.")
+    assert list(map(project.finds, texts)) == before
+
+
+def test_the_annotations_may_be_the_folder_itself(hosted, backend, folder, probe_folder, caplog):
+    write(toy_corpus(), "jsonl", folder / "own.jsonl")
+    with hosted(None, backend) as client:
+        for task, record in enumerate(swapped(distinct_toy_corpus()[40:100]), 1):
+            Project(client).annotate(task, record)
+    caplog.clear()
+    with hosted(probe_folder, partial(studio_routes, folder, annotations=folder)) as client:
+        project = Project(client)
+        project.event("TASKS_DELETED", tasks=[{"id": task} for task in range(1, 61)])
+        project.annotate(61, TOM)
+        logs(caplog, "Annotated tasks: 1.")
+        assert project.finds("we met Ida today") == [("Ida", "PER")]
+
+
+def test_a_probe_that_proves_better_takes_a_type_over(host, folder, probe_folder, caplog):
+    project = Project(host(probe_folder, partial(studio_routes, folder)))
+    project.learn(swapped(distinct_toy_corpus()[:30]))
+    logs(caplog, "in the place of the served model")
+
+
+def test_a_large_request_is_answered_in_part_and_never_fills_the_queue(
+    host, folder, rules_model, backbone, monkeypatch, caplog
+):
+    project = Project(host(rules_model(), partial(studio_routes, folder, backbone=backbone())))
+    monkeypatch.setattr(limits, "BODY_BYTES", 100_000)
+    sizes, submit = [], Batcher.submit
+    monkeypatch.setattr(Batcher, "submit", lambda *a, **k: sizes.append(sum(map(len, a[2]))) or submit(*a, **k))
+    answers = project.predictions(*[{"body": "Oslo".ljust(1000)}] * 150)
+    assert [len(answer["result"]) for answer in answers[:100]] == [1] * 100
+    assert answers[100:] == [[]] * 50  # no prediction, so Label Studio asks for these again
+    assert "100 of the 150 tasks" in caplog.text
+    assert max(sizes) <= 20_000
+
+    monkeypatch.setattr(backend_module, "_PREDICT_SECONDS", 0)
+    assert project.predictions({"body": "Oslo"}) == [[]]
+    tasks = [{"data": {}}] * 100_001
+    assert project.post("predict", project=project.name, tasks=tasks).status_code == 413

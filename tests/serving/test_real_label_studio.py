@@ -9,7 +9,7 @@ from contextlib import suppress
 import httpx
 import pytest
 from filelock import FileLock
-from tiny import ROOT, SAMPLE
+from tiny import ROOT, SAMPLE, distinct_toy_corpus
 from workspaces import Workspace, eventually, free_port
 
 from fffner.evaluation import measure
@@ -35,14 +35,19 @@ SETTINGS = {
 
 
 @pytest.fixture(scope="module")
-def studio(tmp_path_factory):
+def home(tmp_path_factory):
+    return tmp_path_factory.mktemp("label-studio")
+
+
+@pytest.fixture(scope="module")
+def studio(home):
     """A client of its API."""
     ENVIRONMENT.parent.mkdir(exist_ok=True)
     with FileLock(ENVIRONMENT.with_suffix(".lock")):
         if not (ENVIRONMENT / "bin" / "label-studio").exists():
             subprocess.run([sys.executable, "-m", "venv", ENVIRONMENT], check=True)
             subprocess.run([ENVIRONMENT / "bin" / "pip", "install", "--quiet", "--no-compile", REQUIREMENT], check=True)
-    home, port = tmp_path_factory.mktemp("label-studio"), free_port()
+    port = free_port()
     folders = dict.fromkeys(["LABEL_STUDIO_BASE_DATA_DIR", "XDG_CONFIG_HOME", "XDG_DATA_HOME"], str(home))
     command = [ENVIRONMENT / "bin" / "label-studio", "start", "--no-browser", "--internal-host", "127.0.0.1"]
     command += ["--port", str(port), "--username", USER, "--password", PASSWORD]
@@ -131,10 +136,11 @@ def test_predictions_improve_over_twenty_tasks(studio, host_process, tmp_path):
     call(studio, "POST", f"tasks/{tasks[20]}/annotations/", {"result": [], "was_cancelled": True})
     assert stored(tmp_path / "live") == {taught[0].text: ()} | {record.text: record.entities for record in taught[3:]}
     assert TOKEN not in log.read_text()
+    assert "Warning" not in log.read_text()
 
 
 @pytest.mark.parametrize("kind", ["legacy", "personal"])
-def test_with_a_token_it_catches_up_on_what_it_missed(kind, studio, host_process, backbone, tmp_path):
+def test_with_a_token_it_catches_up_on_what_it_missed(kind, studio, home, host_process, backbone, tmp_path):
     records = read_annotations(SAMPLE / "train.jsonl")[:4]
     project, tasks = new_project(studio, records)
 
@@ -160,3 +166,55 @@ def test_with_a_token_it_catches_up_on_what_it_missed(kind, studio, host_process
     *_, log = host_process(*flags, port=service.base_url.port, **variables)
     holds(1, 3)
     assert token not in log.read_text()
+    assert not list(home.glob("export/*"))
+
+
+def logs(log, words):
+    eventually(lambda: words in log.read_text(), f"'{words}' in the log", 120)
+
+
+def test_pages_of_imported_annotations_a_renamed_type_and_a_deleted_project(studio, host_process, backbone, tmp_path):
+    records, folder = distinct_toy_corpus()[:10], tmp_path / "live"
+    project, _ = new_project(studio, records[:1])
+    many = [*records, *(Record(f"day {number}") for number in range(250))]
+    tasks = [{"data": {"body": r.text}, "annotations": [annotation(r)] * 2} for r in many]
+    task = call(studio, "POST", f"projects/{project}/import?return_task_ids=true", tasks)["task_ids"][0]
+    variables = {"LABEL_STUDIO_URL": str(studio.base_url), "LABEL_STUDIO_API_KEY": TOKEN, "NO_PROXY": "127.0.0.1"}
+    _, service, log = host_process("--learn", folder, "--backbone", backbone(), **variables)
+    connect(studio, project, service)
+    logs(log, "Annotated tasks: 260.")
+    assert stored(folder) == {record.text: record.entities for record in many}
+
+    config = call(studio, "GET", f"projects/{project}/")["label_config"].replace('"LOC"', '"PLACE"')
+    call(studio, "PATCH", f"projects/{project}/", {"label_config": config})
+    chosen = {"selectedItems": {"all": False, "included": [task]}}
+    call(studio, "POST", f"dm/actions?id=retrieve_tasks_predictions&project={project}", chosen)
+    [prediction] = call(studio, "GET", f"predictions/?task={task}")
+    assert [result["value"]["labels"] for result in prediction["result"]] == [["PER"], ["PLACE"]]
+
+    call(studio, "DELETE", f"projects/{project}/")  # which sends no event
+    logs(log, "has been deleted")
+    assert (len(stored(folder)), len(stored(folder / ".deleted"))) == (0, 260)
+
+
+def test_with_no_key_the_log_says_what_was_missed_and_who_disagrees(studio, host_process, backbone, tmp_path):
+    records = distinct_toy_corpus()[:4]
+    project, tasks = new_project(studio, records)
+    for task, record in zip(tasks[:2], records, strict=False):
+        call(studio, "POST", f"tasks/{task}/annotations/", annotation(record))
+    call(studio, "POST", f"tasks/{tasks[2]}/annotations/", {"result": [], "was_cancelled": True})
+    _, service, log = host_process("--learn", tmp_path / "live", "--backbone", backbone())
+    connect(studio, project, service)
+    for record in records[3], Record(records[3].text):
+        call(studio, "POST", f"tasks/{tasks[3]}/annotations/", annotation(record))
+    logs(log, "lacks 2 of the 4 annotations")
+    logs(log, f"disagree on these tasks: {tasks[3]}.")
+
+
+def test_tasks_beyond_one_requests_limit_are_asked_for_again(studio, host_process, rules_model, backbone, tmp_path):
+    _, service, _ = host_process(rules_model(), "--learn", tmp_path / "live", "--backbone", backbone())
+    record = Record("Oslo".ljust(100_000), (Entity(0, 4, "LOC", "Oslo"),))
+    project, _ = new_project(studio, [record] * 23, service)
+    for expected in (20, 23):
+        call(studio, "POST", f"dm/actions?id=retrieve_tasks_predictions&project={project}", {})
+        assert len(call(studio, "GET", f"predictions/?project={project}")) == expected

@@ -1,5 +1,6 @@
 """A thread that does one kind of work for whichever projects have asked for it."""
 
+import time
 from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
 
@@ -16,12 +17,15 @@ class Background(Worker, Generic[T]):
     def __init__(self, name: str, work: Callable[[T], None]) -> None:
         super().__init__(name)
         self._work_on = work
-        self._waiting: dict[T, None] = {}
+        # When each item is due, by `time.monotonic`.
+        self._waiting: dict[T, float] = {}
         self._current: T | None = None
 
-    def request(self, item: T) -> None:
+    def request(self, item: T, delay: float = 0) -> None:
+        """Of two requests for one item, the one that is due first counts."""
         with self._changed:
-            self._waiting[item] = None
+            due = time.monotonic() + delay
+            self._waiting[item] = min(due, self._waiting.get(item, due))
             self._changed.notify()
 
     def is_pending(self, item: T) -> bool:
@@ -40,8 +44,11 @@ class Background(Worker, Generic[T]):
     def _next(self) -> T | None:
         with self._changed:
             self._current = None
-            self._changed.wait_for(lambda: self._waiting or self._closed)
-            if not self._closed:
-                self._current = next(iter(self._waiting))
-                del self._waiting[self._current]
+            while not self._closed:
+                item = min(self._waiting, key=self._waiting.__getitem__, default=None)
+                if item is not None and self._waiting[item] <= time.monotonic():
+                    del self._waiting[item]
+                    self._current = item
+                    break
+                self._changed.wait(None if item is None else self._waiting[item] - time.monotonic())
             return self._current

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from difflib import SequenceMatcher
 from typing import Any, Self
 from xml.etree import ElementTree
 
@@ -22,6 +23,8 @@ class LabellingConfig:
     data_key: str
     labels_tags: tuple[str, ...]
     types: Mapping[str, str]
+    # The present name of each type that an earlier config of the project had under another.
+    renamed: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def parse(cls, xml: str) -> Self:
@@ -47,6 +50,14 @@ class LabellingConfig:
         }
         return cls(name, variable[1], tuple(_attribute(tag, "name") for tag in labels), types)
 
+    def following(self, earlier: Self | None) -> Self:
+        """The config with the renames that lead to it. A name that it lists again no longer counts as renamed."""
+        if earlier is None:
+            return self
+        step = _renames(list(earlier.types), list(self.types))
+        renamed = {old: step.get(new, new) for old, new in earlier.renamed.items()} | step
+        return replace(self, renamed={old: new for old, new in renamed.items() if old not in self.types})
+
     def text_of(self, data: Mapping[str, Any]) -> str | None:
         """The text in a task's data, or None if it has none."""
         value: Any = data
@@ -59,7 +70,30 @@ class LabellingConfig:
         """The project's spelling of a type, or None if it has no such type. A config that lists none takes any."""
         if label in self.types or not self.types:
             return label
-        return next((name for name in self.types if name.strip().casefold() == label.casefold()), None)
+        names = {name: name for name in self.types} | {o: n for o, n in self.renamed.items() if n in self.types}
+        return next((new for old, new in names.items() if _folded(old) == _folded(label)), None)
+
+
+def _renames(before: list[str], after: list[str]) -> dict[str, str]:
+    """Label Studio names no rename. A new name counts as one if it starts as a lost name does, or takes its place."""
+    lost, gained = [name for name in before if name not in after], [name for name in after if name not in before]
+    renames = {}
+    for old in lost:
+        alike = [
+            new for new in gained if _folded(new).startswith(_folded(old)) or _folded(old).startswith(_folded(new))
+        ]
+        if len(alike) == 1:
+            renames[old] = alike[0]
+    before = [renames.get(name, name) for name in before]
+    for _, start, end, new_start, new_end in SequenceMatcher(None, before, after, autojunk=False).get_opcodes():
+        if end - start == new_end - new_start:
+            pairs = zip(before[start:end], after[new_start:new_end], strict=True)
+            renames |= {old: new for old, new in pairs if old in lost and new in gained and new not in before}
+    return renames
+
+
+def _folded(name: str) -> str:
+    return name.strip().casefold()
 
 
 def _tags(parent: ElementTree.Element, name: str) -> list[ElementTree.Element]:

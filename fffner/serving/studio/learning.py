@@ -8,78 +8,140 @@ from typing import Any
 
 from fffner.config.base import merge
 from fffner.config.relabelling import Relabelling
+from fffner.datasets.documents import group_documents
 from fffner.datasets.splits import labels_of
-from fffner.errors import InputError, ModelError
+from fffner.errors import ConfigError, InputError, ModelError
 from fffner.methods import method_class
+from fffner.methods.base import MethodContext
+from fffner.methods.probe.method import HasProbe
 from fffner.model.recogniser import Recogniser
 from fffner.records import Record
 from fffner.serving.reloading import Served
+from fffner.serving.studio.config import LabellingConfig
 from fffner.storage.hashes import hash_records, hash_value
+from fffner.storage.manifest import LOCAL_PATH
 from fffner.training.building import readable_names
 from fffner.training.fitting import Fitting, make_context
 
 logger = logging.getLogger(__name__)
 
-# The served model goes on finding a type until the probe has learned from this many entities of it.
-ENOUGH_ENTITIES = 10
+# The served model goes on finding a type at least until the probe has learned from this many entities of it.
+_ENOUGH_ENTITIES = 10
 
 
 @dataclass(frozen=True)
 class Learned:
-    """`identity` changes with all that shaped the probe. `entities` counts what it learned from, by type."""
+    """`identity` changes with all that shaped the probe. `ready` has the types for which it replaces a served model."""
 
     identity: str
-    probe: Recogniser | None = None
-    entities: Mapping[str, int] = field(default_factory=dict)
     # The version of the served model that had a part in it.
-    helped_by: str | None = None
+    helped_by: str | None
+    probe: Recogniser | None = None
+    ready: frozenset[str] = frozenset()
+    # What the served model finds in each annotated text, kept so that the next fit need not ask it again.
+    predictions: Mapping[str, Record] = field(default_factory=dict)
 
 
 class Learner:
-    """Loads the encoders once. Without a `backbone`, they are those of a served probe or FFF-NER, or the defaults."""
+    """Loads the encoders once. Without a `backbone`, they are those of a served probe or FFF-NER, or the defaults.
+
+    `annotations` are those that the served model was trained on. They count in the place of any that it holds.
+    """
 
     def __init__(
-        self, served: Served | None, backbone: str | None, settings: Mapping[str, Any], device: str | None
+        self,
+        served: Served | None,
+        annotations: Sequence[Record] | None,
+        backbone: str | None,
+        settings: Mapping[str, Any],
+        device: str | None,
     ) -> None:
-        manifest = served and served.recogniser.manifest
-        if backbone is None and manifest and manifest.method == "probe":
-            backbone, settings = manifest.backbone, merge({"propose": manifest.settings["propose"]}, settings)
-        elif backbone is None and manifest and manifest.method == "fff":
-            # A model of format 1 names no second encoder. On the default backbone, the probe gets its own.
-            second, own = manifest.settings["propose"].get("second"), method_class("probe").default_backbone
-            backbone = None if manifest.backbone == own else manifest.backbone
-            settings = merge({"propose": {"second": second}}, settings)
+        self._annotations = annotations
+        # The served model's annotations under its present names, by its version.
+        self._own: dict[str, Sequence[Record]] = {}
         # The first few annotations may teach nothing, and that is no failure.
-        context = make_context("probe", backbone, merge(settings, {"train": {"min_f1": 0}}), {}, device=device)
+        context = _context(served, backbone, merge(settings, {"train": {"min_f1": 0}}), device)
         try:
             # Each fit shares the encoders for as long as this holds them.
             self._method = method_class("probe")(context)
         except ModelError as error:
             raise ModelError(f"{error} Live learning needs it; --backbone names another.") from error
 
-    def learn(self, annotations: Sequence[Record], served: Served | None, before: Learned | None) -> Learned:
+    def learn(
+        self,
+        annotations: Sequence[Record],
+        config: LabellingConfig | None,
+        served: Served | None,
+        before: Learned | None,
+    ) -> Learned:
         """`before` comes back if nothing has changed."""
         context, helped_by = self._method.context, served and served.version
-        identity = hash_value([context.backbone, context.settings.model_dump(), helped_by, hash_records(annotations)])
+        records = _under_one_name(annotations, config, served.recogniser.labels if served else [])
+        identity = hash_value([context.backbone, context.settings.model_dump(), helped_by, hash_records(records)])
         if before and before.identity == identity:
             return before
-        if any(record.entities for record in annotations):
-            records = list(annotations) if served is None else _with_models_own(annotations, served.recogniser)
+        if not labels_of(records):
+            return Learned(identity, helped_by)
+        own = self._models_own(served) if served else ()
+        # If the project has a type that these lack, their texts would teach that there is none of it.
+        own = own if set(labels_of(records)) <= set(labels_of(own)) else ()
+        corrected = {record.text for record in records}
+        earlier = [record for record in own if record.text not in corrected]
+        try:
+            probe = self._fit([*earlier, *records])
+        except InputError:  # one record must not end the learning for good
+            earlier, records = (list(filter(self._can_be_learned, part)) for part in (earlier, records))
+            probe = self._fit([*earlier, *records])
+        counts = Counter(entity.label for record in (*earlier, *records) for entity in record.entities)
+        ready = frozenset(label for label, count in counts.items() if count >= _ENOUGH_ENTITIES)
+        known = dict(before.predictions) if before and before.helped_by == helped_by else {}
+        model = served and served.recogniser
+        # A probe that has not learned from all that the model did has to prove itself.
+        if (
+            model
+            and len(own) < model.manifest.training.records
+            and (shared := ready & {*model.manifest.learned_labels})
+        ):
+            texts = {record.text for record in records} - known.keys()
+            known |= {record.text: record for record in model.predict(map(Record, sorted(texts)))}
+            ready -= shared - self._better_types(earlier, records, known)
+        return Learned(identity, helped_by, probe, ready, known)
+
+    def _models_own(self, served: Served) -> Sequence[Record]:
+        if served.version not in self._own:
+            model, given = served.recogniser, self._annotations
             try:
-                return self._fit(records, identity, helped_by)
-            except InputError:  # one record must not end the learning for good
-                records = list(filter(self._can_be_learned, records))
-                if any(record.entities for record in records):
-                    return self._fit(records, identity, helped_by)
-        return Learned(identity, helped_by=helped_by)
+                self._own = {served.version: model.gold() if given is None else model.with_present_names(given)}
+            except ModelError as error:
+                logger.warning("Going on without the model's own annotations. %s", error)
+                self._own = {served.version: ()}
+        return self._own[served.version]
+
+    def _better_types(
+        self, earlier: Sequence[Record], records: Sequence[Record], predictions: Mapping[str, Record]
+    ) -> set[str]:
+        """The types for which the probe makes clearly fewer errors than `predictions`, in two-fold cross-validation."""
+        records = list({record.text: record for record in records}.values())  # a copy is no further evidence
+        documents = group_documents(records)
+        halves = [[records[index] for document in documents[half::2] for index in document] for half in (0, 1)]
+        wins, losses = Counter[str](), Counter[str]()
+        for taught, held_out in halves, halves[::-1]:
+            if probe := self._fit([*earlier, *taught]):
+                for gold, found in zip(held_out, probe.predict(held_out), strict=True):
+                    probes, models = _errors(found, gold), _errors(predictions[gold.text], gold)
+                    wins.update(label for label, *_ in models - probes)
+                    losses.update(label for label, *_ in probes - models)
+        # McNemar's test, at one standard deviation.
+        return {label for label in wins if wins[label] - losses[label] > (wins[label] + losses[label]) ** 0.5}
 
     def _fitting(self, records: Sequence[Record]) -> Fitting:
         return Fitting(self._method.context.changed(label_names=readable_names(records, {})), records)
 
-    def _fit(self, records: Sequence[Record], identity: str, helped_by: str | None) -> Learned:
+    def _fit(self, records: Sequence[Record]) -> Recogniser | None:
+        if not labels_of(records):
+            return None
         trained = self._fitting(records).run()
-        entities = Counter(entity.label for record in records for entity in record.entities)
-        return Learned(identity, Recogniser(trained.method, trained.manifest), entities, helped_by)
+        return Recogniser(trained.method, trained.manifest)
 
     def _can_be_learned(self, record: Record) -> bool:
         try:
@@ -89,20 +151,40 @@ class Learner:
             return False
 
 
-def _with_models_own(annotations: Sequence[Record], model: Recogniser) -> list[Record]:
-    """The project's annotations under the model's spelling of their types, and the model's own if they are complete.
+def _context(
+    served: Served | None, backbone: str | None, settings: Mapping[str, Any], device: str | None
+) -> MethodContext[Any]:
+    if backbone or not served or (manifest := served.recogniser.manifest).method not in ("probe", "fff"):
+        return make_context("probe", backbone, settings, {}, device=device)
+    propose = manifest.settings["propose"]
+    if LOCAL_PATH in (manifest.backbone, propose.get("second")):
+        method = served.recogniser.method
+        own = method.probe_context(served.version) if isinstance(method, HasProbe) else None
+        if own is None or "propose" in settings:
+            raise ConfigError("The model was trained on a local backbone, and does not say where. Add --backbone.")
+        values = merge(own.settings.model_dump(), settings)
+        return own.changed(settings=method_class("probe").parse_settings(values, "The settings of probe"))
+    if manifest.method == "probe":
+        return make_context("probe", manifest.backbone, merge({"propose": propose}, settings), {}, device=device)
+    # A model of format 1 names no second encoder. On the default backbone, the probe gets its own.
+    backbone = None if manifest.backbone == method_class("probe").default_backbone else manifest.backbone
+    settings = merge({"propose": {"second": propose.get("second")}}, settings)
+    return make_context("probe", backbone, settings, {}, device=device)
 
-    They are not if the project has a type that the model did not learn: its texts would teach that there is none.
-    """
-    types, spellings = labels_of(annotations), {label.casefold(): label for label in model.labels}
-    renames = {name: known for name in types if (known := spellings.get(name.casefold(), name)) not in types}
-    records = list(map(Relabelling(renames).record, annotations))
-    if not set(labels_of(records)) <= set(model.manifest.learned_labels):
-        return records
-    try:
-        own = model.gold()
-    except ModelError as error:
-        logger.warning("Going on without the model's own annotations. %s", error)
-        return records
-    corrected = {record.text for record in records}
-    return [*(record for record in own if record.text not in corrected), *records]
+
+def _errors(found: Record, gold: Record) -> set[tuple[str, int, int]]:
+    """The entities that are missed, and those that are wrong."""
+    first, second = ({(e.label, e.start, e.end) for e in record.entities} for record in (found, gold))
+    return first ^ second
+
+
+def _under_one_name(records: Sequence[Record], config: LabellingConfig | None, model_labels: list[str]) -> list[Record]:
+    """The records with each type under the served model's name for it, or else under its present name in the config."""
+
+    def present(label: str) -> str:
+        return (config and config.type_for(label)) or label
+
+    spellings = {present(label): label for label in model_labels}
+    spellings |= {label: label for label in model_labels if label in spellings}
+    names = {label: spellings.get(present(label), present(label)) for label in labels_of(records)}
+    return list(map(Relabelling(names).record, records))

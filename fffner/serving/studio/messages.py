@@ -1,4 +1,4 @@
-"""The parts of Label Studio's requests and exports that the backend reads. All other keys are passed over."""
+"""The parts of Label Studio's requests and replies that the backend reads. All other keys are passed over."""
 
 from datetime import datetime
 from typing import Annotated, Any
@@ -8,6 +8,7 @@ from pydantic import BaseModel, BeforeValidator, Field
 Id = Annotated[int, Field(ge=0, lt=2**63)]
 # A project's id, a full stop, and the Unix time at which it was made.
 ProjectName = Annotated[str, Field(pattern=r"^[0-9]{1,18}(\.[0-9]{1,18})?$", coerce_numbers_to_str=True)]
+_MOST_TASKS = 100_000
 
 
 def _as_list(value: Any) -> Any:
@@ -31,7 +32,7 @@ class Task(Numbered):
 
 
 class ExportedTask(Task):
-    annotations: list[Annotation] = []
+    annotations: list[Annotation]
 
 
 class TaskToPredict(BaseModel):
@@ -39,13 +40,18 @@ class TaskToPredict(BaseModel):
     data: dict[str, Any]
 
 
-class ProjectFacts(Numbered):
+class Dated(Numbered):
     created_at: datetime | None = None
-    label_config: str | None = None
 
     @property
     def created(self) -> int | None:
         return max(0, int(self.created_at.timestamp())) if self.created_at else None
+
+
+class ProjectFacts(Dated):
+    label_config: str | None = None
+    # Skips are not among them.
+    total_annotations_number: int | None = None
 
 
 class Setup(BaseModel):
@@ -58,7 +64,7 @@ class Setup(BaseModel):
 class PredictionRequest(BaseModel):
     project: ProjectName
     label_config: str | None = None
-    tasks: list[TaskToPredict]
+    tasks: list[TaskToPredict] = Field(max_length=_MOST_TASKS)
 
 
 class Event(BaseModel):

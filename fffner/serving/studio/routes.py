@@ -1,6 +1,5 @@
 """The routes under /label-studio, and what has to be open behind them."""
 
-import logging
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -9,7 +8,9 @@ from typing import Any
 
 from fastapi import APIRouter, Request
 
-from fffner.errors import FffnerError, OutputError
+from fffner.errors import OutputError
+from fffner.formats import read_annotations
+from fffner.records import Record
 from fffner.serving.batching import Batcher
 from fffner.serving.limits import LABEL_STUDIO_PREFIX
 from fffner.serving.reloading import ModelWatcher
@@ -21,8 +22,6 @@ from fffner.serving.studio.projects import Projects
 from fffner.storage.failures import writing_to
 from fffner.storage.locks import LockState, try_lock
 
-logger = logging.getLogger(__name__)
-
 
 @contextmanager
 def studio_routes(
@@ -30,12 +29,13 @@ def studio_routes(
     watcher: ModelWatcher | None,
     batcher: Batcher,
     *,
+    annotations: Path | None = None,
     backbone: str | None = None,
     settings: Mapping[str, Any] | None = None,
     device: str | None = None,
 ) -> Iterator[APIRouter]:
     """Raises `OutputError` if the folder cannot be written, or another service keeps its annotations there."""
-    api = StudioApi.from_environment()
+    api, own = StudioApi.from_environment(), None if annotations is None else _earlier(annotations, folder)
     with writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
         TemporaryFile(dir=folder).close()
@@ -43,8 +43,16 @@ def studio_routes(
         if stack.enter_context(try_lock(folder)) is LockState.BUSY:
             raise OutputError(f"Another `fffner host --learn` is using {folder}. Stop it, or choose another folder.")
         projects = Projects(folder)
-        learner = Learner(watcher.current if watcher else None, backbone, settings or {}, device)
+        learner = Learner(watcher.current if watcher else None, own, backbone, settings or {}, device)
         yield _router(Backend(projects, learner, api, watcher, batcher, stack))
+
+
+def _earlier(annotations: Path, folder: Path) -> list[Record]:
+    """The two may be one folder. The projects' own tasks are left out, since they may yet be deleted."""
+    tasks = {path.resolve() for path in folder.glob("project-*/task-*.json")}
+    records = read_annotations(annotations)
+    from_projects = {source for source in {record.source for record in records} if Path(source).resolve() in tasks}
+    return [record for record in records if record.source not in from_projects]
 
 
 def _router(backend: Backend) -> APIRouter:
@@ -57,30 +65,17 @@ def _router(backend: Backend) -> APIRouter:
     @router.post("/setup")
     async def studio_setup(body: Setup) -> dict[str, str]:
         """Check a project's labelling config, and name its present model."""
-        with _refusal_logged():
-            return {"model_version": backend.setup(body)}
+        return {"model_version": backend.setup(body)}
 
     @router.post("/predict")
-    async def studio_predict(body: PredictionRequest, request: Request) -> dict[str, list[dict[str, Any]]]:
+    async def studio_predict(body: PredictionRequest, request: Request) -> dict[str, list[Any]]:
         """Pre-label tasks. The one with the lowest score is the most useful to annotate."""
-        with _refusal_logged():
-            return {"results": await backend.predict(body, request)}
+        return {"results": await backend.predict(body, request)}
 
     @router.post("/webhook")
     async def studio_webhook(body: Event) -> dict[str, str]:
         """Store an event, and learn from it in the background."""
-        with _refusal_logged():
-            await backend.take(body)
+        await backend.take(body)
         return {"status": "ok"}
 
     return router
-
-
-@contextmanager
-def _refusal_logged() -> Iterator[None]:
-    """Label Studio shows its users no more than a reply's status."""
-    try:
-        yield
-    except FffnerError as error:
-        logger.warning("A request from Label Studio was refused. %s", error)
-        raise

@@ -3,10 +3,11 @@
 import logging
 import threading
 from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from fffner.errors import InputError
 from fffner.formats import Notes, ReadOptions
@@ -20,6 +21,11 @@ from fffner.storage.documents import Document
 from fffner.storage.failures import writing_to
 
 logger = logging.getLogger(__name__)
+
+# Readers of the folder pass over hidden files.
+_STATE = ".state"
+# Sorts after every time stamp.
+_FOR_GOOD = "~"
 
 
 class StoredAnnotation(BaseModel):
@@ -38,15 +44,33 @@ class StoredTask(Document):
     annotations: list[StoredAnnotation]
 
 
+class State(Document):
+    """What has to be remembered of a project besides its annotations."""
+
+    remedy: ClassVar[str] = "Mend or remove it. It holds no annotations."
+
+    label_config: str = ""
+    renamed: dict[str, str] = Field(default={})
+    deleted_tasks: set[int] = Field(default=set())
+    # For each annotation that was deleted or became a skip, the time before which its events are out of date.
+    removed_annotations: dict[int, str] = Field(default={})
+    # Whether the project is known to live in another Label Studio than that of the API key.
+    elsewhere: bool = False
+
+
 class TaskStore:
     """Each method that changes it returns once the change is on disk."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.state = State.read(folder / _STATE) if (folder / _STATE).exists() else State()
+        xml = self.state.label_config
+        self.config = replace(LabellingConfig.parse(xml), renamed=self.state.renamed) if xml else None
         self._tasks: dict[int, StoredTask] = {}
         self._records: dict[int, Record] = {}
+        self._disputed: set[int] = set()
         self._lock = threading.RLock()
-        # What events have changed since the latest export was asked for. They are newer than that export.
+        # What events have changed since the latest `mirror` began. They are newer than what it fetches.
         self._changed_tasks: set[int] = set()
         self._deleted_annotations: set[int] = set()
         for path in folder.glob("task-*.json"):
@@ -59,17 +83,52 @@ class TaskStore:
         with self._lock:
             return [self._records[number] for number in sorted(self._records)]
 
-    def save(self, task: Task, annotation: Annotation, config: LabellingConfig) -> None:
-        """Add or update an annotation. A skip takes its place with nothing."""
+    def annotation_count(self) -> int:
+        with self._lock:
+            return sum(len(task.annotations) for task in self._tasks.values())
+
+    def disputed(self) -> set[int]:
+        """The tasks whose annotations differ in their entities."""
+        with self._lock:
+            return self._disputed & self._tasks.keys()
+
+    def note(self, **changes: Any) -> None:
+        """Change fields of `state`."""
+        with self._lock:
+            if (state := self.state.model_copy(update=changes)) != self.state:
+                state.write(self.folder / _STATE)
+                self.state = state
+
+    def configure(self, xml: str) -> dict[str, str]:
+        """Make `xml` the project's `config`, and return the renames that it brings."""
+        with self._lock:
+            before, config = self.state.renamed, LabellingConfig.parse(xml).following(self.config)
+            self.note(label_config=xml, renamed=dict(config.renamed))
+            self.config = config
+            return {old: new for old, new in config.renamed.items() if old not in before}
+
+    def move(self, folder: Path) -> None:
+        with self._lock, writing_to(folder):
+            if self.folder.exists():
+                folder.parent.mkdir(exist_ok=True)
+                self.folder.rename(folder)
+            self.folder = folder
+
+    def save(self, task: Task, annotation: Annotation, config: LabellingConfig) -> bool:
+        """Add or update an annotation, or remove it if it is a skip. False if a later change has overtaken it."""
         with self._lock:
             known = {old.id: old for old in self._tasks[task.id].annotations} if task.id in self._tasks else {}
-            old = known.pop(annotation.id, None)
-            if old and annotation.updated_at and annotation.updated_at < old.updated_at:  # an event that came late
-                return
+            old, removed = known.pop(annotation.id, None), self.state.removed_annotations
+            since = max(old.updated_at if old else "", removed.get(annotation.id, ""))
+            if task.id in self.state.deleted_tasks or since == _FOR_GOOD or (annotation.updated_at or since) < since:
+                return False
             stored = _stored(task, [annotation], config)
             stored.annotations[:0] = known.values()
             self._changed_tasks.add(task.id)
             self._put(task.id, stored)
+            if annotation.was_cancelled:
+                self.note(removed_annotations=removed | {annotation.id: annotation.updated_at or ""})
+            return True
 
     def delete_annotations(self, ids: Collection[int]) -> None:
         with self._lock:
@@ -77,21 +136,25 @@ class TaskStore:
             for task in [task for task in self._tasks.values() if any(old.id in ids for old in task.annotations)]:
                 kept = [old for old in task.annotations if old.id not in ids]
                 self._put(task.id, task.model_copy(update={"annotations": kept}))
+            self.note(removed_annotations=self.state.removed_annotations | dict.fromkeys(ids, _FOR_GOOD))
 
     def delete_tasks(self, ids: Collection[int]) -> None:
         with self._lock:
             self._changed_tasks.update(ids)
             for number in ids:
                 self._put(number, None)
+            self.note(deleted_tasks=self.state.deleted_tasks.union(ids))
 
-    def mirror(self, export: Callable[[], Iterable[ExportedTask]], config: LabellingConfig) -> None:
-        """Hold just what `export` gives, apart from what events change meanwhile."""
+    def mirror(self, fetch: Callable[[], Iterable[ExportedTask]], config: LabellingConfig) -> None:
+        """Hold just what `fetch` gives, apart from what events change meanwhile. It overrules earlier deletions."""
         with self._lock:
             self._changed_tasks, self._deleted_annotations = set(), set()
-            missing: dict[int, ExportedTask | None] = dict.fromkeys(self._tasks)
-        for number, task in (missing | {task.id: task for task in export()}).items():
+            before = dict(self._tasks)
+        fetched = {task.id: task for task in fetch()}
+        for number in sorted({*before, *fetched}):
             with self._lock:  # for one task at a time, since an event may wait for a second at most
                 if number not in self._changed_tasks:
+                    task = fetched.get(number)
                     kept = [
                         new for new in (task.annotations if task else ()) if new.id not in self._deleted_annotations
                     ]
@@ -99,6 +162,15 @@ class TaskStore:
                         self._put(number, _stored(task, kept, config) if task else None)
                     except InputError as error:
                         logger.warning("%s: %s", self.folder, error)
+        with self._lock:
+            held = {new.id for task in self._tasks.values() for new in task.annotations}
+            removed = {old.id: _FOR_GOOD for task in before.values() for old in task.annotations}
+            removed |= {new.id: new.updated_at or "" for task in fetched.values() for new in task.annotations}
+            removed |= self.state.removed_annotations
+            self.note(
+                deleted_tasks=self.state.deleted_tasks - self._tasks.keys(),
+                removed_annotations={number: time for number, time in removed.items() if number not in held},
+            )
 
     def _put(self, number: int, task: StoredTask | None) -> None:
         path = self._path(number)
@@ -114,6 +186,9 @@ class TaskStore:
 
     def _remember(self, task: StoredTask) -> None:
         self._tasks[task.id], path = task, self._path(task.id)
+        self._disputed.discard(task.id)
+        if len(set(map(_entities, task.annotations))) > 1:
+            self._disputed.add(task.id)
         try:
             [self._records[task.id]] = read_objects(
                 [("record 1", task.model_dump())], str(path), ReadOptions(), Notes()
@@ -124,6 +199,11 @@ class TaskStore:
 
     def _path(self, number: int) -> Path:
         return self.folder / f"task-{number}.json"
+
+
+def _entities(annotation: StoredAnnotation) -> frozenset[str]:
+    values = (result["value"] for result in annotation.result if isinstance(result.get("value"), dict))
+    return frozenset(repr([value.get(key) for key in ("start", "end", "labels")]) for value in values)
 
 
 def _stored(task: Task, annotations: Sequence[Annotation], config: LabellingConfig) -> StoredTask:
