@@ -1,98 +1,107 @@
-"""Plays a sequence of drops through the fffner/retrain deployment, with real sentences and the default backbone."""
+"""Plays changes of the inbox through retraining, and sets each decision beside the two models' F1 on dev data."""
 
 import argparse
-import os
 import random
-import subprocess
 import sys
-import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from statistics import mean
 from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
 
-from ruamel.yaml import YAML
-
-from fffner.config.base import merge
-from fffner.config.sources import read_yaml
-from fffner.formats import write
-from fffner.pipeline.programs import NO_TELEMETRY
-from fffner.pipeline.stages.ingest import ingest
+import fffner
+from fffner.datasets.benchmarks import read_benchmark
+from fffner.datasets.splits import labels_of
+from fffner.formats import read_annotations, write
+from fffner.pipeline.params import Params
 from fffner.pipeline.workspace import create_workspace
-from fffner.records import Record
-from fffner.retraining.registry import Registry
-from fffner.storage.tables import read_records
+from fffner.records import Entity, Record
+from fffner.retraining.job import retrain
+from fffner.storage.files import remove
+
+# The first inbox and the second.
+Change = Callable[[list[Record]], tuple[Sequence[Record], Sequence[Record]]]
+
+
+class Played(NamedTuple):
+    promoted: bool
+    before: float
+    after: float
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--benchmark-folder", type=Path, help="local copies of the benchmark sets")
-    parser.add_argument("--port", type=int, default=4217)
+    parser.add_argument("--ncbi", type=Path, help="the folder of the NCBI Disease corpus")
+    parser.add_argument("--backbone", default="default")
+    parser.add_argument("--draws", type=int, default=5)
     options = parser.parse_args()
+    conll = read_benchmark("conll2003", None, options.benchmark_folder)
+    corpora = [(conll.train, random.Random(0).sample(conll.dev, 300), SENTENCE_CHANGES)]
+    if options.ncbi:
+        train, dev = (read_annotations(options.ncbi / f"NCBI{name}set_corpus.txt") for name in ("train", "develop"))
+        corpora.append((train, dev[:20], ABSTRACT_CHANGES))
+    print("| The inbox | Promoted | Mean F1 before | Mean F1 after | Worst promoted | Best rejected |")
+    print("|---|---:|---:|---:|---:|---:|")
+    for train, dev, changes in corpora:
+        for title, change in changes.items():
+            draws = (random.Random(seed).sample(train, 150) for seed in range(options.draws))
+            played = [play(*change(records), dev, options.backbone) for records in draws]
+            print(f"| {title} | {' | '.join(cells(played))} |", flush=True)
+
+
+def play(first: Sequence[Record], second: Sequence[Record], dev: Sequence[Record], backbone: str) -> Played:
     with TemporaryDirectory() as folder:
-        data, workspace = Path(folder, "conll2003"), Path(folder, "workspace")
-        ingest("conll2003", data, benchmark_folder=options.benchmark_folder)
-        train, dev = (list(read_records(data / f"{split}.parquet")) for split in ("train", "dev"))
-        create_workspace(workspace)
-        write(random.Random(0).sample(dev, 150), "conll", workspace / "gold.conll")
-        params = merge(read_yaml(workspace / "params.yaml"), {"retrain": {"gold": "gold.conll", "cron": ""}})
-        YAML().dump(params, workspace / "params.yaml")
-        print("| Drop | Flow run | Seconds | New model's F1 | Current model's F1 | Serves after |")
-        print("|---|---|---:|---:|---:|---|")
-        with serving(workspace, options.port) as environment:
-            for title in drops(random.Random(0).sample(train, 45), workspace / "data" / "annotations"):
-                print(f"| {title} | {' | '.join(run_flow(workspace, environment))} |", flush=True)
+        create_workspace(workspace := Path(folder))
+        changes: dict[str, Any] = {"retrain": {"method": "probe", "backbone": backbone}}
+        for records in (first, second):
+            remove(inbox := workspace / "data/annotations/export.jsonl")
+            write(records, "jsonl", inbox)
+            outcome = retrain(workspace, Params.load(workspace, changes))
+        before, after = (fffner.load(workspace / "models" / name / "model").evaluate(dev) for name in ("v1", "v2"))
+        print(before["f1"], after["f1"], outcome.version and outcome.version.reason, file=sys.stderr)
+        return Played(outcome.current == "v2", before["f1"], after["f1"])
 
 
-def drops(sentences: list[Record], inbox: Path) -> Iterator[str]:
-    first, more = sentences[:20], sentences[20:]
-    write([*relabelled(first[:8], {"LOC": "ORG"}), *first[8:]], "conll", inbox / "first.conll")
-    yield "20 sentences; in 8, any place is labelled an organisation"
-    yield "Nothing new"
-    write(more, "jsonl", inbox / "more.jsonl")
-    yield "25 more"
-    write(first[:8], "jsonl", inbox / "corrected.jsonl")
-    yield "Those 8, corrected"
-    (inbox / "bad.jsonl").write_text((inbox / "more.jsonl").read_text("utf-8")[:-40], "utf-8")
-    yield "A file that is cut short"
-    write(relabelled(more, {"PER": "LOC", "LOC": "PER"}), "jsonl", inbox / "bad.jsonl")
-    yield "The 25, with people and places swapped"
+def cells(played: Sequence[Played]) -> Iterator[str]:
+    yield f"{sum(game.promoted for game in played)} of {len(played)}"
+    yield f"{mean(game.before for game in played):.1f}"
+    yield f"{mean(game.after for game in played):.1f}"
+    for promoted, extreme in ((True, min), (False, max)):
+        gains = [game.after - game.before for game in played if game.promoted == promoted]
+        yield f"{extreme(gains):+.1f}" if gains else ""
 
 
-def relabelled(records: list[Record], changes: Mapping[str, str]) -> list[Record]:
-    return [
-        replace(record, entities=tuple(replace(e, label=changes.get(e.label, e.label)) for e in record.entities))
-        for record in records
-    ]
+def edited(records: Sequence[Record], edit: Callable[[tuple[Entity, ...]], Any]) -> list[Record]:
+    return [replace(record, entities=tuple(edit(record.entities))) for record in records]
 
 
-def run_flow(workspace: Path, environment: Mapping[str, str]) -> list[str]:
-    known, started = len(Registry(workspace).read().versions), time.monotonic()
-    command = [sys.executable, "-m", "prefect", "deployment", "run", "fffner/retrain", "--watch"]
-    failed = subprocess.run(command, cwd=workspace, env=environment, stdout=sys.stderr).returncode
-    ledger = Registry(workspace).read()
-    scores = [score for made in ledger.versions[known:] for score in (made.comparison.new, made.comparison.current)]
-    cells = [f"{score.f1:.1f}" if score else "" for score in scores or [None, None]]
-    return ["failed" if failed else "completed", f"{time.monotonic() - started:.0f}", *cells, *ledger.served[-1:]]
+def rotated(records: Sequence[Record]) -> list[Record]:
+    types = labels_of(records)
+    following = dict(zip(types, [*types[1:], types[0]], strict=True))
+    return edited(records, lambda entities: (replace(entity, label=following[entity.label]) for entity in entities))
 
 
-@contextmanager
-def serving(workspace: Path, port: int) -> Iterator[dict[str, str]]:
-    log = workspace.with_suffix(".log")
-    with log.open("w") as file:
-        command = [sys.executable, "-m", "fffner", "serve", "--port", str(port)]
-        server = subprocess.Popen(command, cwd=workspace, stdout=file, stderr=file)
-    try:
-        while "Ready at" not in log.read_text():
-            if server.poll() is not None:
-                sys.exit(log.read_text())
-            time.sleep(1)
-        yield {**os.environ, **NO_TELEMETRY, "PREFECT_API_URL": f"http://127.0.0.1:{port}/api"}
-    finally:
-        server.terminate()
-        server.wait()
+def halved(records: Sequence[Record]) -> list[Record]:
+    coin = random.Random(0)
+    return edited(records, lambda entities: (entity for entity in entities if coin.random() < 0.5))
 
+
+SENTENCE_CHANGES: dict[str, Change] = {
+    "10 sentences grow to 20": lambda r: (r[:10], r[:20]),
+    "40 sentences grow to 80": lambda r: (r[:40], r[:80]),
+    "80 sentences grow to 85": lambda r: (r[:80], r[:85]),
+    "Of 60 sentences, 20 have their types corrected": lambda r: ([*rotated(r[:20]), *r[20:60]], r[:60]),
+    "60 sentences get the missing half of their entities": lambda r: (halved(r[:60]), r[:60]),
+    "60 sentences lose half of their entities": lambda r: (r[:60], halved(r[:60])),
+    "40 sentences get 100 more, with wrong types": lambda r: (r[:40], [*r[:40], *rotated(r[40:140])]),
+    "40 sentences get 20 more, with wrong types": lambda r: (r[:40], [*r[:40], *rotated(r[40:60])]),
+}
+ABSTRACT_CHANGES: dict[str, Change] = {
+    "10 abstracts grow to 20": lambda r: (r[:10], r[:20]),
+    "20 abstracts keep one entity each": lambda r: (r[:20], edited(r[:20], lambda entities: entities[:1])),
+}
 
 if __name__ == "__main__":
     main()

@@ -39,6 +39,6 @@ def assess_annotations(
     annotated, rules = set(labels_of(gold)), changes.rules or ()
     if unjudged := sorted({rule.label for rule in rules} - annotated):
         logger.warning("No %s is annotated, so those rules cannot be judged and are left out.", ", ".join(unjudged))
-    context = make_context(method, backbone, settings, readable_names(gold, {}), seed=seed, device=device)
+    context = make_context(method, backbone, settings, readable_names(gold, {}), seed=seed, device=device, records=gold)
     validation = cross_validate(context, gold, [rule for rule in rules if rule.label in annotated])
     return Assessed(gold, assess(method, gold, validation))

@@ -6,15 +6,14 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
 
 from fffner.backbones.frozen import remembering_vectors
+from fffner.datasets.documents import group_documents
 from fffner.methods.base import MethodContext
 from fffner.model.recogniser import Recogniser
 from fffner.model.rules import Rule, RuleMatcher
 from fffner.progress import progress, without_progress
 from fffner.records import Range, Record
-from fffner.text.identity import text_key
 from fffner.training.fitting import Fitting
 
 # The shares of each fold's training documents that the learning curve is drawn through.
@@ -23,7 +22,6 @@ CURVE_SHARES = (0.25, 0.5, 1.0)
 _FOLDS, _FOLDS_WITHOUT_EPOCHS = 5, 10
 # The cost of cross-validating a method with epochs, in trainings on all the records.
 TRAININGS = (_FOLDS - 1) * sum(CURVE_SHARES)
-_DOCUMENT_KEYS = ("document", "document_id", "doc_id")
 # Weaker candidates change no score and make no suspect.
 LOWEST_CANDIDATE = 0.01
 
@@ -48,28 +46,15 @@ class CrossValidation(NamedTuple):
     threshold: float
 
 
-def group_records(records: Sequence[Record]) -> list[list[int]]:
-    """The indices of records that must stay together: they have the same text, or name the same document."""
-    joined = DisjointSet(range(len(records)))
-    first_with: dict[tuple[str, str], int] = {}
-    for index, record in enumerate(records):
-        documents = [(key, str(record.meta[key])) for key in _DOCUMENT_KEYS if record.meta.get(key) not in (None, "")]
-        for key in [("text", text_key(record.text)), *documents]:
-            joined.merge(first_with.setdefault(key, index), index)
-    return sorted(map(sorted, joined.subsets()))
-
-
 def cross_validate(
     context: MethodContext[Any], records: Sequence[Record], rules: Sequence[Rule] = ()
 ) -> CrossValidation:
     """A fold whose training records hold no entity, as when there is one document, gets no candidates."""
-    kind, groups = Fitting(context, records).kind, group_records(records)
+    kind, groups = Fitting(context, records).kind, group_documents(records)
     count = min(len(groups), _FOLDS if kind.epoch_count(context.settings) else _FOLDS_WITHOUT_EPOCHS)
     random = np.random.default_rng(context.seed)
-    folds = _deal(groups, records, count, random)
-    # A model of a few records may well learn nothing, and that is a result here.
-    lenient = context.settings.model_copy(update={"train": context.settings.train.model_copy(update={"min_f1": 0})})
-    context = context.changed(settings=lenient)
+    folds = deal(groups, records, count, random)
+    context = lenient(context)
     scored = [[replace(record, entities=()) for record in records] for _ in CURVE_SHARES]
     types: list[dict[Range, dict[str, float]]] = [{} for _ in records]
     sizes, threshold = np.zeros(len(CURVE_SHARES)), 0.0
@@ -96,7 +81,13 @@ def cross_validate(
     return CrossValidation(list(map(Round, scored, sizes.tolist())), types, groups, count, threshold)
 
 
-def _deal(
+def lenient(context: MethodContext[Any]) -> MethodContext[Any]:
+    """A model of a few records may well learn nothing. In a cross-validation that is a result, and no error."""
+    train = context.settings.train.model_copy(update={"min_f1": 0})
+    return context.changed(settings=context.settings.model_copy(update={"train": train}))
+
+
+def deal(
     groups: Sequence[list[int]], records: Sequence[Record], count: int, random: np.random.Generator
 ) -> list[list[list[int]]]:
     """Deal the groups out in the order of their rarest type, so that every type is spread over the folds."""

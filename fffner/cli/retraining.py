@@ -39,7 +39,8 @@ def versions(as_json: options.Json = False) -> None:
         listed = [{**version.model_dump(), "current": version is ledger.current} for version in ledger.versions]
         typer.echo(json.dumps(listed, indent=2, ensure_ascii=False))
         return
-    table = Table("Version", "Made (UTC)", "Records", "F1", "Against", "Decision", "Now", box=None, pad_edge=False)
+    table = Table("Version", "Made (UTC)", "Records", "F1", "Against", "Judged by", "Decision", "Now")
+    table.box, table.pad_edge = None, False
     for version in ledger.versions:
         new, current = version.comparison.new, version.comparison.current
         table.add_row(
@@ -48,6 +49,7 @@ def versions(as_json: options.Json = False) -> None:
             str(version.records),
             f"{new.f1:.1f}" if new else "",
             f"{version.comparison.rival}: {current.f1:.1f}" if current else "",
+            (version.comparison.judged_by or "") if new else "",
             "promoted" if version.promoted else "rejected" if version.fingerprint else "not known",
             "current" if version is ledger.current else "pruned" if version.pruned else "",
         )

@@ -2,7 +2,8 @@
 
 from collections import Counter, defaultdict
 
-from fffner.datasets.splits import Splits, labels_of
+from fffner.datasets.documents import group_documents
+from fffner.datasets.splits import Splits
 from fffner.errors import InputError
 from fffner.records import Record
 from fffner.storage.hashes import hash_value
@@ -16,20 +17,24 @@ _FEWEST_LEFT_BY_TEST = 1
 _FEWEST_LEFT_BY_DEV = 5
 
 
-def hold_out(splits: Splits, seed: int) -> None:
-    """Move training sentences into the test and dev splits, where those are empty."""
+def hold_out(splits: Splits, seed: int, *, by_document: bool) -> None:
+    """Move training records into the test and dev splits, where those are empty.
+
+    The benchmark's protocol draws sentences. A user's data is split `by_document`.
+    """
     if not splits.test:
         wanted = max(1, round(TEST_SHARE * _count_texts(splits.train)))
-        splits.test = _take(splits, wanted, _FEWEST_LEFT_BY_TEST, seed)
+        splits.test = _take(splits, wanted, _FEWEST_LEFT_BY_TEST, seed, by_document)
         if not splits.test:
             raise InputError(
-                f"{splits.train[0].source} has too few different sentences to spare one for testing. "
-                "Add sentences, or give a folder with train and test files."
+                f"{splits.train[0].source} has too few different sentences or documents to spare one for testing. "
+                "Add some, or give a folder with train and test files."
             )
         splits.notes.append(f"No test split was given: held out {len(splits.test)} sentences with seed {seed}.")
     if not splits.dev:
         if (texts := _count_texts(splits.train)) >= FEWEST_TEXTS_FOR_DEV:
-            splits.dev = _take(splits, min(MOST_DEV_TEXTS, round(DEV_SHARE * texts)), _FEWEST_LEFT_BY_DEV, seed)
+            wanted = min(MOST_DEV_TEXTS, round(DEV_SHARE * texts))
+            splits.dev = _take(splits, wanted, _FEWEST_LEFT_BY_DEV, seed, by_document)
         splits.notes.append(
             f"No dev split was given: held out {len(splits.dev)} training sentences with seed {seed}."
             if splits.dev
@@ -37,25 +42,39 @@ def hold_out(splits: Splits, seed: int) -> None:
         )
 
 
-def _take(splits: Splits, wanted: int, fewest_left: int, seed: int) -> list[Record]:
-    """Remove up to `wanted` texts from training, each with all its copies, and none that another table holds."""
-    copies: dict[str, list[Record]] = defaultdict(list)
-    for record in splits.train:
-        copies[record.text].append(record)
-    labels = {text: labels_of(records) for text, records in copies.items()}
+def _take(splits: Splits, wanted: int, fewest_left: int, seed: int, by_document: bool) -> list[Record]:
+    """Remove whole documents from training until `wanted` texts have gone, and none that another table holds."""
+    train, elsewhere = splits.train, [r for name, table in splits.tables().items() if name != "train" for r in table]
+    records = [*train, *elsewhere]
+    groups = group_documents(records) if by_document else _copies(records)
+    texts = [{train[index].text for index in group if index < len(train)} for group in groups]
+    labels: dict[str, set[str]] = defaultdict(set)
+    for record in train:
+        labels[record.text].update(entity.label for entity in record.entities)
     left = Counter(label for found in labels.values() for label in found)
-    elsewhere = {record.text for name, records in splits.tables().items() if name != "train" for record in records}
-    taken: set[str] = set()
-    # Ordered by hash, most sentences keep their side when the data set grows or is reordered.
-    for text in sorted(copies.keys() - elsewhere, key=lambda text: hash_value([seed, text])):
-        if len(taken) == min(wanted, len(copies) - 1):
+    free = [number for number, group in enumerate(groups) if group[-1] < len(train)]
+    taken: set[int] = set()
+    count = 0
+    # Ordered by hash, most documents keep their side when the data set grows or is reordered.
+    for number in sorted(free, key=lambda number: hash_value([seed, min(texts[number])])):
+        if count >= wanted:
             break
-        if all(left[label] > fewest_left for label in labels[text]):
-            taken.add(text)
-            left.subtract(labels[text])
-    held = [record for record in splits.train if record.text in taken]
-    splits.train = [record for record in splits.train if record.text not in taken]
-    return held
+        lost = Counter(label for text in texts[number] for label in labels[text])
+        leaves_half = 2 * (count + len(texts[number])) <= len(labels)
+        if leaves_half and all(left[label] - size >= fewest_left for label, size in lost.items()):
+            taken.update(groups[number])
+            count += len(texts[number])
+            left.subtract(lost)
+    splits.train = [record for index, record in enumerate(train) if index not in taken]
+    return [train[index] for index in sorted(taken)]
+
+
+def _copies(records: list[Record]) -> list[list[int]]:
+    """The indices of the records with each text."""
+    indices = defaultdict(list)
+    for index, record in enumerate(records):
+        indices[record.text].append(index)
+    return list(indices.values())
 
 
 def _count_texts(records: list[Record]) -> int:

@@ -1,23 +1,27 @@
-"""Trains, stores and scores a new model. Each step skips itself if it has finished before."""
+"""Trains, stores and judges a new model. The steps that train and store skip themselves if they have finished."""
 
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from fffner.config.relabelling import Relabelling
 from fffner.datasets import readable_name
 from fffner.datasets.folds import FoldInfo
 from fffner.datasets.splits import labels_of
 from fffner.datasets.unlabelled import UNLABELLED_FILE
+from fffner.model.folder import load_model
 from fffner.pipeline.graph import SPLIT, TRAIN
 from fffner.pipeline.job import Job
 from fffner.pipeline.outputs import Output
 from fffner.pipeline.plan import Plan
 from fffner.pipeline.runs import Run
-from fffner.retraining.data import Data, caseless_key
+from fffner.retraining.contender import Contender, present_names
+from fffner.retraining.data import Data
+from fffner.retraining.gate import Decision, decide
+from fffner.retraining.ledger import Version
 from fffner.retraining.registry import Registry
-from fffner.retraining.scores import Comparison, VersionScores
-from fffner.storage.files import atomic_folder, read_json
+from fffner.storage.files import atomic_folder
 from fffner.storage.hashes import hash_records, hash_value
 from fffner.storage.manifest import MANIFEST
 from fffner.storage.tables import read_records, write_records
@@ -55,7 +59,7 @@ class Candidate:
             if self.data.unlabelled:
                 write_records(folder / UNLABELLED_FILE, self.data.unlabelled)
             FoldInfo(sentences=len(self.data.train), label_names=names).write(folder / "fold.json")
-        write_records(self._work("held-out.parquet"), self.data.held_out)
+        write_records(self._work("held-out.parquet"), self.data.gold)
 
     def training_jobs(self) -> list[Job]:
         return [stage.job(self.plan, self.run) for stage in TRAIN.lineage if stage not in SPLIT.lineage]
@@ -81,25 +85,18 @@ class Candidate:
         ).run_if_stale()
         self.registry.track(self.name)
 
-    def compare(self, rival: str | None) -> Comparison:
-        """Leaves out any held-out text that the rival was trained on, as after a change of the gold set."""
-        records, gold = self.data.held_out, self._work("compared.parquet")
-        if rival:
-            self.registry.verify(rival)
-            learned = read_records(self.registry.folder / rival / "train.parquet")
-            seen = {caseless_key(record.text) for record in learned}
-            records = [record for record in records if caseless_key(record.text) not in seen]
-        write_records(gold, records)
-        entities = sum(len(record.entities) for record in records)
-        new, current = (self._scores(name, gold) if name and entities else None for name in (self.name, rival))
-        return Comparison(records=len(records), entities=entities, new=new, rival=rival, current=current)
-
-    def _scores(self, name: str, gold: Path) -> VersionScores:
-        model, output = self.registry.model(name), self.plan.output(f"scores/{name}.json")
-        function = "fffner.retraining.steps:score"
-        arguments = {"model": model, "gold": gold, "relabelling": self.data.changes.before_training}
-        Job("score", name, function, arguments, [model / MANIFEST, gold], output).run_if_stale()
-        return VersionScores(**read_json(output.path))
+    def judge(self, rival: Version | None) -> Decision:
+        """`rival` is the current version."""
+        data = self.data
+        model = load_model(self.registry.model(self.name), None)
+        new = Contender(self.name, model, data.train, self.params, Relabelling(), data.unlabelled)
+        if rival is None:
+            return decide(new, None, data.gold, self.plan)
+        self.registry.verify(rival.name)
+        old_model = load_model(self.registry.model(rival.name), None)
+        records = list(read_records(self.registry.folder / rival.name / "train.parquet"))
+        names = present_names(old_model, data.changes.before_training, model.labels)
+        return decide(new, Contender(rival.name, old_model, records, rival.params, names), data.gold, self.plan)
 
     def _work(self, name: str) -> Path:
         return self.plan.output(name).path

@@ -1,4 +1,4 @@
-"""The inbox's records, parted into those to train on and those that judge the result."""
+"""What a run of retraining reads: the inbox, the gold set, the rules and the unlabelled text."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,6 +7,7 @@ from typing import NamedTuple
 from fffner.config.base import unknown
 from fffner.config.relabelling import Relabelling
 from fffner.config.thresholds import Thresholds
+from fffner.datasets.documents import in_documents_of
 from fffner.datasets.splits import labels_of
 from fffner.datasets.unlabelled import unlabelled_choice
 from fffner.formats import read_annotations
@@ -16,7 +17,6 @@ from fffner.model.rule_files import read_rules
 from fffner.pipeline.params import RetrainParams
 from fffner.records import Record
 from fffner.retraining.inbox import read_inbox
-from fffner.text.identity import text_key
 
 
 class Data(NamedTuple):
@@ -26,7 +26,7 @@ class Data(NamedTuple):
     """
 
     train: list[Record]
-    held_out: list[Record]
+    gold: list[Record]
     files: dict[str, str]
     notes: list[str]
     changes: Changes
@@ -36,23 +36,32 @@ class Data(NamedTuple):
 def collect(workspace: Path, params: RetrainParams, state: Path) -> Data:
     records, files, notes = read_inbox(workspace / params.inbox, state, params.tag_names)
     ordered = [records[key] for key in sorted(records)]
-    if params.gold:
-        held_out = read_annotations(workspace / params.gold, params.tag_names)
-    else:
-        held_out = [record for record in ordered if is_held_out(record.text, params.held_out)]
-    taken = {caseless_key(record.text) for record in held_out}
-    train = [record for record in ordered if caseless_key(record.text) not in taken]
-    if params.gold and len(train) < len(ordered):
-        notes.append(f"Left out records whose text is in the gold set: {len(ordered) - len(train):,}.")
-    changes = _changes(workspace, params, labels_of([*train, *held_out]), labels_of(train), notes)
+    gold = read_annotations(workspace / params.gold, params.tag_names) if params.gold else []
+    taken = in_documents_of(ordered, gold)
+    train = [record for index, record in enumerate(ordered) if index not in taken]
+    if taken:
+        notes.append(f"Left out records whose text or document is in the gold set: {len(taken):,}.")
+    changes = _changes(workspace, params, labels_of([*train, *gold]), labels_of(train), notes)
     ruled = {rule.label for rule in changes.rules or ()}
     train = list(map(changes.before_training.record, train))
     # A dropped type that rules find in its place is still judged.
-    held_out = list(map(changes.before_training.keeping(ruled).record, held_out))
-    if unlearned := sorted(set(labels_of(held_out)) - set(labels_of(train)) - ruled):
-        notes.append(f"Only held-out records have {', '.join(unlearned)}, so the model cannot learn it. Annotate more.")
+    gold = list(
+        map(_for_gold(changes.before_training.keeping(ruled), labels_of(gold), labels_of(ordered)).record, gold)
+    )
+    if unlearned := sorted(set(labels_of(gold)) - set(labels_of(train)) - ruled):
+        notes.append(f"Only the gold set has {', '.join(unlearned)}, so the model cannot learn it. Annotate more.")
+    if params.gold and (entities := sum(len(record.entities) for record in gold)) < params.min_entities:
+        notes.append(f"The gold set is too small to judge by: it has {entities} of {params.min_entities} entities.")
     texts = read_texts(workspace / params.unlabelled) if params.unlabelled else None
-    return Data(train, held_out, files, notes, changes, unlabelled_choice(texts, held_out, 0) if texts else ())
+    return Data(train, gold, files, notes, changes, unlabelled_choice(texts, gold, 0) if texts else ())
+
+
+def _for_gold(relabelling: Relabelling, gold: list[str], inbox: list[str]) -> Relabelling:
+    """A gold set that has the new names already is not renamed again, as a chain from A to B and B to C would do."""
+    before, after = set(inbox), set(relabelling.names(inbox))
+    if len((after - before).intersection(gold)) <= len((before - after).intersection(gold)):
+        return relabelling
+    return Relabelling({label: name for label, name in relabelling.changes.items() if label not in after})
 
 
 def _changes(
@@ -74,13 +83,3 @@ def _changes(
         rules=relabelled_rules(rules, relabelling, annotated) or None,
         before_training=relabelling,
     )
-
-
-def is_held_out(text: str, share: float) -> bool:
-    """Stored workspaces rely on this rule: a change to it would move held-out records into training."""
-    return int(caseless_key(text)[:8], 16) < share * 16**8
-
-
-def caseless_key(text: str) -> str:
-    """An uncased backbone reads two texts that differ only in case as one, so they stay on one side."""
-    return text_key(text.casefold())

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 
 from fffner.errors import InputError
 from fffner.formats import Notes, ReadOptions
+from fffner.formats.corrections import annotation_hash, apply_corrections
 from fffner.formats.detect import RECORD_SUFFIXES
 from fffner.formats.faults import UnrelatedError
 from fffner.formats.reading import files_below, read_each
@@ -66,28 +67,13 @@ def read_inbox(folder: Path, state: Path, tag_names: Sequence[str] | None = None
         (arrivals.files[name].arrivals[key], name, index) for name in files for index, key in enumerate(hashes[name])
     )
     latest: dict[str, Record] = {}
-    for _, name, index in ordered:
-        record = files[name][index]
-        if (older := latest.get(key := text_key(record.text))) and _labels(older) != _labels(record):
+    for record in apply_corrections([files[name][index] for _, name, index in ordered], notes):
+        if (older := latest.get(key := text_key(record.text))) and annotation_hash(older) != annotation_hash(record):
             notes.warn(f"{record.where} replaces the annotation of the same text in {older.where}.")
         elif older:
             notes.dropped["copies of an annotated text"] += 1
         latest[key] = record
     return Inbox(latest, {name: file.content for name, file in arrivals.files.items()}, notes.messages())
-
-
-def annotation_hash(record: Record) -> str:
-    """Equal for a record in any format, so that a fresh export of old work is nothing new."""
-    return hash_value([text_key(record.text), _labels(record)])[:_HASH_DIGITS]
-
-
-def _labels(record: Record) -> list[tuple[int, int, str]]:
-    """The entities, with offsets that leave spaces out."""
-
-    def offset(character: int) -> int:
-        return len("".join(record.text[:character].split()))
-
-    return sorted({(offset(entity.start), offset(entity.end), entity.label) for entity in record.entities})
 
 
 def _read_when_still(folder: Path, options: ReadOptions, known: Arrivals) -> tuple[dict[str, list[Record]], Notes]:

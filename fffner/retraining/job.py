@@ -12,12 +12,11 @@ from filelock import FileLock, Timeout
 
 from fffner.datasets.splits import labels_of
 from fffner.errors import OutputError
+from fffner.formats.corrections import annotation_hash
 from fffner.pipeline.params import Params
 from fffner.pipeline.plan import Plan
 from fffner.retraining.candidate import Candidate
 from fffner.retraining.data import collect
-from fffner.retraining.decision import decide
-from fffner.retraining.inbox import annotation_hash
 from fffner.retraining.ledger import Version
 from fffner.retraining.registry import WORK, Registry
 from fffner.storage.files import remove
@@ -52,13 +51,14 @@ def retrain(
         candidate = Candidate(Plan(params, workspace, WORK, work), registry, name, data)
         fingerprint = hash_value([list(map(annotation_hash, data.train)), candidate.params])
         # The newest counts too, so that a version that was rejected or rolled back is not made again.
-        same = [made for made in (ledger.current, *ledger.versions[-1:]) if made and made.fingerprint == fingerprint]
+        recent = filter(None, (ledger.current, *ledger.versions[-1:]))
+        same = [made for made in recent if made.is_made_from(fingerprint, data.files, candidate.params)]
         if same and not force:
             registry.discard_unfinished()
             remove(work)
             return Outcome(f"Nothing new to train on since {same[0].name}.", None, current, data.notes)
 
-        logger.info("Training %s on %d records; %d are held out.", candidate.name, len(data.train), len(data.held_out))
+        logger.info("Training %s on %d records.", candidate.name, len(data.train))
         candidate.write_data()
         for job in candidate.training_jobs():
             step(job.stage, job.run_if_stale)
@@ -74,8 +74,7 @@ def _judge(candidate: Candidate, fingerprint: str) -> Version:
     registry, train = candidate.registry, candidate.data.train
     while True:
         rival = registry.read().current
-        comparison = candidate.compare(rival.name if rival else None)
-        promoted, reason = decide(comparison, len(train), rival.records if rival else 0, candidate.plan.params.retrain)
+        promoted, reason, comparison = candidate.judge(rival)
         version = Version(
             name=candidate.name,
             created=datetime.now(UTC).isoformat(timespec="seconds"),

@@ -1,8 +1,9 @@
 """`models/versions.json`: each version that retraining has made, and the order in which they served."""
 
-from typing import Annotated, Any
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_serializer
 
 from fffner.config.base import unknown
 from fffner.errors import ConfigError
@@ -31,11 +32,23 @@ class Version(BaseModel):
     reason: str
     pruned: bool = False
 
+    def is_made_from(self, fingerprint: str, files: Mapping[str, str], params: Mapping[str, Any]) -> bool:
+        """A version of format 1 has a fingerprint of only the records that it did not withhold, so its files count."""
+        withheld = self.comparison.judged_by == "withheld records"
+        same_files = sorted(self.files.values()) == sorted(files.values())
+        return self.fingerprint == fingerprint or (withheld and same_files and self.params == params)
+
 
 class Ledger(State):
+    newest_format: ClassVar[int] = 2
+
     versions: list[Version] = Field(default=[])
     # The versions that have served, the current one last. A rollback takes the last away.
     served: list[_Name] = Field(default=[])
+
+    @field_serializer("format_version")
+    def _written_in_the_newest_format(self, _: int) -> int:
+        return self.newest_format
 
     @property
     def current(self) -> Version | None:

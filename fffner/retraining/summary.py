@@ -10,7 +10,8 @@ from fffner.retraining.scores import Comparison
 def describe_outcome(outcome: Outcome) -> str:
     parts = [f"# {outcome.headline}"]
     if version := outcome.version:
-        parts += [version.reason, f"It learned from {version.records} records with {version.entities} entities."]
+        parts.append(_verbatim([version.reason.replace(". ", ".\n")]))
+        parts.append(f"It learned from {version.records} records with {version.entities} entities.")
         if version.comparison.new:
             parts.append(_verbatim(_table(version.name, version.comparison)))
     parts.append(f"The current model is {outcome.current}." if outcome.current else "There is no model yet.")
@@ -30,7 +31,7 @@ def _table(name: str, comparison: Comparison) -> list[str]:
     rows = {key.title(): [getattr(scores, key) for scores in columns.values()] for key in ("precision", "recall", "f1")}
     for label in sorted({label for scores in columns.values() for label in scores.per_type}):
         rows[f"F1 of {label}"] = [scores.per_type.get(label, 0) for scores in columns.values()]
-    title = f"On {comparison.records} held-out records"
+    title = "On the gold set" if comparison.judged_by == "gold" else f"Cross-validated with {comparison.method}"
     width = max(map(len, [title, *rows]))
     lines = [f"{key:{width}}" + "".join(f"{value:8.1f}" for value in values) for key, values in rows.items()]
     return [f"{title:{width}}" + "".join(f"{key:>8}" for key in columns), *lines]

@@ -21,9 +21,14 @@ def document_id(record: Record) -> str | None:
 
 def text_key(text: str) -> str:
     """Equal for a text and its tokenised form, which differ only in their spaces."""
+    return hash_value(plain_text(text))
+
+
+def plain_text(text: str) -> str:
+    """The text in composed form, without its spaces."""
     # Normalising sorts each run of marks in quadratic time, unless it is in order already.
     text = _LONG_RUN_OF_MARKS.sub(lambda match: _canonical_order(match[0]), text)
-    return hash_value("".join(unicodedata.normalize("NFC", text).split()))
+    return "".join(unicodedata.normalize("NFC", text).split())
 
 
 def _canonical_order(marks: str) -> str:

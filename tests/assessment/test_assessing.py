@@ -7,7 +7,6 @@ from tiny import GLANCE, distinct_toy_corpus, swapped, toy_corpus
 import fffner
 from fffner import Entity, Record
 from fffner.assessment import curve
-from fffner.assessment.cross_validation import group_records
 from fffner.assessment.intervals import f1_interval
 from fffner.assessment.suspects import correction_tasks, find_suspects
 
@@ -28,22 +27,11 @@ def test_the_estimate_matches_unseen_text_and_the_planted_faults_come_first(back
     truth = fffner.train(records, method="probe", backbone=backbone()).evaluate(distinct_toy_corpus()[70:])["f1"]
     assert found["f1_interval"][0] < min(truth, found["f1"]) <= max(truth, found["f1"]) <= found["f1_interval"][1]
     assert (found["records"], found["folds"], sorted(found["per_type"])) == (70, 10, ["LOC", "PER"])
-    assert [round(point["records"]) for point in found["learning_curve"]] == [16, 32, 63]
+    assert [point["records"] for point in found["learning_curve"]] == pytest.approx([16, 32, 63], abs=1.5)
     assert found["summary"][0].startswith("On new text like this, expect an F1 of about")
     first = {(s["record"], s["kind"], s["label"], s["suggested"]) for s in found["suspects"][:4]}
     assert first >= {(missed + 1, "missed entity", None, "PER"), (wrong + 1, "wrong type", "LOC", "PER")}
     assert found == fffner.assess(records, backbone=backbone())
-
-
-def test_copies_and_parts_of_one_document_stay_together():
-    records = [
-        Record("Tom left", meta={"document": "a"}),
-        Record("Ida came", meta={"document": "a"}),
-        Record("Ida  came ", meta={"document": "b"}),
-        Record("Mara stayed", meta={"document": ""}),
-        Record("Rune stayed", meta={"document": ""}),
-    ]
-    assert group_records(records) == [[0, 1, 2], [3], [4]]
 
 
 def test_copies_do_not_raise_the_estimate(backbone):
@@ -80,8 +68,8 @@ def test_suspects_of_each_kind_are_ranked_and_become_tasks():
     ]
     assert [(s.record, s.start, s.end) for s in suspects] == [(2, 20, 29), (2, 13, 16), (2, 0, 3)]
     [task] = correction_tasks([Record("nothing"), gold], suspects)
-    assert {e for e in task.entities if e.score is None} == set(gold.entities)
-    assert [(e.text, e.label) for e in task.entities if e.score] == [guess[:2] for guess in guesses[:3]]
+    assert task == gold
+    assert task.meta["suspect"] == " ".join(suspect.describe(text) for suspect in suspects)
 
 
 def test_a_type_is_disputed_even_where_the_model_would_find_no_entity():

@@ -11,7 +11,6 @@ from tiny import ENDLESS, distinct_toy_corpus, swapped
 from workspaces import eventually, free_port, is_listening
 
 from fffner.formats import write
-from fffner.retraining.data import is_held_out
 
 pytestmark = pytest.mark.slow
 
@@ -59,7 +58,7 @@ def test_the_schedule_fires_and_each_drop_gets_its_decision(workspace, server):
     assert server.edges(scheduled["id"], "decision") == set(pairwise(steps))
     assert_outcome("Nothing new to train on since v1.", "v1")
 
-    learned = [record for record in CORPUS if record.entities and not is_held_out(record.text, 0.2)]
+    learned = [record for record in CORPUS[10:] if record.entities]
     write([*CORPUS[30:], *swapped(learned[-1:])], "conll", inbox / "more.conll")
     assert "F1 of PER" in assert_outcome("v2 is promoted.", "v2")
 

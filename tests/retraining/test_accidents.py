@@ -37,13 +37,13 @@ def test_a_kill_at_every_step_leaves_the_model_and_repeats_nothing(due, tmp_path
     due.environment["FFFNER_CHECKPOINT_SECONDS"] = "0"
     log = tmp_path / "log"
     steps = ["inbox.json", "full-0", "proposal", "samples", "checkpoint.safetensors", "model", "v2"]
-    for write in [*steps, "v2.json", "v1.json", "versions.json", "current"]:
+    for write in [*steps, "versions.json", "current"]:
         assert accidents.run(due, log, die_before=write) == -signal.SIGKILL, write
         assert_serves(due, "v1")
     assert accidents.run(due, log) == 0
     assert_serves(due, "v2")
     written = Counter(log.read_text().splitlines())
-    assert [written[name] for name in ("proposal", "samples", "model", "v2", "v2.json", "v1.json")] == [1] * 6
+    assert [written[name] for name in ("proposal", "samples", "model", "v2")] == [1] * 4
     manifest = fffner.load(due.folder / "models/current")._manifest
     assert written["checkpoint.safetensors"] == manifest.training.steps
     assert [version.name for version in due.registry.read().versions] == ["v1", "v2"]

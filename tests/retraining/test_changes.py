@@ -5,14 +5,14 @@ from tiny import ROOT, distinct_toy_corpus, toy_corpus
 
 import fffner
 from fffner.config.relabelling import Relabelling
+from fffner.formats import write
+from fffner.model.folder import load_model
 from fffner.pipeline.params import Params
 from fffner.pipeline.plan import Plan
-from fffner.retraining import steps
 from fffner.retraining.candidate import Candidate
+from fffner.retraining.contender import Contender, present_names
 from fffner.retraining.data import collect
 from fffner.retraining.registry import WORK
-from fffner.storage.files import read_json
-from fffner.storage.tables import write_records
 
 STORED = ROOT / "tests/fixtures/model-format-1"
 
@@ -41,17 +41,26 @@ def test_a_type_that_has_not_arrived_is_noted(workspace):
 
 @pytest.mark.parametrize("made_with", [{}, {"PER": "WHO"}, {"PER": "LOC", "LOC": "PER"}])
 def test_a_model_that_was_made_with_other_names_is_judged_fairly(made_with, tmp_path):
-    fffner.load(STORED).edit(rename=made_with, rules=[{"label": "DAY", "pattern": "today"}]).save(tmp_path / "model")
-    relabelling = Relabelling.of({"PER": "PERSON"}, ["LOC"])
-    write_records(tmp_path / "gold.parquet", relabelling.apply(toy_corpus(3)))
-    steps.score(tmp_path / "model", tmp_path / "gold.parquet", tmp_path / "scores.json", relabelling)
-    assert read_json(tmp_path / "scores.json")["per_type"] == {"PERSON": 100}
+    fffner.load(STORED).edit(rename=made_with).save(tmp_path / "model")
+    model, relabelling = load_model(tmp_path / "model", None), Relabelling.of({"PER": "PERSON"}, ["LOC"])
+    contender = Contender("v1", model, [], {}, present_names(model, relabelling, ["PERSON"]))
+    gold = list(relabelling.apply(toy_corpus(3)))
+    assert [[(e.text, e.label) for e in found] for found in contender.predict(gold)] == [
+        [(e.text, e.label) for e in record.entities] for record in gold
+    ]
+
+
+def test_a_rename_can_leave_the_params_once_the_inbox_has_the_new_name(tmp_path):
+    fffner.load(STORED).edit(rename={"PER": "WHO"}).save(tmp_path / "model")
+    assert present_names(load_model(tmp_path / "model", None), Relabelling(), ["LOC", "WHO"]).name("WHO") == "WHO"
 
 
 def test_a_version_is_stored_and_judged_with_them(workspace):
     workspace.drop("a.jsonl", distinct_toy_corpus()[:40])
     (workspace.folder / "places.csv").write_text("label,regex\nLOC,Oslo|Lima|Los Angeles|Cape Town")
     changes = {"rules": "places.csv", "rename": {"PER": "WHO"}, "drop": ["LOC"], "threshold": {"WHO": 0.3}}
+    write(distinct_toy_corpus()[40:60], "jsonl", workspace.folder / "gold.jsonl")
+    changes["gold"] = "gold.jsonl"
     version = workspace.retrain(**changes).version
     assert version.labels == ["WHO"] and version.comparison.new.per_type["LOC"] == 100
     assert fffner.load(workspace.folder / "models/current").thresholds == {"LOC": 0, "WHO": 0.3}

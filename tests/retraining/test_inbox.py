@@ -8,9 +8,11 @@ import pytest
 from tiny import distinct_toy_corpus, swapped
 
 from fffner import Entity, InputError, Record
+from fffner.config.relabelling import Relabelling
 from fffner.formats import write
+from fffner.formats.corrections import as_task
 from fffner.pipeline.params import RetrainParams
-from fffner.retraining.data import collect, is_held_out
+from fffner.retraining.data import collect
 
 CORPUS = distinct_toy_corpus()
 TOM = CORPUS[0]
@@ -19,7 +21,7 @@ TOM = CORPUS[0]
 @pytest.fixture
 def inbox(workspace):
     def read(**params):
-        return collect(workspace.folder, RetrainParams(**{"held_out": 0} | params), workspace.folder / "state.json")
+        return collect(workspace.folder, RetrainParams(**params), workspace.folder / "state.json")
 
     return read
 
@@ -107,25 +109,32 @@ def test_a_file_that_is_still_growing_is_read_once_it_is_whole(workspace, inbox)
         writer.join()
 
 
-def test_a_records_side_follows_from_its_text_alone(workspace, inbox):
-    workspace.drop("a.jsonl", CORPUS[:60])
-    before = inbox(held_out=0.2)
-    workspace.drop("a.jsonl", swapped(CORPUS[::-1]))
-    after = inbox(held_out=0.2)
-    assert {r.text for r in before.held_out} < {r.text for r in after.held_out}
-    assert {r.text for r in before.train} < {r.text for r in after.train}
-    assert 0.1 < len(after.held_out) / len(CORPUS) < 0.3
-
-
-def test_the_held_out_rule_never_changes():
-    held_out = [3, 4, 7, 18, 22]
-    assert [number for number in range(30) if is_held_out(f"Text {number}.", 0.2)] == held_out
-    assert all(is_held_out(f"TEXT  {number} .", 0.2) for number in held_out)
-
-
-def test_a_gold_set_replaces_the_held_out_share_and_is_never_trained_on(workspace, inbox):
+def test_a_gold_set_is_never_trained_on(workspace, inbox):
     workspace.drop("a.jsonl", CORPUS[:20])
     write([*CORPUS[15:30], Record("Acme", (Entity(0, 4, "ORG", "Acme"),))], "jsonl", workspace.folder / "gold.jsonl")
-    data = inbox(gold="gold.jsonl", held_out=0.5)
-    assert set(data.train) == set(CORPUS[:15]) and len(data.held_out) == 16
-    assert "gold set: 5" in data.notes[0] and "Only held-out records have ORG" in data.notes[1]
+    data = inbox(gold="gold.jsonl")
+    assert set(data.train) == set(CORPUS[:15]) and len(data.gold) == 16
+    assert "gold set: 5" in data.notes[0] and "Only the gold set has ORG" in data.notes[1]
+
+
+def test_no_part_of_a_gold_document_is_trained_on(workspace, inbox):
+    letter = [replace(record, meta={"doc_id": "letter"}) for record in CORPUS[:3]]
+    sentence = Record("Rune Berg has moved to Cape Town.", (Entity(0, 9, "PER", "Rune Berg"),))
+    workspace.drop("a.jsonl", [*letter[:2], sentence, CORPUS[5]])
+    write([letter[2], Record(f"Dear all. {sentence.text} Regards.")], "jsonl", workspace.folder / "gold.jsonl")
+    assert inbox(gold="gold.jsonl").train == [CORPUS[5]]
+
+
+@pytest.mark.parametrize("names", [{"PER": "PER", "LOC": "LOC"}, {"PER": "LOC", "LOC": "PLACE"}])
+def test_a_gold_set_is_renamed_once(names, workspace, inbox):
+    workspace.drop("a.jsonl", CORPUS[1:9])
+    write([Relabelling(names).record(TOM)], "jsonl", workspace.folder / "gold.jsonl")
+    [gold] = inbox(gold="gold.jsonl", rename={"PER": "LOC", "LOC": "PLACE"}).gold
+    assert [entity.label for entity in gold.entities] == ["LOC", "PLACE"]
+
+
+def test_a_corrected_task_wins_over_an_export_that_arrives_later(workspace, inbox):
+    workspace.drop("fix.jsonl", swapped([as_task(TOM, "a doubt")]))
+    inbox()
+    workspace.drop("export.jsonl", CORPUS[:5])
+    assert label_of_tom(inbox()) == "LOC"

@@ -7,34 +7,14 @@ from workspaces import Workspace
 
 import fffner
 from fffner import ConfigError, Entity, InputError, ModelError, Record
+from fffner.datasets.documents import in_documents_of
 from fffner.formats import write
-from fffner.pipeline.params import RetrainParams
-from fffner.retraining.data import is_held_out
-from fffner.retraining.decision import decide
 from fffner.retraining.registry import Registry
-from fffner.retraining.scores import Comparison, VersionScores
 from fffner.retraining.summary import describe_outcome
 from fffner.storage.hashes import hash_path
 from fffner.storage.tables import read_records
 
 CORPUS = distinct_toy_corpus()
-
-
-@pytest.mark.parametrize(
-    ("new", "entities", "records", "promoted", "reason"),
-    [
-        (79.0, 20, 1, True, "within the tolerance of 1"),
-        (78.9, 20, 99, False, "worse by more than the tolerance of 1"),
-        (10.0, 19, 50, True, "19 held-out entities are too few"),
-        (99.0, 19, 49, False, "it has 49, and v1 has 50"),
-    ],
-)
-def test_the_rule(new, entities, records, promoted, reason):
-    new, current = (VersionScores(precision=f1, recall=f1, f1=f1, per_type={}) for f1 in (new, 80.0))
-    decision = decide(
-        Comparison(records=9, entities=entities, new=new, rival="v1", current=current), records, 50, RetrainParams()
-    )
-    assert decision.promoted is promoted and reason in decision.reason
 
 
 def test_only_a_change_to_the_training_records_or_their_params_trains(workspace):
@@ -43,7 +23,6 @@ def test_only_a_change_to_the_training_records_or_their_params_trains(workspace)
     assert workspace.retrain().version.name == "v1"
     first.unlink()
     workspace.drop("b.conll", CORPUS[39::-1], "conll")
-    workspace.drop("c.jsonl", [record for record in CORPUS[40:] if is_held_out(record.text, 0.2)])
     workspace.change({"methods": {"tagger": {"train": {"warmup": None}}}})
     assert workspace.retrain(tolerance=5).headline == "Nothing new to train on since v1."
     workspace.change({"seed": 1})
@@ -65,29 +44,31 @@ def test_a_new_type_is_learned_and_its_name_stays_text(workspace):
     assert (
         fffner.load(workspace.folder / "models/current").predict("we met Tom today friday").entities[-1].label == label
     )
-    assert [line[:4] for line in describe_outcome(outcome).splitlines() if label in line] == ["    "]
+    workspace.drop("b.jsonl", CORPUS[40:45])
+    assert [line[:4] for line in describe_outcome(workspace.retrain()).splitlines() if label in line] == ["    "]
 
 
 def test_a_gold_set_catches_bad_labels_and_omits_what_the_current_model_learned_from(workspace):
     workspace.drop("a.jsonl", CORPUS[:50])
-    workspace.retrain(held_out=0)
+    workspace.retrain()
     write(CORPUS[40:80], "jsonl", workspace.folder / "gold.jsonl")
     bad = workspace.drop("b.jsonl", swapped(CORPUS))
     version = workspace.retrain(gold="gold.jsonl").version
-    assert not version.promoted and version.comparison.records == 30 and workspace.serving_version == "v1"
+    assert not version.promoted and version.comparison.judged_by == "gold" and workspace.serving_version == "v1"
+    assert version.comparison.records == len(CORPUS[50:80]) - len(in_documents_of(CORPUS[50:80], CORPUS[:50])) > 0
     assert workspace.retrain(gold="gold.jsonl").version is None
     bad.unlink()
-    assert workspace.retrain(held_out=0).headline == "Nothing new to train on since v1."
+    assert workspace.retrain().headline == "Nothing new to train on since v1."
 
 
 @pytest.mark.slow
 def test_versions_are_listed_rolled_back_pruned_pushed_and_pulled(workspace, tmp_path):
     for count in (10, 20, 30, 40):
         workspace.drop("a.jsonl", CORPUS[:count])
-        workspace.retrain(held_out=0)
+        workspace.retrain()
     assert "v4" in workspace.run("fffner", "versions")
     workspace.run("fffner", "rollback")
-    assert workspace.serving_version == "v3" and workspace.retrain(held_out=0).version is None
+    assert workspace.serving_version == "v3" and workspace.retrain().version is None
     workspace.run("fffner", "prune", "--keep", "1")
     listed = json.loads(workspace.run("fffner", "versions", "--json"))
     assert [(version["records"], version["pruned"], version["current"]) for version in listed] == [
@@ -125,12 +106,13 @@ def test_a_version_can_be_exported(workspace):
     assert (workspace.folder / "models/current/onnx/backbone.onnx").exists()
 
 
-def test_the_state_of_format_1_opens_and_a_newer_or_damaged_one_is_refused(workspace):
-    shutil.copytree(ROOT / "tests/fixtures/retraining-format-1", workspace.folder, dirs_exist_ok=True)
+@pytest.mark.parametrize("number", [1, 2])
+def test_stored_state_opens_and_a_newer_or_damaged_one_is_refused(number, workspace):
+    shutil.copytree(ROOT / f"tests/fixtures/retraining-format-{number}", workspace.folder, dirs_exist_ok=True)
     ledger = workspace.registry.read()
     assert ledger.current.name == "v1" and not ledger.version("v2").promoted
     assert workspace.retrain().headline == "Nothing new to train on since v2."
-    for text, message in [('{"format_version": 2}', "Upgrade fffner"), ("<<<<<<<", "Restore it from git")]:
+    for text, message in [('{"format_version": 3}', "Upgrade fffner"), ("<<<<<<<", "Restore it from git")]:
         (workspace.folder / "models/versions.json").write_text(text)
         with pytest.raises(InputError, match=message):
             workspace.retrain()
@@ -139,14 +121,14 @@ def test_the_state_of_format_1_opens_and_a_newer_or_damaged_one_is_refused(works
 def test_an_older_ledger_from_git_loses_no_version_and_changes_nothing_that_serves(workspace):
     ledger = workspace.folder / "models/versions.json"
     workspace.drop("a.jsonl", CORPUS[:10])
-    workspace.retrain(held_out=0)
+    workspace.retrain()
     older = ledger.read_text()
     workspace.drop("a.jsonl", CORPUS[:30])
-    workspace.retrain(held_out=0)
+    workspace.retrain()
     serving = hash_path(workspace.folder / "models/v2")
     ledger.write_text(older)
-    workspace.drop("a.jsonl", CORPUS[:20])
-    outcome = workspace.retrain(held_out=0)
+    workspace.drop("a.jsonl", swapped(CORPUS[:20]))
+    outcome = workspace.retrain()
     assert (outcome.headline, outcome.current, workspace.serving_version) == ("v3 is rejected.", "v2", "v2")
     assert hash_path(workspace.folder / "models/v2") == serving
     assert [version.records for version in workspace.registry.read().versions] == [10, 30, 20]
@@ -160,19 +142,22 @@ def test_an_older_ledger_from_git_loses_no_version_and_changes_nothing_that_serv
 def test_versions_completes_a_promotion_that_a_kill_cut_short(workspace):
     for count in (10, 20):
         workspace.drop("a.jsonl", CORPUS[:count])
-        workspace.retrain(held_out=0)
+        workspace.retrain()
     (link := workspace.folder / "models/current").unlink()
     link.symlink_to("v1/model")
     listed = json.loads(workspace.run("fffner", "versions", "--json"))
     assert [version["name"] for version in listed if version["current"]] == [workspace.serving_version] == ["v2"]
 
 
-def test_a_change_to_the_unlabelled_text_trains_and_held_out_text_is_not_among_it(workspace):
+def test_a_change_to_the_unlabelled_text_trains_and_gold_text_is_not_among_it(workspace):
     workspace.drop("a.jsonl", CORPUS[:40])
-    held_out = next(record.text for record in CORPUS[:40] if is_held_out(record.text, 0.2))
-    options, texts = {"method": "probe", "unlabelled": "texts.txt"}, workspace.folder / "texts.txt"
+    write(CORPUS[40:41], "jsonl", workspace.folder / "gold.jsonl")
+    options, texts = (
+        {"method": "probe", "unlabelled": "texts.txt", "gold": "gold.jsonl"},
+        workspace.folder / "texts.txt",
+    )
     for count in (1, 2):
-        texts.write_text("Ida is in Oslo now\n" * count + held_out)
+        texts.write_text("Ida is in Oslo now\n" * count + CORPUS[40].text)
         version = workspace.retrain(**options).version
         card = (workspace.registry.model(version.name) / "README.md").read_text("utf-8")
         assert version.name == f"v{count}" and f"{count} unlabelled sentences" in card

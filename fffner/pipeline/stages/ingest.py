@@ -52,7 +52,7 @@ def ingest(
         splits = read_local(path, tag_names)
         _check_label_names(description, splits, path)
     if holds_out or name in BENCHMARKS:
-        hold_out(splits, seed)
+        hold_out(splits, seed, by_document=name not in BENCHMARKS)
     elif not splits.test:
         splits.notes.append("No test split was given, and data.hold_out is false: the scores are cross-validated.")
 
