@@ -2,7 +2,6 @@
 
 import csv
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -77,34 +76,22 @@ def _file_values(path: Path, notes: Notes) -> Iterator[_Placed]:
 
 def _workbook_values(source: Source) -> Iterator[_Placed]:
     """The rules of every sheet that has their header."""
-    from openpyxl import load_workbook  # slow to import
-
-    with on_disk(source) as path, path.open("rb") as file:
-        xlsx._check_archive(file, source)
-        with xlsx._reading(source.name):
-            workbook = load_workbook(file, read_only=True, data_only=True, keep_links=False)
-        with closing(workbook):
-            sheets = {sheet.title: xlsx._rows(sheet, source.name) for sheet in workbook.worksheets}
-            headers = {title: _header(rows) for title, rows in sheets.items()}
-            if not any(headers.values()):
-                raise _no_header(source.name)
-            for title, header in headers.items():
-                if header:
-                    yield from _named_cells(sheets[title], header, source.name)
-                else:
-                    source.notes.pass_over(f"{source.name}, sheet {show(title)}")
+    with xlsx.open_sheets(source) as sheets:
+        headers = {title: _header(rows) for title, rows in sheets.items()}
+        if not any(headers.values()):
+            raise _no_header(source.name)
+        for title, header in headers.items():
+            if header:
+                yield from _named_cells(sheets[title], header, source.name)
+            else:
+                source.notes.pass_over(f"{source.name}, sheet {show(title)}")
 
 
 def _parquet_values(source: Source) -> Iterator[_Placed]:
-    import pyarrow as pa  # slow to import
-    import pyarrow.parquet as pq
+    from fffner.storage.tables import open_parquet  # pyarrow is slow to import
 
-    try:
-        with on_disk(source) as path, pq.ParquetFile(path) as file:
-            rows = (row for batch in file.iter_batches() for row in batch.to_pylist())
-            yield from ((f"row {number}", row) for number, row in enumerate(rows, 1))
-    except (OSError, pa.ArrowException, ValueError) as error:
-        raise InputError(f"{source.name} cannot be read as Parquet: {error}") from error
+    with on_disk(source) as path, open_parquet(path, source.name) as (_, rows):
+        yield from ((f"row {number}", row) for number, row in enumerate(rows, 1))
 
 
 def _json_values(file: TextFile) -> Iterator[_Placed]:

@@ -14,6 +14,7 @@ from openpyxl import Workbook
 
 from fffner.errors import InputError
 from fffner.formats import ReadOptions, read
+from fffner.model.rule_files import read_rules
 from fffner.storage.tables import KIND_KEY, SCHEMAS, VERSION_KEY, read_records
 
 TABLES = {
@@ -145,3 +146,10 @@ def test_well_compressed_parquet_is_read(tmp_path, options):
     texts = [LONG, *random.Random(0).choices(["Ada sang in Oslo."] * 9 + ["Tom left."], k=200_000)]
     pq.write_table(pa.table({"text": texts}), tmp_path / "a.parquet", compression="zstd", **options)
     assert next(read(tmp_path / "a.parquet", ReadOptions(annotated=False))).text == LONG
+
+
+def test_files_of_rules_are_read_in_the_same_way(inbox):
+    assert len(read_rules(inbox.put("a.xlsx", workbook([["label", "pattern"], ["PER", "Ada"]], XFD2="x")))) == 1
+    pq.write_table(pa.table({"pattern": repeated(LONG, 300)}), inbox.folder / "a.parquet", compression="zstd")
+    with pytest.raises(InputError, match="unpacks to more than the limit"):
+        read_rules(inbox.folder / "a.parquet")

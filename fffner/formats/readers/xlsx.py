@@ -228,26 +228,6 @@ def _table_rows(rows: Iterator[_FilledRow], sheet: str, source: Source) -> Itera
             given = number
 
 
-def _rows(sheet: Any, name: str) -> Iterator[PlacedRow]:
-    """The rows down to the last that holds a value, each without the empty cells at its end."""
-    sheet.reset_dimensions()  # the stored size may be wrong, and would cut rows off
-    values, title, given = sheet.iter_rows(values_only=True), show(sheet.title), 0
-    for number in range(1, _MOST_ROWS + 2):
-        with _reading(name):
-            if (row := next(values, None)) is None:
-                return
-        cells = [_cell(value) for value in row]
-        while cells and not cells[-1]:
-            cells.pop()
-        if sum(map(len, cells)) > MAX_RECORD_CHARACTERS:
-            raise too_large(f"{name}, sheet {title}, row {number}")
-        if cells:
-            yield from ((f"sheet {title}, row {empty}", []) for empty in range(given + 1, number))
-            yield f"sheet {title}, row {number}", cells
-            given = number
-    raise InputError(f"{name}, sheet {title} is over the limit of {_MOST_ROWS:,} rows.")
-
-
 def _cell(value: Any) -> str:
     if isinstance(value, str):
         return value.replace("_x000D_", "\r")  # how Excel stores a carriage return
