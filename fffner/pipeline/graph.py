@@ -117,8 +117,8 @@ SCORE = Stage(
     "fffner.pipeline.stages.score:score",
     output=f"{_RUN}/scores",
     inputs={"model": TRAIN, "data": INGEST, "training": SPLIT},
-    params=["score"],
-    arguments=lambda plan, run: {"fold": run.fold, **plan.params.score.model_dump()},
+    params=["score", *TRAIN.params],
+    arguments=lambda plan, run: {"fold": run.fold, **plan.params.score.model_dump(), **_method_arguments(plan, run)},
     runs_model=True,
 )
 EVALUATE = Stage(
@@ -133,7 +133,7 @@ DISTILL: Stage = Stage(
     "distill",
     "fffner.pipeline.stages.distill:distill",
     output=f"{_STUDENT}/model",
-    inputs={"teacher": TRAIN, "data": INGEST},
+    inputs={"teacher": TRAIN, "data": INGEST, "fold": SPLIT},
     params=["seed", "backbones", "distill.sentences", "distill.sample", "distill.train"],
     arguments=lambda plan, run: {
         "backbone": plan.backbone(run.student),

@@ -18,7 +18,7 @@ from fffner.paper.presets import Cell, ShotCount
 from fffner.reporting.run_files import RunFiles
 from fffner.storage.documents import Document, unreadable
 from fffner.storage.files import read_json
-from fffner.storage.manifest import MANIFEST, Manifest
+from fffner.storage.manifest import LOCAL_PATH, MANIFEST, Manifest
 
 _Parsed = TypeVar("_Parsed")
 
@@ -73,7 +73,8 @@ class System:
     @property
     def backbone(self) -> str:
         """The backbone in the model's manifest. The list of runs may say "default", or a name that params remap."""
-        return self.runs[0].manifest.backbone if self.runs else self.identity.backbone
+        stored = self.runs[0].manifest.backbone if self.runs else LOCAL_PATH
+        return self.identity.backbone if stored == LOCAL_PATH else stored
 
     @property
     def name(self) -> str:

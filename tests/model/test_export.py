@@ -99,8 +99,7 @@ def test_a_model_that_cannot_be_exported_stays_as_it_was(backbone, tmp_path):
 
 def test_a_student_learns_from_the_teachers_labels_and_never_from_the_inputs(toy_folder, backbone, tmp_path):
     teacher = load_model(toy_folder, Device.choose())
-    gold = teacher.gold()
-    assert list(gold) == toy_corpus()
+    gold = toy_corpus()
     poisoned = [Record(record.text, (Entity(0, 2, "WRONG", record.text[:2]),)) for record in toy_corpus(62, seed=4)]
     student = distillation.distill(
         teacher, gold[:1], poisoned, backbone=backbone(), settings=LEARN | {"sample": {"epochs": 60}}, sentences=60

@@ -1,8 +1,9 @@
 """The score stage: every candidate span of a split with its score, so that a threshold can change for free."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from fffner.assessment.cross_validation import cross_validate
 from fffner.assessment.estimates import assess
@@ -12,13 +13,13 @@ from fffner.errors import ConfigError
 from fffner.evaluation.assessment import ASSESSMENT_FILE
 from fffner.evaluation.scoring_info import SCORES_FILE, ScoredSample, ScoredSplit, ScoringInfo
 from fffner.model.folder import load_model
+from fffner.pipeline.stages.fitting import fold_fitting
 from fffner.progress import counted
 from fffner.records import Record
 from fffner.storage.files import atomic_folder
-from fffner.storage.manifest import Manifest
 from fffner.storage.tables import read_records, write_records
 from fffner.text.words import words_of
-from fffner.training.fitting import make_context
+from fffner.training.fitting import Fitting
 
 
 def score(
@@ -30,11 +31,12 @@ def score(
     split: ScoredSplit,
     sample: ScoredSample,
     training: Path | None = None,
+    **options: Any,
 ) -> None:
     """Write `gold.parquet`, `spans.parquet` and `scores.json` into `out`. `fold` picks the rotating sample.
 
     Without a test split, the records of the fold `training` are cross-validated, and
-    `assessment.json` is written too.
+    `assessment.json` is written too. `options` are those of `fold_fitting`.
     """
     gold = list(read_records(data / f"{split}.parquet"))
     if not gold and split != "test":
@@ -54,8 +56,9 @@ def score(
                 raise ConfigError(
                     "A student cannot be cross-validated. Add a test split, or set data.hold_out to true."
                 )
-            gold, sample = list(read_records(training / "train.parquet")), "whole"
-            scored = _cross_validated(loaded.manifest, gold, folder)
+            fitting = fold_fitting(training, **options)
+            gold, sample = list(fitting.records), "whole"
+            scored = _cross_validated(fitting, folder)
         write_records(folder / "gold.parquet", gold)
         write_records(folder / "spans.parquet", scored)
         info = ScoringInfo(
@@ -71,12 +74,8 @@ def score(
         info.write(folder / SCORES_FILE)
 
 
-def _cross_validated(manifest: Manifest, gold: Sequence[Record], out: Path) -> list[Record]:
-    """Each record's candidates from a model like the manifest's that did not see it. Writes their assessment."""
-    seed = manifest.training.seed
-    context = make_context(
-        manifest.method, manifest.backbone, manifest.settings, manifest.label_names, seed=seed, warn=False
-    )
-    validation = cross_validate(context, gold)
-    assess(manifest.method, gold, validation).write(out / ASSESSMENT_FILE)
+def _cross_validated(fitting: Fitting, out: Path) -> list[Record]:
+    """Each record's candidates from a model that did not see it. Writes their assessment."""
+    validation = cross_validate(fitting.context, fitting.records)
+    assess(fitting.context.method, fitting.records, validation).write(out / ASSESSMENT_FILE)
     return validation.rounds[-1].scored
