@@ -17,6 +17,7 @@ from random_models import write_random_backbones
 from systems import PEERS, SYSTEMS
 
 from fffner.backbones.device import Device
+from fffner.config.languages import STUDENTS
 from fffner.evaluation import measure
 from fffner.methods.base import BERT
 from fffner.pipeline.estimate import matrix_throughput
@@ -26,7 +27,7 @@ from fffner.records import Entity, Record
 from fffner.storage.files import read_json, write_json
 from fffner.storage.tables import read_records, write_records
 from fffner.text.words import words_of
-from fffner.training.distillation import SENTENCES, STUDENT
+from fffner.training.distillation import SENTENCES
 
 HERE = Path(__file__).parent
 
@@ -73,7 +74,7 @@ def main() -> None:
 
 
 def prepare(options: argparse.Namespace, work: Path) -> list[Record]:
-    data, backbones = work / "data", {"base": BERT, "small": STUDENT}
+    data, backbones = work / "data", {"base": BERT, "small": STUDENTS["english"]}
     if options.random:
         ingest("sample", data, path=HERE.parent / "data" / "sample")
         backbones = write_random_backbones(read_records(data / "train.parquet"), work, tiny=options.random == "tiny")

@@ -118,7 +118,8 @@ def train_student(name: str, work: Path, fold: list[Record], settings: dict[str,
     teacher = load_model(work / ("fast-int8" if (work / "fast-int8").exists() else "fast"), Device.choose())
     if not labels.exists():
         text = unlabelled_text(work / "data")
-        labelled, facts = meter.time(lambda: distillation.label_sentences(teacher, text, setup["unlabelled"], 0))
+        chosen = distillation.choose_sentences(teacher, text, setup["unlabelled"], 0)
+        labelled, facts = meter.time(lambda: distillation.label_sentences(teacher, chosen))
         write_records(labels, labelled)
         write_json(work / "labelling.json", facts)
     backbone, labelling = setup["base" if name == "student-base" else "small"], read_json(work / "labelling.json")

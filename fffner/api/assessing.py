@@ -44,7 +44,7 @@ def assess(
         relabelling=Relabelling.of(rename, drop),
         method=method,
         backbone=None if backbone is None else str(backbone),
-        settings=with_flags(settings or {}, method, recipe, language),
+        settings=with_flags(settings or {}, recipe, language),
         seed=seed,
         device=device,
     )

@@ -31,5 +31,5 @@ def check(
     """
     notes, reading = Notes(), ReadOptions(format=input_format, encoding=encoding, text_column=text_column)
     records = annotated_records(data, "check", tag_names, reading, notes)
-    tokenizer = tokenizer_to_check(None if backbone is None else str(backbone), language, notes)
+    tokenizer = tokenizer_to_check(None if backbone is None else str(backbone), language, records, notes)
     return check_annotations(records, tokenizer=tokenizer, notes=notes.messages()).to_dict()

@@ -57,7 +57,7 @@ def train(
         drop: Types not to learn.
         method: "fff", "probe" or another name from docs/methods.md.
         recipe: "fast" (the default) or "paper".
-        language: "english" (the default), or "multilingual" for any other. It picks the encoders of `fff` and `probe`.
+        language: "english", or "multilingual" for any other. It picks the encoders. By default the text decides.
         backbone: A Hugging Face name or a local folder. By default the method's own.
         settings: Changes to the recipe, by section: `{"sample": {"epochs": 20}}`.
         held_out: Annotations on which to measure the finished model, for its card. They shape nothing in it.
@@ -89,8 +89,10 @@ def train(
         if method != "fff" or recipe or backbone or settings or label_names or language or unlabelled is not None:
             logger.warning("Without annotations nothing is trained, so a method, backbone or setting has no effect.")
         return Model(build_model(None, changes, gold))
-    names, values = readable_names(records, label_names or {}), with_flags(settings or {}, method, recipe, language)
-    context = make_context(method, None if backbone is None else str(backbone), values, names, seed=seed, device=device)
+    names, values = readable_names(records, label_names or {}), with_flags(settings or {}, recipe, language)
+    context = make_context(
+        method, None if backbone is None else str(backbone), values, names, seed=seed, device=device, records=records
+    )
     texts = None if unlabelled is None else bare_text(unlabelled_records(unlabelled, "train"), gold or ())
     folder = None if checkpoints is None else Path(checkpoints)
     with full_disk_reported(), nullcontext() if folder is None else claimed_checkpoints(folder):

@@ -33,7 +33,7 @@ def check(
 
     notes = Notes()
     records = read_annotations(source, None, _reading(tag_names, input_format, encoding, text_column), notes)
-    tokenizer = tokenizer_to_check(backbone, language, notes)
+    tokenizer = tokenizer_to_check(backbone, language, records, notes)
     findings = check_annotations(records, tokenizer=tokenizer, notes=notes.messages())
     if as_json:
         show(json.dumps(findings.to_dict(), indent=2))

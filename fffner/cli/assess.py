@@ -68,7 +68,7 @@ def assess(
             relabelling=relabelling,
             method=method,
             backbone=backbone,
-            settings=with_flags(parse_assignments(assignments or ()), method, recipe, language),
+            settings=with_flags(parse_assignments(assignments or ()), recipe, language),
             seed=seed,
             device=device,
         )

@@ -27,7 +27,9 @@ Format = Annotated[
     str | None, typer.Option("--to", help=f"{', '.join(FORMATS)}. Default: by the output's extension, else jsonl.")
 ]
 Backbone = Annotated[str | None, typer.Option(help="A Hugging Face name or a folder. Default: the method's own.")]
-Language = Annotated[str | None, typer.Option(help="english (the default), or multilingual for any other.")]
+Language = Annotated[
+    str | None, typer.Option(help="english, or multilingual for any other. Default: the text decides.")
+]
 DeviceName = Annotated[str | None, typer.Option("--device", help="cpu, mps, cuda or cuda:N. Default: the fastest.")]
 Threshold = Annotated[float | None, typer.Option(min=0, max=1, help="The lowest score kept. Default: the model's.")]
 Nested = Annotated[bool, typer.Option("--nested", help="Also keep entities that lie inside another.")]

@@ -18,7 +18,8 @@ def distill(
     model: options.ModelFolder,
     source: Annotated[str, typer.Argument(metavar="UNLABELLED", help="A file or folder of text, or -.")],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="STUDENT", help="The model folder to write.")],
-    backbone: Annotated[str | None, typer.Option(help="The student's. Default: all-MiniLM-L6-v2, for English.")] = None,
+    backbone: Annotated[str | None, typer.Option(help="The student's. Default: a MiniLM for the language.")] = None,
+    language: options.Language = None,
     sentences: Annotated[int | None, typer.Option(min=1, help="The most sentences to label. Default: 8000.")] = None,
     gold: Annotated[
         str | None,
@@ -40,6 +41,7 @@ def distill(
     from fffner.config.sources import parse_assignments
     from fffner.model.folder import load_model
     from fffner.training import distillation
+    from fffner.training.fitting import with_flags
 
     reading = ReadOptions(
         lines=lines, annotated=False, as_text=as_text, format=input_format, encoding=encoding, text_column=text_column
@@ -54,7 +56,7 @@ def distill(
             annotations,
             read(source, reading, notes),
             backbone=backbone,
-            settings=parse_assignments(assignments or ()),
+            settings=with_flags(parse_assignments(assignments or ()), None, language),
             sentences=sentences,
             seed=seed,
             checkpoints=checkpoints,

@@ -12,6 +12,11 @@ from fffner.config.base import Settings
 Recipe = Literal["fast", "paper"]
 
 
+class LanguageSettings(Settings):
+    # It picks the default backbone. Where the user gives none, training tells it from the text.
+    language: Literal["english", "multilingual"] = "english"
+
+
 class SampleSettings(Settings):
     epochs: int = Field(default=10, ge=1)
     batch_size: int = Field(default=16, ge=1)
@@ -33,7 +38,7 @@ class TrainSettings(Settings):
 class MethodSettings(Settings):
     # The named set of defaults that the other settings started from. Only `Method.parse_settings` reads it.
     recipe: Recipe = "fast"
-    propose: Settings = Settings()
+    propose: LanguageSettings = LanguageSettings()
     sample: SampleSettings = SampleSettings()
     train: TrainSettings = TrainSettings()
     model: Settings = Settings()

@@ -22,6 +22,7 @@ from fffner.backbones.encoder import to_device
 from fffner.backbones.loading import load_config, load_network, position_count, shared_pieces
 from fffner.backbones.pieces import Pieces
 from fffner.config.base import given_keys, unknown
+from fffner.config.languages import ENCODERS
 from fffner.config.method import MethodSettings
 from fffner.errors import ConfigError
 from fffner.methods.scorer import Scored, Scorer
@@ -81,6 +82,8 @@ class MethodContext(Generic[S]):
     device: Device = field(default_factory=Device.choose)
     seed: int = 0
     saved: Path | None = None
+    # Whether the user has named the backbone.
+    is_named: bool = False
     # The frozen encoders of a loaded model, by name, for a new probe to share.
     encoders: Mapping[str, Any] = field(default_factory=dict)
 
@@ -157,7 +160,12 @@ class Method(nn.Module, Scorer, Generic[S]):
     @classmethod
     def own_backbone(cls, settings: S) -> str:
         """The backbone where the user has named none."""
-        return cls.default_backbone
+        return cls.default_backbone if settings.propose.language == "english" else ENCODERS["multilingual"].backbone
+
+    @classmethod
+    def own_encoders(cls, settings: S) -> list[str]:
+        """That backbone, and any other network that the method loads with it."""
+        return [cls.own_backbone(settings)]
 
     @classmethod
     def reads_unlabelled(cls, settings: S) -> bool:
@@ -185,6 +193,8 @@ class Method(nn.Module, Scorer, Generic[S]):
     @classmethod
     def why_unused(cls, key: str, settings: S, context: MethodContext[S] | None) -> str | None:
         """The reason why the setting `key`, such as "sample.epochs", has no effect. None if it has one."""
+        if context and key == "propose.language" and context.is_named:
+            return "it picks the default encoders, and a backbone is named"
         if context and key == "train.attention_dropout" and not settings.train.attention_dropout:
             family = context.config.model_type
             return None if family in BLOCK_FAMILIES else f"a {family} backbone always applies its attention dropout"

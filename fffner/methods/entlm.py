@@ -14,7 +14,7 @@ from fffner.backbones.batching import batches
 from fffner.backbones.encoder import Encoder, Row
 from fffner.backbones.rows import all_pieces, first_pieces
 from fffner.config.base import Settings
-from fffner.config.method import MethodSettings
+from fffner.config.method import LanguageSettings, MethodSettings
 from fffner.formats import read_annotations
 from fffner.methods import transitions
 from fffner.methods.base import Example, Method, MethodContext, Scored, Step
@@ -36,7 +36,7 @@ _SAMPLE = {"epochs": 20, "batch_size": 4}
 _TRAIN = {"learning_rate": 1e-4, "schedule": "cosine", "warmup": 0.0, "weight_decay": 0.0, "clip_norm": 0.0}
 
 
-class LabelWordSettings(Settings):
+class LabelWordSettings(LanguageSettings):
     # Words that stand for each type. Types without any get theirs from `corpus`, or else from the fold.
     label_words: dict[str, list[str]] = Field(default={})
     corpus: str | None = None

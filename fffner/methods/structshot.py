@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from fffner.backbones.batching import chunks
 from fffner.config.base import Settings
-from fffner.config.method import MethodSettings
+from fffner.config.method import LanguageSettings, MethodSettings
 from fffner.formats import read_annotations
 from fffner.methods import transitions
 from fffner.methods.base import Method, MethodContext, Scored, SourceTask
@@ -22,7 +22,7 @@ _SOURCE_BATCH_SIZE = 32
 _DISTANCES_AT_ONCE = 2**26
 
 
-class SourceSettings(Settings):
+class SourceSettings(LanguageSettings):
     # A labelled corpus, with any types, that trains the encoder and gives the transitions. Without one, the fold does.
     source: str | None = None
     source_epochs: int = Field(default=3, ge=1)

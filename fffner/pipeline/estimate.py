@@ -10,6 +10,7 @@ import torch
 from fffner.assessment.cross_validation import TRAININGS
 from fffner.backbones.device import Device
 from fffner.backbones.loading import load_config
+from fffner.config.languages import STUDENTS
 from fffner.datasets.folds import rotating_sample
 from fffner.errors import FffnerError, ModelError
 from fffner.methods import method_class
@@ -20,7 +21,7 @@ from fffner.pipeline.runs import Run
 from fffner.progress import duration
 from fffner.storage.tables import read_records
 from fffner.text.words import words_of
-from fffner.training.distillation import SENTENCES, STUDENT
+from fffner.training.distillation import SENTENCES
 
 _PIECES_A_WORD = 1.5
 # The share of the measured matrix throughput that training and scoring reach.
@@ -66,7 +67,9 @@ def estimate(plan: Plan, runs: Sequence[Run]) -> Iterator[Estimate]:
                 : plan.params.distill.sentences or SENTENCES
             ]
             operations = _operations(Workload(0, kind.workload(settings, train, text).scoring), backbone)
-            operations += _operations(Workload(2 * sum(text), sum(test)), str(plan.backbone(run.student) or STUDENT))
+            operations += _operations(
+                Workload(2 * sum(text), sum(test)), str(plan.backbone(run.student) or STUDENTS["english"])
+            )
         else:
             operations = _operations(kind.workload(settings, train, test), backbone)
             if not test and kind.epoch_count(settings):

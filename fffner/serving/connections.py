@@ -8,7 +8,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from fffner.serving import limits
 from fffner.serving.failures import failure
 
-_REASON = failure(408, "The request did not arrive in time.").body
+_REASON = bytes(failure(408, "The request did not arrive in time.").body)
 _TIMED_OUT = (
     b"HTTP/1.1 408 Request Timeout\r\nconnection: close\r\ncontent-type: application/json\r\n"
     b"content-length: %d\r\n\r\n%b" % (len(_REASON), _REASON)

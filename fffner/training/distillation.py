@@ -7,22 +7,23 @@ from pathlib import Path
 from typing import Any
 
 from fffner.backbones.loading import load_config
-from fffner.config.base import merge
+from fffner.config.base import given_keys, merge
+from fffner.config.languages import STUDENTS, language_of, log_choice
 from fffner.config.relabelling import Relabelling
 from fffner.datasets.splits import labels_of
 from fffner.datasets.unlabelled import random_choice
 from fffner.errors import InputError
+from fffner.methods.student import Student
 from fffner.model.changes import Changes
 from fffner.model.recogniser import Recogniser
 from fffner.progress import counted
 from fffner.records import Record
 from fffner.text.splitting import Splitting
 from fffner.training.building import build_model
-from fffner.training.fitting import Fitting, make_context
+from fffner.training.fitting import Fitting, make_context, with_flags
 
 logger = logging.getLogger(__name__)
 
-STUDENT = "sentence-transformers/all-MiniLM-L6-v2"
 SENTENCES = 8000
 # On less text, a student takes as many steps as on this much.
 _FEW_SENTENCES = 4000
@@ -42,11 +43,18 @@ def distill(
     keep_annotations: bool = False,
 ) -> Recogniser:
     """`settings` change the student's recipe; `sentences` bounds the teacher's work."""
-    backbone = backbone or STUDENT
+    settings, chosen = settings or {}, choose_sentences(teacher, unlabelled, sentences or SENTENCES, seed)
+    language = Student.parse_settings(settings, "The settings of student").propose.language
+    if not backbone and "propose.language" not in given_keys(settings):
+        language = language_of(chosen)
+        log_choice(language, [STUDENTS[language]])
     # Check the settings and the backbone before the slow labelling.
-    load_config(make_context("student", backbone, settings or {}, {}, seed=seed, device=device).backbone)
-    labelled = label_sentences(teacher, unlabelled, sentences or SENTENCES, seed)
-    return teach(teacher, gold, labelled, backbone, settings or {}, seed, checkpoints, device, keep_annotations)
+    named, backbone = bool(backbone), backbone or STUDENTS[language]
+    context = make_context("student", backbone, settings, {}, seed=seed, device=device, warn=False)
+    Student.warn_of_unused_settings(settings, "The settings of student", context.changed(is_named=named))
+    settings = with_flags(settings, None, language)
+    labelled = label_sentences(teacher, chosen)
+    return teach(teacher, gold, labelled, backbone, settings, seed, checkpoints, device, keep_annotations)
 
 
 def teach(
@@ -87,13 +95,18 @@ def student_recipe(width: int, sentences: int) -> dict[str, Any]:
     return {"sample": {"epochs": epochs}, "train": {"learning_rate": 5e-5 * narrower**2}}
 
 
-def label_sentences(teacher: Recogniser, unlabelled: Iterable[Record], most: int, seed: int) -> list[Record]:
-    """A random choice of the text's sentences, with the teacher's entities. Any entities in the input are ignored.
+def choose_sentences(teacher: Recogniser, unlabelled: Iterable[Record], most: int, seed: int) -> list[Record]:
+    """A random choice of the text's sentences. Any entities in the input are ignored."""
+    chosen, total = random_choice(_sentences(teacher, unlabelled), most, seed)
+    logger.info("The model reads %d of the %d unlabelled sentences.", len(chosen), total)
+    return chosen
+
+
+def label_sentences(teacher: Recogniser, chosen: Sequence[Record]) -> list[Record]:
+    """The sentences with the teacher's entities.
 
     A type that only rules find is left to them, as the gold records lack it; unless the teacher has only rules.
     """
-    chosen, total = random_choice(_sentences(teacher, unlabelled), most, seed)
-    logger.info("The model reads %d of the %d unlabelled sentences.", len(chosen), total)
     manifest = teacher.manifest
     untaught = manifest.rules.keys() - set(manifest.learned_labels) if manifest.learned_labels else ()
     predicted = counted("Labelling", teacher.predict(chosen), len(chosen))

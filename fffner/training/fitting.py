@@ -15,15 +15,14 @@ import torch
 
 from fffner.backbones.device import Device, keep_cast_weights
 from fffner.backbones.frozen import remembering_vectors
-from fffner.config.base import merge
-from fffner.config.languages import known_language
+from fffner.config.base import given_keys, merge
+from fffner.config.languages import known_language, language_of, log_choice
 from fffner.datasets.unlabelled import MOST_UNLABELLED, random_choice
 from fffner.errors import ConfigError, InputError, TrainingError
 from fffner.evaluation import measure
 from fffner.formats.tags import outermost
 from fffner.methods import method_class
 from fffner.methods.base import Epoch, Example, Method, MethodContext
-from fffner.methods.probe.settings import WithEncoders
 from fffner.methods.unlabelled import read_unlabelled, write_unlabelled
 from fffner.model.decoding import resolve
 from fffner.model.scoring import score_records
@@ -45,13 +44,10 @@ logger = logging.getLogger(__name__)
 _CHECKED_SENTENCES = 16
 
 
-def with_flags(settings: Mapping[str, Any], method: str, recipe: str | None, language: str | None) -> dict[str, Any]:
+def with_flags(settings: Mapping[str, Any], recipe: str | None, language: str | None) -> dict[str, Any]:
     """The settings, with those that have a flag or an argument of their own."""
-    if language is None:
-        return merge(settings, {"recipe": recipe})
-    if not issubclass(method_class(method).settings_class, WithEncoders):
-        raise ConfigError(f"A language picks the encoders of fff and probe. For {method}, name a backbone.")
-    return merge(settings, {"recipe": recipe, "propose": {"language": known_language(language)}})
+    chosen = {} if language is None else {"propose": {"language": known_language(language)}}
+    return merge(settings, {"recipe": recipe, **chosen})
 
 
 def make_context(
@@ -63,10 +59,12 @@ def make_context(
     seed: int = 0,
     device: str | None = None,
     warn: bool = True,
+    records: Sequence[Record] = (),
 ) -> MethodContext[Any]:
     """Check a method's settings as the user gave them. No backbone means the method's default.
 
-    With `warn`, each setting that has no effect gets a warning.
+    That default follows the language of `records`, unless the settings name one. With `warn`, the choice is logged,
+    and each setting that has no effect gets a warning.
     """
     kind, where = method_class(method), f"The settings of {method}"
     settings = kind.parse_settings(values, where)
@@ -74,8 +72,13 @@ def make_context(
         raise ConfigError(f"The seed must be a whole number from 0 to {2**32 - 1}, found {seed!r}.")
     if backbone:
         settings = kind.for_named_backbone(settings)
-    backbone = backbone or kind.own_backbone(settings)
-    context = MethodContext(method, backbone, settings, label_names, Device.choose(device), seed)
+    elif records and "propose.language" not in given_keys(values):
+        language = language_of(records)
+        settings = kind.parse_settings(with_flags(values, None, language), where)
+        if warn:
+            log_choice(language, kind.own_encoders(settings))
+    source = backbone or kind.own_backbone(settings)
+    context = MethodContext(method, source, settings, label_names, Device.choose(device), seed, is_named=bool(backbone))
     if warn:
         kind.warn_of_unused_settings(values, where, context)
     return context

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from fffner.formats.fields import plain_name
 from fffner.formats.writers.spans import free_names
 from fffner.records import Range, Record
-from fffner.text.identity import text_key
+from fffner.text.identity import document_id, text_key
 from fffner.text.sentences import prediction_sentences
 from fffner.text.splitting import UNTRAINED, Splitting
 from fffner.text.words import is_unspaced
@@ -18,7 +18,7 @@ _SHORTEST_SENTENCE = 4
 _LONGEST_HEADING = 8
 _HEADING_CAPITALS = 0.7
 _FRAGMENTS_IN_A_LIST = 8
-_ID_KEYS = ("id", "documentid", "docid", "uuid")
+_ID_KEYS = ("id", "uuid")
 
 
 class Passage(NamedTuple):
@@ -38,7 +38,7 @@ class Passage(NamedTuple):
         """The passage with no entities. Its meta is the document's, and `document` and `offset` say where it lies."""
         meta = self.document.meta
         ids = {plain_name(key): value for key, value in meta.items() if value not in (None, "")}
-        name = next((ids[key] for key in _ID_KEYS if key in ids), self.document.where)
+        name = document_id(self.document) or next((ids[key] for key in _ID_KEYS if key in ids), self.document.where)
         origin = {"document": name, "offset": self.start}
         kept = {free: meta[key] for key, free in free_names(meta, origin).items()}
         return replace(self.document, text=self.text, entities=(), meta=kept | origin)

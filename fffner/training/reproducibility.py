@@ -9,6 +9,8 @@ from typing import Any
 import torch
 import torch.utils.deterministic
 
+from fffner.backbones.device import device_lock
+
 logger = logging.getLogger(__name__)
 
 # The device types that need the flags. A CPU's kernels are deterministic without them.
@@ -21,7 +23,7 @@ _DETERMINISTIC_WORKSPACES = (":4096:8", ":16:8")
 def reproducible(place: torch.device, seed: int) -> Iterator[None]:
     """Make the block's work on `place` follow from `seed`. The generators and flags are those of the whole process."""
     flags = _deterministic_kernels() if place.type in _FLAGGED_DEVICES else nullcontext()
-    with torch.random.fork_rng([place] if place.type == "cuda" else []), flags:
+    with device_lock(place), torch.random.fork_rng([place] if place.type == "cuda" else []), flags:
         torch.manual_seed(seed)
         yield
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import regex
 
-from fffner.config.languages import ENCODERS, known_language
+from fffner.config.languages import ENCODERS, known_language, language_of
 from fffner.errors import ModelError
 from fffner.formats import Notes
 from fffner.records import Record
@@ -22,15 +22,15 @@ _MOST_PIECES = {"latin": 0.8, "syllabic": 1.15, "other": 0.8}
 _LETTER = regex.compile(
     r"(?P<latin>\p{Latin})|(?P<syllabic>[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Ethiopic}ー])|(?P<other>[\p{L}\p{M}])"
 )
-_MULTILINGUAL = "Use --language multilingual, or name a backbone that was made for the text's language."
+_MULTILINGUAL = "Name a backbone that was made for the text's language, or use --language multilingual."
 
 
-def tokenizer_to_check(backbone: str | None, language: str | None, notes: Notes) -> Any:
+def tokenizer_to_check(backbone: str | None, language: str | None, records: Sequence[Record], notes: Notes) -> Any:
     """The backbone's tokenizer. If none is named and the language's cannot be downloaded, None with a warning."""
     from fffner.backbones.loading import load_tokenizer  # transformers is slow to import
     from fffner.backbones.pieces import Pieces
 
-    default = ENCODERS[known_language(language or "english")].backbone
+    default = ENCODERS[known_language(language) if language else language_of(records)].backbone
     try:
         return Pieces(load_tokenizer(backbone or default)).backend
     except ModelError:

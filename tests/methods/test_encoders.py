@@ -10,10 +10,20 @@ from tiny import GLANCE, ROOT, toy_corpus
 
 import fffner
 from fffner.backbones.loading import load_network, save_network
-from fffner.config.languages import ENCODERS, Encoders
+from fffner.config.languages import ENCODERS, STUDENTS, Encoders, language_of
+from fffner.datasets.folds import FoldInfo
+from fffner.formats.reading import read_values
 from fffner.model.handover import export_copy
+from fffner.pipeline.stages.fitting import fold_fitting
+from fffner.storage.tables import write_records
+from fffner.training.distillation import distill
 
 BOTH = pytest.mark.parametrize("method", ["fff", "probe"])
+DANISH = [
+    {"text": f"{name} {rest}", "entities": [[0, len(name), "PER"]]}
+    for name in ("Mette", "Søren", "Ida")
+    for rest in ("bor i en lille by ved havet", "kommer hjem fra arbejde i aften")
+]
 
 
 @pytest.fixture
@@ -60,20 +70,63 @@ def test_a_language_picks_the_pair_unless_a_backbone_is_named(method, trained, b
     assert "propose.language has no effect" in caplog.text
 
 
+@pytest.mark.parametrize("method", ["fff", "probe", "tagger"])
+def test_the_text_picks_the_encoders_unless_a_language_is_given(method, trained, backbone, caplog):
+    caplog.set_level(logging.INFO)
+    options = {"method": method, "settings": {"train": {"min_f1": 0}} if method == "probe" else GLANCE}
+    assert fffner.train(DANISH, **options)._method.config.model_type == "distilbert"
+    assert f"not English, so the model uses {backbone('distilbert')}" in caplog.text
+    if method != "tagger":  # its English default is a download
+        assert fffner.train(DANISH, language="english", **options)._method.config.model_type == "bert"
+
+
+def test_assessing_and_the_pipeline_tell_the_language_too(trained, backbone, caplog, tmp_path):
+    caplog.set_level(logging.INFO)
+    fffner.assess(DANISH[:2])
+    assert f"uses {backbone('distilbert')} and {backbone('modernbert')}." in caplog.text
+    write_records(tmp_path / "train.parquet", read_values(DANISH, "danish", None))
+    FoldInfo(label_names={}).write(tmp_path / "fold.json")
+    fitting = fold_fitting(tmp_path, method="fff", backbone=None, settings={"propose": {"language": None}}, seed=0)
+    assert fitting.context.backbone == backbone("distilbert")
+
+
+def test_a_student_reads_its_teachers_language(backbone, monkeypatch):
+    monkeypatch.setitem(STUDENTS, "multilingual", backbone("distilbert"))
+    teacher = fffner.train(rules=[{"label": "PER", "pattern": "Mette"}])._recogniser
+    student = distill(teacher, [], read_values(DANISH, "danish", None), settings=GLANCE)
+    assert student.method.config.model_type == "distilbert"
+
+
+@pytest.mark.parametrize(
+    ("language", "texts"),
+    [
+        ("english", ["cheap sushi near me", "flights oslo to lima", "play despacito"]),
+        ("english", ["2 tbsp gochujang", "1 lb chorizo, diced", "crème fraîche to taste"]),
+        ("english", ["@jo_88 omg lol c u 2moro #tbt http://t.co/x1", "RT @kai: Beyoncé slayed!!! 😂"]),
+        ("english", ["AJAX 2 PSV EINDHOVEN 1", "4711-22", ""]),
+        ("multilingual", ["王明住在北京"]),
+        ("multilingual", ["Anna wohnt seit Mai in Berlin", "Wir trafen Jonas am Bahnhof"]),
+        ("multilingual", [f"{n}: {text}" for text in ("We ship it today", "我们今天发货") for n in range(40)]),
+    ],
+)
+def test_the_language_of_short_texts(language, texts):
+    assert language_of([fffner.Record(text) for text in texts]) == language
+
+
 def test_a_language_that_cannot_apply_is_refused():
     with pytest.raises(fffner.ConfigError, match=r"'german'.*multilingual for any other"):
         fffner.train(toy_corpus(5), language="german")
-    with pytest.raises(fffner.ConfigError, match="For tagger, name a backbone"):
-        fffner.train(toy_corpus(5), method="tagger", language="multilingual")
+    with pytest.raises(fffner.ConfigError, match=r"not English.*Name a backbone"):
+        fffner.train(DANISH, method="genre")
 
 
-def test_check_suggests_the_language_and_then_checks_its_vocabulary(trained, backbone, monkeypatch):
+def test_check_reads_the_vocabulary_of_the_texts_language(trained, backbone, monkeypatch):
     def findings(**options):
         return json.dumps(fffner.check([{"text": "Пётр живёт в Осло", "entities": [[0, 4, "PER"]]}], **options))
 
-    assert "--language multilingual" in findings()
+    assert "--language multilingual" in findings(language="english")
     monkeypatch.setitem(ENCODERS, "multilingual", Encoders("./absent", ""))
-    assert "not checked: ./absent" in findings(language="multilingual")
+    assert "not checked: ./absent" in findings()
 
 
 @pytest.mark.parametrize("exact", [True, False])

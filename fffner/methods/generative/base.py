@@ -14,7 +14,7 @@ from fffner.backbones.batching import padded
 from fffner.backbones.device import run_halving
 from fffner.config.base import Settings
 from fffner.config.method import MethodSettings, SampleSettings, TrainSettings
-from fffner.errors import ModelError
+from fffner.errors import ConfigError, ModelError
 from fffner.methods.base import Example, Method, MethodContext, Step, Workload
 
 BART = "facebook/bart-base"
@@ -57,7 +57,6 @@ class Generated(NamedTuple):
 
 
 class Generative(Method[G]):
-    default_backbone = BART
     window: ClassVar[int] = 128
 
     def __init__(self, context: MethodContext[G]) -> None:
@@ -75,6 +74,15 @@ class Generative(Method[G]):
             decoder_start_token_id=self.opening[0], eos_token_id=self.end, pad_token_id=config.pad_token_id
         )
         self.network.get_output_embeddings().register_forward_pre_hook(_keep_wanted_positions)
+
+    @classmethod
+    def own_backbone(cls, settings: G) -> str:
+        if settings.propose.language != "english":
+            raise ConfigError(
+                f"The text is not English, and {BART} reads nothing else. "
+                "Name a backbone for its language, use the method fff or probe, or pass --language english."
+            )
+        return BART
 
     def networks(self) -> dict[str, Any]:
         return {"backbone": self.network}

@@ -62,6 +62,14 @@ class HasProbe(Method[E]):
         return ENCODERS[settings.propose.language].backbone
 
     @classmethod
+    def own_encoders(cls, settings: E) -> list[str]:
+        second = settings.propose.second or settings.propose.default_second
+        return [
+            cls.own_backbone(settings),
+            *([second] if second != NO_SECOND and cls.reads_unlabelled(settings) else []),
+        ]
+
+    @classmethod
     def for_named_backbone(cls, settings: E) -> E:
         return settings.with_second(settings.propose.second or NO_SECOND)
 
@@ -69,8 +77,6 @@ class HasProbe(Method[E]):
     def why_unused(cls, key: str, settings: E, context: MethodContext[E] | None) -> str | None:
         if key == "propose.second_layers" and (context.settings if context else settings).propose.second == NO_SECOND:
             return "there is no second encoder; propose.second names one"
-        if key == "propose.language" and context and context.backbone != cls.own_backbone(settings):
-            return "it picks the default encoders, and a backbone is named"
         return super().why_unused(key, settings, context)
 
     @classmethod

@@ -1,20 +1,19 @@
 """The probe's settings."""
 
-from typing import Literal, Self
+from typing import Self
 
 from pydantic import Field, PositiveInt
 
 from fffner.config.base import Settings
 from fffner.config.languages import ENCODERS
-from fffner.config.method import MethodSettings
+from fffner.config.method import LanguageSettings, MethodSettings
 
 NO_SECOND = "none"
 
 
-class EncoderSettings(Settings):
+class EncoderSettings(LanguageSettings):
     """Layers are counted out of 12, and scaled to the encoder's depth."""
 
-    language: Literal["english", "multilingual"] = "english"
     layers: tuple[PositiveInt, ...] = Field(default=(6, 10), min_length=1)
     # A second encoder, or "none". The default is the language's, or none beside a backbone that is named.
     second: str | None = Field(default=None, min_length=1)

@@ -17,4 +17,4 @@ def fold_fitting(
     known = FoldInfo.read(fold / "fold.json").label_names
     names = {entity.label: known.get(entity.label, entity.label) for record in records for entity in record.entities}
     source = None if backbone is None else str(backbone)
-    return Fitting(make_context(method, source, settings, names, seed=seed, warn=warn), records)
+    return Fitting(make_context(method, source, settings, names, seed=seed, warn=warn, records=records), records)
