@@ -202,17 +202,17 @@ def _window_words(records: Sequence[Record], splitting: Splitting) -> int:
                 lengths.append(len(sentence.words))
                 for start, end, label in sentence.entities:
                     entities[label, record.text[sentence.ranges[start][0] : sentence.ranges[end - 1][1]]] = end - start
-    return max(_SHORTEST_WINDOW, _usual_length(lengths), 3 * longest_entity(entities))
+    return max(_SHORTEST_WINDOW, _usual_length(lengths), 3 * _longest_entity(entities))
 
 
 def _without_outliers(records: Sequence[Record]) -> list[Record]:
     """Leave out each entity that is far longer than all others, such as a paragraph marked by mistake."""
     entities = {(e.label, e.text): len(split_words(e.text)) for record in records for e in record.entities}
-    longest = max(_SHORTEST_WINDOW, longest_entity(entities))
+    longest = max(_SHORTEST_WINDOW, _longest_entity(entities))
     return [replace(r, entities=tuple(e for e in r.entities if entities[e.label, e.text] <= longest)) for r in records]
 
 
-def longest_entity(entities: Mapping[tuple[str, str], int]) -> int:
+def _longest_entity(entities: Mapping[tuple[str, str], int]) -> int:
     """The longest length that is no outlier for every type. `entities` has the lengths in words, by label and text."""
     by_label: defaultdict[str, list[int]] = defaultdict(list)
     for (label, _), length in entities.items():
