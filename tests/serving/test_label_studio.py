@@ -10,9 +10,11 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from tiny import distinct_toy_corpus, swapped, toy_corpus
+from typer.testing import CliRunner
 from workspaces import eventually
 
 import fffner
+from fffner.cli import app
 from fffner.formats import read_annotations, write
 from fffner.records import Entity, Record
 from fffner.retraining.inbox import read_inbox
@@ -519,6 +521,13 @@ def test_a_few_tasks_do_not_replace_a_better_model_that_holds_no_annotations(hos
         project.annotate(task, Record("we met Ida today" + " well" * task, (Entity(7, 10, "PER", "Ida"),)))
     logs(caplog, "Annotated tasks: 12.")
     assert list(map(project.finds, texts)) == before
+
+
+@pytest.mark.parametrize(("learn", "message"), [(False, "--annotations needs"), (True, "absent.jsonl")])
+def test_the_command_checks_its_annotations(learn, message, folder, rules_model, tmp_path):
+    arguments = ["host", str(rules_model()), "--port", "0", "--annotations", str(tmp_path / "absent.jsonl")]
+    result = CliRunner().invoke(app, [*arguments, *(["--learn", str(folder)] if learn else [])])
+    assert message in f"{result.output} {result.exception}"
 
 
 def test_the_annotations_may_be_the_folder_itself(hosted, backend, folder, probe_folder, caplog):

@@ -166,7 +166,7 @@ class Backend:
         project.missing_annotations = missing
         if missing == before:
             return
-        advice = f"To catch up, start the service with {URL_VARIABLE} and {KEY_VARIABLE}."
+        advice = f"To catch up, the service needs a working {URL_VARIABLE} and {KEY_VARIABLE}."
         if self._api and not project.failure:
             self._keep_fresh(project, catch_up=bool(missing))
         elif missing > 0:

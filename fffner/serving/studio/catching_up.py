@@ -108,7 +108,7 @@ def _annotated_tasks(client: httpx.Client, project: ProjectFacts) -> Iterator[Ex
     A page starts after the last id, so a task that is deleted meanwhile shifts no other out of the pages.
     """
     # With `review`, Label Studio neither computes the list's columns nor asks for the tasks' predictions.
-    params = {"project": project.id, "page_size": _PAGE_TASKS, "review": "true", "resolve_uri": "false"}
+    params = {"project": str(project.id), "page_size": str(_PAGE_TASKS), "review": "true", "resolve_uri": "false"}
     params |= {"fields": "all", "omit": "predictions,drafts"}
     last = 0
     while True:
