@@ -2,7 +2,6 @@
 
 import argparse
 import random
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +19,8 @@ from fffner.records import Entity, Record
 from fffner.retraining.job import retrain
 from fffner.storage.files import remove
 
+# The gate's margins were chosen on the draws before this one.
+_FIRST_SEED = 4
 # The first inbox and the second.
 Change = Callable[[list[Record]], tuple[Sequence[Record], Sequence[Record]]]
 
@@ -46,7 +47,7 @@ def main() -> None:
     print("|---|---:|---:|---:|---:|---:|")
     for train, dev, changes in corpora:
         for title, change in changes.items():
-            draws = (random.Random(seed).sample(train, 150) for seed in range(options.draws))
+            draws = (random.Random(seed).sample(train, 150) for seed in range(_FIRST_SEED, _FIRST_SEED + options.draws))
             played = [play(*change(records), dev, options.backbone) for records in draws]
             print(f"| {title} | {' | '.join(cells(played))} |", flush=True)
 
@@ -60,7 +61,6 @@ def play(first: Sequence[Record], second: Sequence[Record], dev: Sequence[Record
             write(records, "jsonl", inbox)
             outcome = retrain(workspace, Params.load(workspace, changes))
         before, after = (fffner.load(workspace / "models" / name / "model").evaluate(dev) for name in ("v1", "v2"))
-        print(before["f1"], after["f1"], outcome.version and outcome.version.reason, file=sys.stderr)
         return Played(outcome.current == "v2", before["f1"], after["f1"])
 
 

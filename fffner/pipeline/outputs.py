@@ -24,7 +24,7 @@ class Output:
         return self.stamp.with_suffix(".lock")
 
     def is_made_from(self, fingerprint: str) -> bool:
-        return self.path.exists() and self.stamp.exists() and self.stamp.read_text() == fingerprint
+        return self.path.exists() and self.stamp.exists() and self.stamp.read_text("utf-8") == fingerprint
 
     def forget(self) -> None:
         write_text(self.stamp, "")

@@ -86,7 +86,7 @@ def _only_server(home: Path) -> Iterator[int]:
     """Yield a locked descriptor. The supervisors inherit it, so it is held until a server's last process ends."""
     home.mkdir(exist_ok=True)
     deadline = time.monotonic() + STOP_SECONDS + 5
-    with (home / "serve.lock").open("w") as lock:
+    with (home / "serve.lock").open("wb") as lock:
         while True:
             with suppress(BlockingIOError):
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -117,7 +117,7 @@ def _api(environment: dict[str, str]) -> httpx.Client:
 
 
 def _prefect(environment: dict[str, str], *arguments: str) -> None:
-    done = subprocess.run([*_PREFECT, *arguments], env=environment, capture_output=True, text=True)
+    done = subprocess.run([*_PREFECT, *arguments], env=environment, capture_output=True, encoding="utf-8", errors="replace")
     if done.returncode:
         raise FffnerError(f"`prefect {' '.join(arguments)}` failed:\n{done.stdout}{done.stderr}")
 

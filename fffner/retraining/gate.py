@@ -28,6 +28,8 @@ _ENOUGH, _ENOUGH_WITH_EPOCHS = 500, 100
 _MOST_FOLDS = 10
 # A fall of this many standard errors happens by chance once in ten times.
 _CHANCE = 1.28
+# With enough entities to judge by, a larger allowance for chance would let models of partly wrong labels through.
+_MOST_CHANCE = 3
 # On records that both have learned from, sound models differ by fewer F1 points than this.
 _FAILED_TO_LEARN = 20
 _CHECKED_ENTITIES = 200
@@ -112,7 +114,8 @@ def _decide_by_cross_validation(new: Contender, current: Contender, gold: Sequen
         remedy = "Mend that or set retrain.gold, and run `fffner retrain --force`."
         return _not_judged(new, current, f"It cannot be judged, as cross-validation failed. {error} {remedy}")
     comparison = measured.comparison(judged_by="cross-validation", method=trials[0][1].method, rival=current.name)
-    decision = _verdict(new, comparison, measured.fall, params.tolerance, measured.chance)
+    chance = measured.chance if learned < params.min_entities else min(measured.chance, _MOST_CHANCE)
+    decision = _verdict(new, comparison, measured.fall, params.tolerance, chance)
     if decision.promoted and (total := _entities([case.record for case in agreed])):
         # The models of the cross-validation stood in for the stored ones, which must work too.
         recalled = _score([new, current], agreed[:: -(-total // _CHECKED_ENTITIES)])

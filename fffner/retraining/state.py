@@ -7,7 +7,7 @@ from fffner.storage.documents import Document
 
 
 class State(Document):
-    remedy: ClassVar[str] = "Restore it from git."
+    remedy: ClassVar[str] = "Restore it from the branch fffner-backup."
 
     @classmethod
     def read(cls, path: Path) -> Self:

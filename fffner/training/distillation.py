@@ -44,7 +44,7 @@ def distill(
 ) -> Recogniser:
     """`settings` change the student's recipe; `sentences` bounds the teacher's work."""
     settings, chosen = settings or {}, choose_sentences(teacher, unlabelled, sentences or SENTENCES, seed)
-    language = Student.parse_settings(settings, "The settings of student").propose.language
+    language: str = Student.parse_settings(settings, "The settings of student").propose.language
     if not backbone and "propose.language" not in given_keys(settings):
         language = language_of(chosen)
         log_choice(language, [STUDENTS[language]])

@@ -48,7 +48,7 @@ def test_a_kill_at_every_step_leaves_the_model_and_repeats_nothing(due, tmp_path
     assert written["checkpoint.safetensors"] == manifest.training.steps
     assert [version.name for version in due.registry.read().versions] == ["v1", "v2"]
     assert not [*due.folder.glob("models/.*.tmp"), *due.folder.glob("work/retrain/*")]
-    assert due.run("dvc", "status", "--json", "models/v2.dvc").strip() == "{}"
+    due.registry.back_up()
 
 
 @pytest.mark.slow

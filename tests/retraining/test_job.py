@@ -83,14 +83,12 @@ def test_versions_are_listed_rolled_back_pruned_pushed_and_pulled(workspace, tmp
             workspace.registry.roll_back(name)
 
     workspace.run("dvc", "remote", "add", "--default", "store", tmp_path / "remote")
-    workspace.run("dvc", "push", "--recursive", "models")
+    workspace.run("fffner", "backup")
     workspace.commit()
     assert "models/v3/" not in workspace.run("git", "ls-files")
     workspace.run("git", "clone", "--quiet", ".", tmp_path / "clone")
     clone = Workspace(tmp_path / "clone", workspace.environment)
-    with pytest.raises(ModelError, match=r"dvc pull --force models/v2\.dvc"):
-        Registry(clone.folder).roll_back()
-    clone.run("dvc", "pull", "--recursive", "models")
+    clone.run("fffner", "restore")
     ours, theirs = (fffner.load(copy.folder / "models/current").predict(CORPUS[0].text) for copy in (workspace, clone))
     assert ours == theirs and ours.entities
     assert set(read_records(clone.folder / "models/v3/train.parquet")) == set(CORPUS[:30])
@@ -112,7 +110,7 @@ def test_stored_state_opens_and_a_newer_or_damaged_one_is_refused(number, worksp
     ledger = workspace.registry.read()
     assert ledger.current.name == "v1" and not ledger.version("v2").promoted
     assert workspace.retrain().headline == "Nothing new to train on since v2."
-    for text, message in [('{"format_version": 3}', "Upgrade fffner"), ("<<<<<<<", "Restore it from git")]:
+    for text, message in [('{"format_version": 3}', "Upgrade fffner"), ("<<<<<<<", "Restore it from the branch")]:
         (workspace.folder / "models/versions.json").write_text(text)
         with pytest.raises(InputError, match=message):
             workspace.retrain()
