@@ -250,6 +250,7 @@ stages:
       - fffner/pipeline/runs.py
       - fffner/pipeline/stage.py
       - fffner/pipeline/stages/__init__.py
+      - fffner/pipeline/stages/fitting.py
       - fffner/pipeline/stages/score.py
       - fffner/progress.py
       - fffner/records.py
@@ -258,6 +259,13 @@ stages:
       - fffner/training
     params:
       - score
+      - seed
+      - backbones
+      - methods.${item.method}.recipe
+      - methods.${item.method}.propose
+      - methods.${item.method}.sample
+      - methods.${item.method}.train
+      - methods.${item.method}.model
     outs:
       - work/pipeline/runs/${item.dataset}/${item.method}/${item.backbone}/${item.shots}-${item.fold}/scores
   evaluate:
@@ -302,6 +310,7 @@ stages:
     deps:
       - work/pipeline/runs/${item.dataset}/${item.method}/${item.backbone}/${item.shots}-${item.fold}/model
       - work/pipeline/data/${item.dataset}
+      - work/pipeline/folds/${item.dataset}/${item.shots}-${item.fold}
       - fffner/__init__.py
       - fffner/backbones
       - fffner/config
@@ -363,6 +372,7 @@ stages:
       - fffner/pipeline/runs.py
       - fffner/pipeline/stage.py
       - fffner/pipeline/stages/__init__.py
+      - fffner/pipeline/stages/fitting.py
       - fffner/pipeline/stages/score.py
       - fffner/progress.py
       - fffner/records.py
@@ -371,6 +381,13 @@ stages:
       - fffner/training
     params:
       - score
+      - seed
+      - backbones
+      - methods.${item.method}.recipe
+      - methods.${item.method}.propose
+      - methods.${item.method}.sample
+      - methods.${item.method}.train
+      - methods.${item.method}.model
     outs:
       - work/pipeline/runs/${item.dataset}/${item.method}/${item.backbone}/${item.shots}-${item.fold}/students/${item.student}/scores
   evaluate_student:

@@ -85,10 +85,10 @@ retrain:
   rename: {}             # OLD: NEW, for the inbox's types
   drop: []               # types not to learn
   threshold: null        # to store in each model: a number, or TYPE: NUMBER for each
-  held_out: 0.2          # the share of texts that judge a new model, and are never trained on
-  gold: null             # or a fixed file or folder of annotations, in their place
+  held_out: 0.2          # the share of documents in each fold of the cross-validation that judges a new model
+  gold: null             # a fixed file or folder of annotations to judge by, in its place
   tolerance: 1.0         # a new model may be this many F1 points worse, and still be promoted
-  min_entities: 20       # fewer held-out entities are too few to judge
+  min_entities: 20       # fewer entities are too few to judge by
 
 # Where the benchmark and predict deployments run their tasks.
 cluster:

@@ -26,13 +26,14 @@ def host(
     backbone: Annotated[
         str | None, typer.Option(help="The encoder that --learn uses. Default: MODEL's, or the probe's own.")
     ] = None,
+    language: options.Language = None,
     assignments: options.Assignments = None,
     device: options.DeviceName = None,
 ) -> None:
     """Serve a model over HTTP, with a page to try it on, or learn from Label Studio as people annotate."""
-    if learn is None and (model is None or backbone or assignments):
+    if learn is None and (model is None or backbone or language or assignments):
         raise typer.BadParameter(
-            "give a MODEL, --learn DIR or both" if model is None else "--backbone and --set need --learn"
+            "give a MODEL, --learn DIR or both" if model is None else "--backbone, --language and --set need --learn"
         )
     if annotations and not (model and learn):
         raise typer.BadParameter("--annotations needs a MODEL and --learn")
@@ -42,8 +43,9 @@ def host(
     if learn is not None:
         from fffner.config.sources import parse_assignments
         from fffner.serving.studio.routes import studio_routes
+        from fffner.training.fitting import with_flags
 
-        settings = parse_assignments(assignments or ())
+        settings = with_flags(parse_assignments(assignments or ()), None, language)
         backend = partial(
             studio_routes, learn, annotations=annotations, backbone=backbone, settings=settings, device=device
         )

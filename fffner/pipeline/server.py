@@ -117,7 +117,9 @@ def _api(environment: dict[str, str]) -> httpx.Client:
 
 
 def _prefect(environment: dict[str, str], *arguments: str) -> None:
-    done = subprocess.run([*_PREFECT, *arguments], env=environment, capture_output=True, encoding="utf-8", errors="replace")
+    done = subprocess.run(
+        [*_PREFECT, *arguments], env=environment, capture_output=True, encoding="utf-8", errors="replace"
+    )
     if done.returncode:
         raise FffnerError(f"`prefect {' '.join(arguments)}` failed:\n{done.stdout}{done.stderr}")
 

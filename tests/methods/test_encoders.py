@@ -15,6 +15,7 @@ from fffner.datasets.folds import FoldInfo
 from fffner.formats.reading import read_values
 from fffner.model.handover import export_copy
 from fffner.pipeline.stages.fitting import fold_fitting
+from fffner.serving.studio.learning import Learner
 from fffner.storage.tables import write_records
 from fffner.training.distillation import distill
 
@@ -88,6 +89,12 @@ def test_assessing_and_the_pipeline_tell_the_language_too(trained, backbone, cap
     FoldInfo(label_names={}).write(tmp_path / "fold.json")
     fitting = fold_fitting(tmp_path, method="fff", backbone=None, settings={"propose": {"language": None}}, seed=0)
     assert fitting.context.backbone == backbone("distilbert")
+
+
+def test_live_learning_follows_each_projects_language(trained):
+    learner = Learner(None, None, None, {}, None)
+    for records, family in (read_values(DANISH, "danish", None), "distilbert"), (toy_corpus(5), "bert"):
+        assert learner.learn(records, None, None, None).probe.method.config.model_type == family
 
 
 def test_a_student_reads_its_teachers_language(backbone, monkeypatch):

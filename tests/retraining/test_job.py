@@ -6,7 +6,7 @@ from tiny import ROOT, distinct_toy_corpus, swapped
 from workspaces import Workspace
 
 import fffner
-from fffner import ConfigError, Entity, InputError, ModelError, Record
+from fffner import ConfigError, Entity, InputError, Record
 from fffner.datasets.documents import in_documents_of
 from fffner.formats import write
 from fffner.retraining.registry import Registry

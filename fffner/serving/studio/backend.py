@@ -11,7 +11,8 @@ from fastapi import Request
 from starlette.concurrency import run_in_threadpool
 
 from fffner.errors import InputError
-from fffner.formats import logged_notes
+from fffner.formats import Notes, logged_notes
+from fffner.formats.corrections import apply_corrections
 from fffner.serving import limits
 from fffner.serving.batching import Batcher
 from fffner.serving.predicting import candidates
@@ -147,7 +148,9 @@ class Backend:
         if tasks := ", ".join(map(str, sorted(disputed - project.disputed))):
             logger.warning("Project %d: annotators disagree on these tasks: %s. The latest counts.", project.id, tasks)
         project.disputed = disputed
-        project.learned = learned = self._learner.learn(records, store.config, served, before)
+        project.learned = learned = self._learner.learn(
+            apply_corrections(records, Notes()), store.config, served, before
+        )
         if learned is not before and learned.probe:
             seconds = time.monotonic() - started
             logger.info("Project %d: learned in %.1f s. Annotated tasks: %d.", project.id, seconds, len(records))

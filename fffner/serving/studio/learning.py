@@ -6,13 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from fffner.config.base import merge
+from fffner.config.base import given_keys, merge
+from fffner.config.languages import language_of
 from fffner.config.relabelling import Relabelling
 from fffner.datasets.documents import group_documents
 from fffner.datasets.splits import labels_of
 from fffner.errors import ConfigError, InputError, ModelError
 from fffner.methods import method_class
-from fffner.methods.base import MethodContext
+from fffner.methods.base import Method, MethodContext
 from fffner.methods.probe.method import HasProbe
 from fffner.model.recogniser import Recogniser
 from fffner.records import Record
@@ -27,6 +28,7 @@ logger = logging.getLogger(__name__)
 
 # The served model goes on finding a type at least until the probe has learned from this many entities of it.
 _ENOUGH_ENTITIES = 10
+_WITH_PROBE = ("probe", "fff")
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,8 @@ class Learned:
 
 
 class Learner:
-    """Loads the encoders once. Without a `backbone`, they are those of a served probe or FFF-NER, or the defaults.
+    """Loads the encoders once. Without a `backbone`, they are those of a served probe or FFF-NER, or else the
+    defaults for the language of each project's annotations.
 
     `annotations` are those that the served model was trained on. They count in the place of any that it holds.
     """
@@ -60,12 +63,13 @@ class Learner:
         # The served model's annotations under its present names, by its version.
         self._own: dict[str, Sequence[Record]] = {}
         # The first few annotations may teach nothing, and that is no failure.
-        context = _context(served, backbone, merge(settings, {"train": {"min_f1": 0}}), device)
-        try:
-            # Each fit shares the encoders for as long as this holds them.
-            self._method = method_class("probe")(context)
-        except ModelError as error:
-            raise ModelError(f"{error} Live learning needs it; --backbone names another.") from error
+        self._settings, self._device = merge(settings, {"train": {"min_f1": 0}}), device
+        context = _context(served, backbone, self._settings, device)
+        has_probe = served is not None and served.recogniser.manifest.method in _WITH_PROBE
+        self._follows_text = not (backbone or has_probe or "propose.language" in given_keys(settings))
+        self._method = _load_probe(context)
+        # Each fit shares the encoders for as long as this holds them.
+        self._by_language = {context.settings.propose.language: self._method}
 
     def learn(
         self,
@@ -75,8 +79,10 @@ class Learner:
         before: Learned | None,
     ) -> Learned:
         """`before` comes back if nothing has changed."""
-        context, helped_by = self._method.context, served and served.version
         records = _under_one_name(annotations, config, served.recogniser.labels if served else [])
+        if self._follows_text and records:
+            self._use_language_of(records)
+        context, helped_by = self._method.context, served and served.version
         identity = hash_value([context.backbone, context.settings.model_dump(), helped_by, hash_records(records)])
         if before and before.identity == identity:
             return before
@@ -106,6 +112,12 @@ class Learner:
             known |= {record.text: record for record in model.predict(map(Record, sorted(texts)))}
             ready -= shared - self._better_types(earlier, records, known)
         return Learned(identity, helped_by, probe, ready, known)
+
+    def _use_language_of(self, records: Sequence[Record]) -> None:
+        if (language := language_of(records)) not in self._by_language:
+            context = make_context("probe", None, self._settings, {}, device=self._device, records=records)
+            self._by_language[language] = _load_probe(context)
+        self._method = self._by_language[language]
 
     def _models_own(self, served: Served) -> Sequence[Record]:
         if served.version not in self._own:
@@ -151,12 +163,19 @@ class Learner:
             return False
 
 
+def _load_probe(context: MethodContext[Any]) -> Method[Any]:
+    try:
+        return method_class("probe")(context)
+    except ModelError as error:
+        raise ModelError(f"{error} Live learning needs it; --backbone names another.") from error
+
+
 def _context(
     served: Served | None, backbone: str | None, settings: Mapping[str, Any], device: str | None
 ) -> MethodContext[Any]:
-    if backbone or not served or (manifest := served.recogniser.manifest).method not in ("probe", "fff"):
+    if backbone or not served or (manifest := served.recogniser.manifest).method not in _WITH_PROBE:
         return make_context("probe", backbone, settings, {}, device=device)
-    propose = manifest.settings["propose"]
+    propose = {key: value for key, value in manifest.settings["propose"].items() if key != "language"}
     if LOCAL_PATH in (manifest.backbone, propose.get("second")):
         method = served.recogniser.method
         own = method.probe_context(served.version) if isinstance(method, HasProbe) else None
