@@ -43,10 +43,13 @@ stages:
     deps:
       - work/pipeline/data/${item.dataset}
       - fffner/__init__.py
+      - fffner/annotation
       - fffner/datasets
       - fffner/errors.py
       - fffner/installation.py
       - fffner/pipeline/__init__.py
+      - fffner/pipeline/data_suites.py
+      - fffner/pipeline/expectations.py
       - fffner/pipeline/graph.py
       - fffner/pipeline/params.py
       - fffner/pipeline/plan.py
@@ -56,7 +59,7 @@ stages:
       - fffner/pipeline/stages/validate.py
       - fffner/records.py
       - fffner/storage
-      - fffner/validation
+      - fffner/text
     outs:
       - work/pipeline/validation/${item.dataset}.json
   split:
@@ -69,10 +72,13 @@ stages:
       - work/pipeline/data/${item.dataset}
       - work/pipeline/validation/${item.dataset}.json
       - fffner/__init__.py
+      - fffner/annotation
       - fffner/datasets
       - fffner/errors.py
       - fffner/installation.py
       - fffner/pipeline/__init__.py
+      - fffner/pipeline/data_suites.py
+      - fffner/pipeline/expectations.py
       - fffner/pipeline/graph.py
       - fffner/pipeline/params.py
       - fffner/pipeline/plan.py
@@ -83,7 +89,6 @@ stages:
       - fffner/records.py
       - fffner/storage
       - fffner/text
-      - fffner/validation
     params:
       - data.seed
     outs:
@@ -99,13 +104,15 @@ stages:
     deps:
       - work/pipeline/folds/${item.dataset}/${item.shots}-${item.fold}
       - fffner/__init__.py
-      - fffner/backbones
       - fffner/config
       - fffner/datasets
+      - fffner/decoding.py
+      - fffner/encoders
       - fffner/errors.py
       - fffner/evaluation
       - fffner/formats
       - fffner/installation.py
+      - fffner/labellers
       - fffner/methods
       - fffner/model
       - fffner/pipeline/__init__.py
@@ -141,16 +148,20 @@ stages:
       - work/pipeline/folds/${item.dataset}/${item.shots}-${item.fold}
       - work/pipeline/runs/${item.dataset}/${item.method}/${item.backbone}/${item.shots}-${item.fold}/proposal
       - fffner/__init__.py
-      - fffner/backbones
       - fffner/config
       - fffner/datasets
+      - fffner/decoding.py
+      - fffner/encoders
       - fffner/errors.py
       - fffner/evaluation
       - fffner/formats
       - fffner/installation.py
+      - fffner/labellers
       - fffner/methods
       - fffner/model
       - fffner/pipeline/__init__.py
+      - fffner/pipeline/example_suites.py
+      - fffner/pipeline/expectations.py
       - fffner/pipeline/graph.py
       - fffner/pipeline/params.py
       - fffner/pipeline/plan.py
@@ -164,7 +175,6 @@ stages:
       - fffner/storage
       - fffner/text
       - fffner/training
-      - fffner/validation
     params:
       - seed
       - backbones
@@ -187,13 +197,15 @@ stages:
       - work/pipeline/runs/${item.dataset}/${item.method}/${item.backbone}/${item.shots}-${item.fold}/proposal
       - work/pipeline/runs/${item.dataset}/${item.method}/${item.backbone}/${item.shots}-${item.fold}/samples
       - fffner/__init__.py
-      - fffner/backbones
       - fffner/config
       - fffner/datasets
+      - fffner/decoding.py
+      - fffner/encoders
       - fffner/errors.py
       - fffner/evaluation
       - fffner/formats
       - fffner/installation.py
+      - fffner/labellers
       - fffner/methods
       - fffner/model
       - fffner/pipeline/__init__.py
@@ -233,14 +245,16 @@ stages:
       - work/pipeline/data/${item.dataset}
       - work/pipeline/folds/${item.dataset}/${item.shots}-${item.fold}
       - fffner/__init__.py
-      - fffner/assessment
-      - fffner/backbones
+      - fffner/annotation
       - fffner/config
       - fffner/datasets
+      - fffner/decoding.py
+      - fffner/encoders
       - fffner/errors.py
       - fffner/evaluation
       - fffner/formats
       - fffner/installation.py
+      - fffner/labellers
       - fffner/methods
       - fffner/model
       - fffner/pipeline/__init__.py
@@ -280,10 +294,11 @@ stages:
       - work/pipeline/runs/${item.dataset}/${item.method}/${item.backbone}/${item.shots}-${item.fold}/scores
       - fffner/__init__.py
       - fffner/config
+      - fffner/decoding.py
       - fffner/errors.py
       - fffner/evaluation
+      - fffner/formats
       - fffner/installation.py
-      - fffner/model
       - fffner/pipeline/__init__.py
       - fffner/pipeline/graph.py
       - fffner/pipeline/params.py
@@ -294,6 +309,7 @@ stages:
       - fffner/pipeline/stages/evaluate.py
       - fffner/records.py
       - fffner/storage
+      - fffner/text
     params:
       - evaluate
     outs:
@@ -312,13 +328,15 @@ stages:
       - work/pipeline/data/${item.dataset}
       - work/pipeline/folds/${item.dataset}/${item.shots}-${item.fold}
       - fffner/__init__.py
-      - fffner/backbones
       - fffner/config
       - fffner/datasets
+      - fffner/decoding.py
+      - fffner/encoders
       - fffner/errors.py
       - fffner/evaluation
       - fffner/formats
       - fffner/installation.py
+      - fffner/labellers
       - fffner/methods
       - fffner/model
       - fffner/pipeline/__init__.py
@@ -355,14 +373,16 @@ stages:
       - work/pipeline/runs/${item.dataset}/${item.method}/${item.backbone}/${item.shots}-${item.fold}/students/${item.student}/model
       - work/pipeline/data/${item.dataset}
       - fffner/__init__.py
-      - fffner/assessment
-      - fffner/backbones
+      - fffner/annotation
       - fffner/config
       - fffner/datasets
+      - fffner/decoding.py
+      - fffner/encoders
       - fffner/errors.py
       - fffner/evaluation
       - fffner/formats
       - fffner/installation.py
+      - fffner/labellers
       - fffner/methods
       - fffner/model
       - fffner/pipeline/__init__.py
@@ -403,10 +423,11 @@ stages:
       - work/pipeline/runs/${item.dataset}/${item.method}/${item.backbone}/${item.shots}-${item.fold}/students/${item.student}/scores
       - fffner/__init__.py
       - fffner/config
+      - fffner/decoding.py
       - fffner/errors.py
       - fffner/evaluation
+      - fffner/formats
       - fffner/installation.py
-      - fffner/model
       - fffner/pipeline/__init__.py
       - fffner/pipeline/graph.py
       - fffner/pipeline/params.py
@@ -417,6 +438,7 @@ stages:
       - fffner/pipeline/stages/evaluate.py
       - fffner/records.py
       - fffner/storage
+      - fffner/text
     params:
       - evaluate
     outs:
@@ -432,7 +454,6 @@ stages:
       - fffner/evaluation
       - fffner/formats
       - fffner/installation.py
-      - fffner/paper
       - fffner/pipeline/__init__.py
       - fffner/pipeline/benchmark.py
       - fffner/pipeline/graph.py
@@ -464,20 +485,24 @@ stages:
     deps:
       - work/pipeline/sources
       - fffner/__init__.py
-      - fffner/assessment
-      - fffner/backbones
+      - fffner/annotation
       - fffner/config
       - fffner/datasets
+      - fffner/decoding.py
+      - fffner/encoders
       - fffner/errors.py
       - fffner/evaluation
       - fffner/formats
       - fffner/installation.py
+      - fffner/labellers
       - fffner/methods
       - fffner/model
-      - fffner/paper
       - fffner/pipeline/__init__.py
       - fffner/pipeline/benchmark.py
       - fffner/pipeline/code.py
+      - fffner/pipeline/data_suites.py
+      - fffner/pipeline/example_suites.py
+      - fffner/pipeline/expectations.py
       - fffner/pipeline/graph.py
       - fffner/pipeline/job.py
       - fffner/pipeline/outputs.py
@@ -503,7 +528,6 @@ stages:
       - fffner/storage
       - fffner/text
       - fffner/training
-      - fffner/validation
     params:
       - presets
       - data

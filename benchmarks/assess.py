@@ -16,11 +16,10 @@ from statistics import fmean, median
 from typing import NamedTuple
 
 import fffner
-from fffner.backbones.device import Device
-from fffner.backbones.frozen import remembering_vectors
-from fffner.datasets.benchmarks import read_benchmark
-from fffner.datasets.catalogue import BENCHMARKS
-from fffner.evaluation import measure
+from fffner.datasets.benchmarks import BENCHMARKS, read_benchmark
+from fffner.encoders.device import Device
+from fffner.encoders.frozen import remembering_vectors
+from fffner.evaluation.metrics import measure
 from fffner.records import Entity, Record
 
 DATASETS = ["conll2003", "wnut17", "mit_restaurant", "mit_movie"]

@@ -34,10 +34,10 @@ import torch
 import transformers
 from random_models import write_random_backbones, write_random_generator
 
-from fffner.backbones.device import Device
+from fffner.encoders.device import Device
 from fffner.formats import ReadOptions, read_annotations
 from fffner.methods.base import Example, Method
-from fffner.methods.generative.base import Generative
+from fffner.methods.baselines.generative import Generative
 from fffner.model.folder import load_model
 from fffner.model.scoring import score_records
 from fffner.records import Record

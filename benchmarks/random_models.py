@@ -7,7 +7,7 @@ import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import BartConfig, BertConfig, BertModel, BertTokenizer, T5Config
 
-from fffner.backbones.loading import save_network
+from fffner.encoders.loading import save_network
 from fffner.records import Record
 from fffner.text.words import split_words
 

@@ -10,10 +10,9 @@ from jinja2 import StrictUndefined, Template
 from rows import ABLATIONS, FORMAT_VERSION, NOT_RUN, ROWS, STORED, Row
 from scipy import stats
 
-from fffner.datasets.catalogue import BENCHMARKS
+from fffner.datasets.benchmarks import BENCHMARKS
+from fffner.datasets.paper import BERT, Published, published
 from fffner.errors import InputError
-from fffner.paper.figures import Published, published
-from fffner.paper.presets import BERT
 from fffner.reporting.charts import BLUE, GREY, styled_axes
 from fffner.storage.files import read_json, write_text
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from fffner.paper.presets import BERT
+from fffner.datasets.paper import BERT
 
 STORED = Path(__file__).parent / "results" / "accuracy"
 FORMAT_VERSION = 1

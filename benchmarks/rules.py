@@ -14,7 +14,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 import fffner
-from fffner.backbones.device import Device
+from fffner.encoders.device import Device
 from fffner.formats import read
 
 SAMPLE = Path(__file__).parent.parent / "data" / "sample"

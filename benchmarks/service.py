@@ -24,9 +24,9 @@ from typing import Any
 import psutil
 
 import fffner
-from fffner.backbones.device import Device
+from fffner.encoders.device import Device
 from fffner.formats import read_annotations
-from fffner.formats.writers.label_studio import STOCK_NAMES, labelling_config, span_result
+from fffner.formats.writers.tools import STOCK_NAMES, labelling_config, span_result
 
 SAMPLE = read_annotations(Path(__file__).parent.parent / "data" / "sample" / "train.jsonl")
 FFFNER = [sys.executable, "-m", "fffner"]

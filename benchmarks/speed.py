@@ -16,9 +16,9 @@ from processes import peak_bytes
 from random_models import write_random_backbones
 from systems import PEERS, SYSTEMS
 
-from fffner.backbones.device import Device
 from fffner.config.languages import STUDENTS
-from fffner.evaluation import measure
+from fffner.encoders.device import Device
+from fffner.evaluation.metrics import measure
 from fffner.methods.base import BERT
 from fffner.pipeline.estimate import matrix_throughput
 from fffner.pipeline.stages.ingest import ingest

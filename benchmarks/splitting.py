@@ -16,17 +16,16 @@ from itertools import cycle, product
 from pathlib import Path
 from statistics import mean, median
 
-from fffner.backbones.device import Device
-from fffner.backbones.frozen import remembering_vectors
-from fffner.evaluation import Metrics, measure
+from fffner.encoders.device import Device
+from fffner.encoders.frozen import remembering_vectors
+from fffner.evaluation.metrics import Metrics, measure
 from fffner.formats import read
-from fffner.model.recogniser import Recogniser
+from fffner.model.model import Model
 from fffner.records import Entity, Record
-from fffner.text.reach import out_of_reach
-from fffner.text.splitting import Splitting
+from fffner.text.sentences import Splitting, out_of_reach
 from fffner.text.words import split_words
-from fffner.training.building import readable_names
 from fffner.training.fitting import Fitting, make_context
+from fffner.training.train import readable_names
 
 SAMPLE = Path(__file__).parent.parent / "data" / "sample"
 SENTENCES_A_PARAGRAPH, WRAP_WIDTH, LINE_WORDS = 5, 72, 5000
@@ -35,22 +34,22 @@ BRACKETS = {"-LPR-": "(", "-RPR-": ")"}
 NO_SPACE_BEFORE = {*".,;:!?)%", "'s", "n't", "'re", "'ve", "'ll", "'d", "'m", "'", "..."}
 
 
-def trained(records: Sequence[Record], options: argparse.Namespace, splitting: Splitting | None = None) -> Recogniser:
+def trained(records: Sequence[Record], options: argparse.Namespace, splitting: Splitting | None = None) -> Model:
     """With no `splitting`, the model learns its own."""
     context = make_context(options.method, options.backbone, {}, readable_names(records, {}))
-    return Recogniser(*Fitting(context, records, splitting).run())
+    return Model(*Fitting(context, records, splitting).run())
 
 
-def both(records: Sequence[Record], options: argparse.Namespace) -> dict[str, Recogniser]:
+def both(records: Sequence[Record], options: argparse.Namespace) -> dict[str, Model]:
     return {"Format 1": trained(records, options, Splitting()), "Learned": trained(records, options)}
 
 
-def scores(model: Recogniser, gold: Sequence[Record]) -> Metrics:
+def scores(model: Model, gold: Sequence[Record]) -> Metrics:
     with remembering_vectors():  # a probe then encodes a sentence once for all folds and splittings
-        return measure(gold, [record.entities for record in model.predict(gold)], resamples=1)
+        return measure(gold, [record.entities for record in model.predict_many(gold)], resamples=1)
 
 
-def lost(model: Recogniser, gold: Iterable[Record]) -> int:
+def lost(model: Model, gold: Iterable[Record]) -> int:
     return sum(1 for record in gold for _ in out_of_reach(record, model.sentences(record)))
 
 
@@ -110,9 +109,9 @@ def paragraphs(options: argparse.Namespace) -> None:
         each = ", ".join(f"{value:.1f}" for value in f1)
         print(f"| {layout} | {name} | {mean(f1):.2f} | {each} | {lost(folds[0][name], gold)} |", flush=True)
 
-    def seconds(model: Recogniser) -> float:
+    def seconds(model: Model) -> float:
         started = time.process_time()
-        list(model.predict(plain[:TIMED_PARAGRAPHS]))
+        list(model.predict_many(plain[:TIMED_PARAGRAPHS]))
         return time.process_time() - started
 
     rounds = [list(map(seconds, folds[0].values())) for _ in range(ROUNDS)]
@@ -150,7 +149,7 @@ def line(options: argparse.Namespace) -> None:
     ]
     for text, name, gold in cases:
         model.method.splitting = learned if name == "Learned" else Splitting()
-        found = [record.entities for record in model.predict(gold)]
+        found = [record.entities for record in model.predict_many(gold)]
         metrics = measure(gold, found, resamples=1)
         correct = round(metrics.recall * sum(len(record.entities) for record in gold) / 100)
         print(f"| {text} | {name} | {sum(map(len, found))} | {correct} | {metrics.f1:.1f} |", flush=True)
@@ -182,7 +181,7 @@ def signatures(options: argparse.Namespace) -> None:
     draws = [both([signature(generator, 0) for _ in range(5)], options) for _ in range(options.folds)]
     print("| Splitting | Mean F1 | Predictions that cross a line |\n|---|---:|---:|")
     for name in draws[0]:
-        found = [[record.entities for record in models[name].predict(gold)] for models in draws]
+        found = [[record.entities for record in models[name].predict_many(gold)] for models in draws]
         f1 = mean(measure(gold, entities, resamples=1).f1 for entities in found)
         crossing = mean("\n" in entity.text for draw in found for entities in draw for entity in entities)
         print(f"| {name} | {f1:.1f} | {crossing:.1%} |")

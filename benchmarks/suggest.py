@@ -6,14 +6,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import fffner
-from fffner.evaluation import measure
+from fffner.annotation.suggesting import pick_texts
+from fffner.evaluation.metrics import measure
 from fffner.pipeline.stages.distill import unlabelled_text
 from fffner.pipeline.stages.ingest import ingest
 from fffner.pipeline.stages.split import split
 from fffner.records import Record
 from fffner.storage.tables import read_records
 from fffner.text.words import words_of
-from fffner.training.suggestion import suggest
 
 
 def main() -> None:
@@ -51,8 +51,8 @@ def measure_fold(work: Path, fold: int, options: argparse.Namespace) -> None:
         print(f"| {fold} | {name} | {words} | {entities} | {f1:.1f} |", flush=True)
         return model
 
-    model = trained("none", [])._recogniser
-    trained("suggested", suggest(model, pool, start, count=options.count, pool=options.pool, seed=0))
+    model = trained("none", [])
+    trained("suggested", pick_texts(model, pool, start, count=options.count, pool=options.pool, seed=0))
     trained("random", pool[: options.count])
 
 

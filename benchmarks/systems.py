@@ -13,9 +13,9 @@ import numpy as np
 import torch
 
 import fffner
-from fffner.backbones.device import Device
-from fffner.backbones.encoder import Encoder, Row
-from fffner.backbones.loading import layers_of
+from fffner.encoders.device import Device
+from fffner.encoders.encoder import Encoder, Row
+from fffner.encoders.loading import layers_of
 from fffner.model.folder import export_model, load_model, save_model
 from fffner.model.scoring import score_records
 from fffner.model.trained import Trained, describe

@@ -9,11 +9,11 @@ from fffner.installation import full_package_reported
 from fffner.records import Entity, Record
 
 if TYPE_CHECKING:
-    from fffner.api.assessing import assess
-    from fffner.api.checking import check
-    from fffner.api.model import Model, load
-    from fffner.api.suggesting import suggest
-    from fffner.api.training import train
+    from fffner.annotation.assessing import assess
+    from fffner.annotation.checking import check
+    from fffner.annotation.suggesting import suggest
+    from fffner.model.model import Model, load
+    from fffner.training.train import train
 
 # Each library reads its variable once, as it loads. OpenMP threads that spin while they wait slow a busy machine down.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
@@ -40,14 +40,13 @@ __all__ = [
     "suggest",
     "train",
 ]
-# The module of `fffner.api` that has each name.
 _MODULES = {
-    "Model": "model",
-    "assess": "assessing",
-    "check": "checking",
-    "load": "model",
-    "suggest": "suggesting",
-    "train": "training",
+    "Model": "model.model",
+    "assess": "annotation.assessing",
+    "check": "annotation.checking",
+    "load": "model.model",
+    "suggest": "annotation.suggesting",
+    "train": "training.train",
 }
 
 
@@ -55,7 +54,7 @@ def __getattr__(name: str) -> Any:
     """Import torch only when a name that needs it is first used."""
     if name in _MODULES:
         with full_package_reported():
-            return getattr(import_module(f"fffner.api.{_MODULES[name]}"), name)
+            return getattr(import_module(f"fffner.{_MODULES[name]}"), name)
     raise AttributeError(f"module 'fffner' has no attribute '{name}'")
 
 

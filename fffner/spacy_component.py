@@ -13,7 +13,7 @@ import fffner
 from fffner.errors import ModelError
 
 if TYPE_CHECKING:
-    from fffner.api.model import Model
+    from fffner.model.model import Model
 
 SPANS_KEY = "fffner"
 

@@ -14,7 +14,7 @@ from fffner.retraining.job import retrain
 # Each process is forked from one that has paid for the imports.
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
-    ["fffner.api.training", "fffner.pipeline.stages.train", "transformers.models.bert.modeling_bert"]
+    ["fffner.training.train", "fffner.pipeline.stages.train", "transformers.models.bert.modeling_bert"]
 )
 
 

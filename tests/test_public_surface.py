@@ -7,11 +7,11 @@ from typer.main import get_command
 
 import fffner
 from fffner.cli import app
+from fffner.datasets.paper import PRESETS
 from fffner.flows.benchmark import benchmark
 from fffner.flows.predict import predict
 from fffner.flows.retrain import retrain
 from fffner.methods import METHODS, method_class
-from fffner.paper.presets import PRESETS
 from fffner.pipeline.params import Params
 
 RECORDED = Path(__file__).parent / "fixtures" / "public-surface.txt"

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import fffner
-from fffner.cli import annotations, assess, edit, evaluate, host, models, pipeline, retraining, speedups, suggest
+from fffner.cli import annotations, evaluate, host, models, workspace
 from fffner.cli.outputs import show
 from fffner.errors import FffnerError, printable
 from fffner.installation import full_package_reported
@@ -24,23 +24,23 @@ for command in (
     models.predict,
     host.host,
     evaluate.evaluate,
-    assess.assess,
-    edit.edit,
-    suggest.suggest,
-    speedups.distill,
-    speedups.export,
-    pipeline.init,
-    pipeline.benchmark,
-    pipeline.serve,
-    retraining.retrain,
-    retraining.versions,
-    retraining.rollback,
-    retraining.prune,
-    pipeline.backup,
-    pipeline.restore,
+    annotations.assess,
+    models.edit,
+    annotations.suggest,
+    models.distill,
+    models.export,
+    workspace.init,
+    workspace.benchmark,
+    workspace.serve,
+    workspace.retrain,
+    workspace.versions,
+    workspace.rollback,
+    workspace.prune,
+    workspace.backup,
+    workspace.restore,
 ):
     app.command()(command)
-app.command(hidden=True)(pipeline.stage)
+app.command(hidden=True)(workspace.stage)
 
 
 def _show_version(asked: bool) -> None:

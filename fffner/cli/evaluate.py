@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from fffner.cli import options
-from fffner.cli.model_options import ThresholdFlags, parse_thresholds
+from fffner.cli.options import ThresholdFlags, parse_thresholds
 from fffner.cli.outputs import file_output, show
 from fffner.formats import ReadOptions, read_annotations
 
@@ -37,12 +37,12 @@ def evaluate(
     device: options.DeviceName = None,
 ) -> None:
     """Measure a model on annotations that it was not trained on."""
-    from fffner.backbones.device import Device
-    from fffner.evaluation.picking import Goal
+    from fffner.encoders.device import Device
+    from fffner.evaluation.curves import Goal
     from fffner.model.evaluating import evaluate_model
     from fffner.model.folder import load_model
-    from fffner.reporting import metrics_table, write_error_report
-    from fffner.reporting.terminal import picked_table
+    from fffner.reporting.error_report import write_error_report
+    from fffner.reporting.terminal import metrics_table, picked_table
 
     thresholds, goal = parse_thresholds(threshold), None if pick_thresholds is None else Goal.parse(pick_thresholds)
     reading = ReadOptions(format=input_format, encoding=encoding, text_column=text_column)

@@ -41,7 +41,7 @@ def host(
 
     backend = None
     if learn is not None:
-        from fffner.config.sources import parse_assignments
+        from fffner.config.base import parse_assignments
         from fffner.serving.studio.routes import studio_routes
         from fffner.training.fitting import with_flags
 

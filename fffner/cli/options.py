@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from fffner.errors import OutputError
+from fffner.config.thresholds import Thresholds
+from fffner.errors import ConfigError, OutputError
 from fffner.formats import FORMATS, format_for
 
 AnnotatedInput = Annotated[
@@ -41,6 +42,19 @@ Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting; see docs/parameters.md.")
 ]
 
+ThresholdFlags = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--threshold",
+        metavar="[TYPE=]NUMBER",
+        help="The lowest score kept, for all types or for one. Repeatable. Default: the model's.",
+    ),
+]
+RuleFiles = Annotated[
+    list[str] | None,
+    typer.Option("--rules", metavar="FILE", help="Phrases and regular expressions that mark entities. Repeatable."),
+]
+
 
 def tag_list(names: str | None) -> tuple[str, ...] | None:
     return None if names is None else tuple(name.strip() for name in names.split(","))
@@ -53,3 +67,11 @@ def output_format(to: str | None, output: Path | None, default: str = "jsonl") -
 
         raise OutputError(unknown("format", to, FORMATS))
     return to or (output and format_for(output)) or default
+
+
+def parse_thresholds(values: list[str] | None) -> Thresholds:
+    """A value that is no threshold counts as a mistyped command line."""
+    try:
+        return Thresholds.parse(values)
+    except ConfigError as error:
+        raise typer.BadParameter(str(error), param_hint="--threshold") from None

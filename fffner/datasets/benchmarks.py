@@ -1,19 +1,91 @@
-"""Reading the benchmark's sets."""
+"""The ten data sets of the few-shot NER benchmark of Huang et al. (2021), and how each is read."""
 
+import json
 import os
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
+from types import MappingProxyType
 
-from fffner.datasets.atis import read_atis
-from fffner.datasets.catalogue import BENCHMARKS
 from fffner.datasets.download import cache_folder, download, pinned_files, verify
-from fffner.datasets.layout import FolderLayout, find_layout
-from fffner.datasets.local import read_layout
-from fffner.datasets.snips import read_snips
+from fffner.datasets.local import FolderLayout, find_layout, read_layout
 from fffner.datasets.splits import Splits
 from fffner.errors import ConfigError, InputError
+from fffner.formats.parsing.tags import record_from_tokens
+from fffner.records import Record
+
+_BENCHMARK_CODE = "https://github.com/few-shot-NER-benchmark/BaselineCode"
 
 _WIKIGOLD_TEST_SENTENCES = 339
+
+
+@dataclass(frozen=True, slots=True)
+class BenchmarkSet:
+    """A benchmark set. `obtain` says how to get one that fffner cannot download, and is None for the others."""
+
+    title: str
+    credit: str
+    obtain: str | None = None
+
+
+BENCHMARKS: Mapping[str, BenchmarkSet] = MappingProxyType(
+    {
+        "conll2003": BenchmarkSet(
+            "CoNLL-2003", "Tjong Kim Sang and De Meulder (2003). The text is Reuters' and needs its data-use agreement."
+        ),
+        "ontonotes": BenchmarkSet(
+            "OntoNotes 5.0",
+            "Weischedel et al. (2013). Licensed by the Linguistic Data Consortium.",
+            "License it from the Linguistic Data Consortium (catalogue number LDC2013T19).",
+        ),
+        "wikigold": BenchmarkSet("WikiGold", "Balasuriya et al. (2009). CC BY 4.0."),
+        "wnut17": BenchmarkSet("WNUT17", "Derczynski et al. (2017). CC BY 4.0."),
+        "mit_movie": BenchmarkSet(
+            "MIT Movie", "Liu et al. (2013), MIT Spoken Language Systems group. No terms stated."
+        ),
+        "mit_restaurant": BenchmarkSet(
+            "MIT Restaurant", "Liu et al. (2013), MIT Spoken Language Systems group. No terms stated."
+        ),
+        "snips": BenchmarkSet("SNIPS", "Coucke et al. (2018). CC0; the authors ask for a citation."),
+        "atis": BenchmarkSet(
+            "ATIS", "Hemphill et al. (1990), in the split of Hakkani-Tür et al. (2016). No terms stated."
+        ),
+        "multiwoz": BenchmarkSet(
+            "MultiWOZ",
+            "Budzianowski et al. (2018), converted to entities by Huang et al. (2021).",
+            f"Get the benchmark's conversion from the download that the README of {_BENCHMARK_CODE} links.",
+        ),
+        "i2b2": BenchmarkSet(
+            "I2B2 2014",
+            "Stubbs and Uzuner (2015). Needs a data-use agreement.",
+            "Request the 2014 de-identification set from the n2c2 data portal of Harvard Medical School.",
+        ),
+    }
+)
+
+
+def read_atis(path: Path) -> Iterator[Record]:
+    for number, line in enumerate(path.read_text("utf-8").splitlines(), 1):
+        left, _, right = line.partition("\t")
+        tokens, tags = left.split(), right.split()
+        if len(tokens) != len(tags) or tokens[:1] != ["BOS"] or tokens[-1:] != ["EOS"]:
+            raise InputError(f"{path}, line {number}: expected 'BOS words EOS', a tab, and a tag for each of those.")
+        yield record_from_tokens(tokens[1:-1], tags[1:-1], source=str(path), place=f"line {number}")
+
+
+def read_snips(path: Path) -> Iterator[Record]:
+    """Types are named `Intent.slot`, and each chunk is split on white space by itself."""
+    # One file encodes the two halves of a surrogate pair separately. The trip through UTF-16 joins them.
+    text = path.read_bytes().decode("utf-8", "surrogatepass").encode("utf-16", "surrogatepass").decode("utf-16")
+    for intent, utterances in json.loads(text).items():
+        for number, utterance in enumerate(utterances, 1):
+            tokens: list[str] = []
+            tags: list[str] = []
+            for chunk in utterance["data"]:
+                for position, token in enumerate(chunk["text"].split()):
+                    tokens.append(token)
+                    tags.append(f"{'I' if position else 'B'}-{intent}.{chunk['entity']}" if "entity" in chunk else "O")
+            yield record_from_tokens(tokens, tags, source=str(path), place=f"utterance {number}")
 
 
 def read_benchmark(name: str, path: Path | None, benchmark_folder: Path | None) -> Splits:

@@ -1,13 +1,38 @@
-"""A data set's sentences, in memory and as the folder that ingest writes."""
+"""A data set's splits and types, in memory and as the folder that ingest writes."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import ClassVar
+
+import regex
 
 from fffner.records import Record
+from fffner.storage.documents import Document
 from fffner.storage.tables import read_records, write_records
 
 FoldKey = tuple[int, int]  # Shots, and the fold's number.
+
+_WORD = regex.compile(r"\p{Lu}+(?=\p{Lu}\p{Ll})|\p{Lu}*[\p{Ll}\p{Lo}\p{Lm}\p{M}]+|[\p{Lu}\p{M}]+|\p{N}+")
+_ABBREVIATIONS = {
+    "per": "person",
+    "pers": "person",
+    "loc": "location",
+    "org": "organization",
+    "misc": "miscellaneous",
+    "gpe": "country city state",
+    "fac": "facility",
+    "norp": "nationality religion politics",
+    "fromloc": "from location",
+    "toloc": "to location",
+    "stoploc": "stop location",
+    "idnum": "id number",
+    "medicalrecord": "medical record",
+}
+# These are abbreviations only as a whole label, and ordinary words in a longer one: "price_per_unit".
+_ALONE = {"per"}
+
+DATASET_FILE = "dataset.json"
 
 
 @dataclass(slots=True)
@@ -41,3 +66,36 @@ def write_tables(folder: Path, splits: Splits) -> None:
 
 def read_table(folder: Path, name: str) -> list[Record]:
     return list(read_records(folder / f"{name}.parquet"))
+
+
+def readable_name(label: str) -> str:
+    """A type's name in lower-case words: "PER" is "person", and "Restaurant_Name" is "restaurant name"."""
+    words = [word.lower() for word in _WORD.findall(label)]
+    spelled = (word if word in _ALONE and len(words) > 1 else _ABBREVIATIONS.get(word, word) for word in words)
+    return " ".join(spelled) or label.lower()
+
+
+class DatasetInfo(Document):
+    """`dataset.json`. `counts` has each split's sentences, and `notes` what reading and splitting did to the input."""
+
+    remedy: ClassVar[str] = "Run the ingest stage first."
+
+    name: str
+    title: str
+    credit: str
+    labels: list[str]
+    label_names: dict[str, str]
+    counts: dict[str, int]
+    official_folds: list[str]
+    model_labelled: bool
+    notes: list[str]
+
+
+class ValidationResult(Document):
+    """What the validate stage writes for a data set that passed. One that failed gets no file."""
+
+    remedy: ClassVar[str] = "Run the validate stage again."
+
+    success: bool = True
+    name: str
+    warnings: list[str]

@@ -1,16 +1,19 @@
-"""Micro-averaged exact-match scores over character ranges, on a scale from 0 to 100."""
+"""Exact-match scores over character ranges, on a scale from 0 to 100, and the mistakes behind them."""
 
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from itertools import zip_longest
-from typing import Any
+from typing import Any, Literal
 
 from fffner.errors import ConfigError, InputError
 from fffner.records import Entity, Range, Record
 
 _Labels = dict[Range, set[str]]
 _LabelPair = tuple[str | None, str | None]  # Gold and predicted.
+
+Kind = Literal["wrong type", "wrong boundary", "missed", "spurious"]
 
 
 @dataclass(frozen=True)
@@ -162,3 +165,49 @@ def _interval(outcomes: Counter[tuple[int, int]], resamples: int, seed: int) -> 
     f1 = 200 * correct[total > 0] / total[total > 0]
     low, high = np.percentile(f1, [2.5, 97.5]) if len(f1) else (0, 0)
     return float(low), float(high)
+
+
+@dataclass(frozen=True)
+class Mistake:
+    """A gold entity that was not found, a prediction that is not gold, or one of each that overlap."""
+
+    kind: Kind
+    gold: Entity | None
+    predicted: Entity | None
+
+    @property
+    def extent(self) -> Range:
+        """The characters that the two entities cover together."""
+        entities = [entity for entity in (self.gold, self.predicted) if entity is not None]
+        return min(entity.start for entity in entities), max(entity.end for entity in entities)
+
+
+def find_mistakes(gold: Sequence[Entity], predicted: Sequence[Entity]) -> list[Mistake]:
+    """A record's mistakes, by position. Each unmatched entity is in exactly one."""
+    missing = _unmatched(gold, predicted)
+    extra: dict[Range, list[Entity]] = {}
+    for entity in _unmatched(predicted, gold):
+        extra.setdefault((entity.start, entity.end), []).append(entity)
+
+    mistakes, unpaired = [], []
+    for entity in missing:
+        if same_range := extra.get((entity.start, entity.end)):
+            mistakes.append(Mistake("wrong type", entity, same_range.pop()))
+        else:
+            unpaired.append(entity)
+
+    left = sorted((entity for same_range in extra.values() for entity in same_range), key=lambda entity: entity.end)
+    for entity in unpaired:
+        first = bisect_right(left, entity.start, key=lambda other: other.end)
+        if first < len(left) and left[first].start < entity.end:
+            mistakes.append(Mistake("wrong boundary", entity, left.pop(first)))
+        else:
+            mistakes.append(Mistake("missed", entity, None))
+    mistakes += [Mistake("spurious", None, entity) for entity in left]
+    return sorted(mistakes, key=lambda mistake: mistake.extent)
+
+
+def _unmatched(entities: Iterable[Entity], others: Iterable[Entity]) -> list[Entity]:
+    matched = {(other.start, other.end, other.label) for other in others}
+    distinct = {(entity.start, entity.end, entity.label): entity for entity in entities}
+    return [distinct[key] for key in sorted(distinct.keys() - matched)]

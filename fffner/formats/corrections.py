@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from fffner.formats.fields import fields_of
 from fffner.formats.options import Notes
+from fffner.formats.parsing.fields import fields_of
 from fffner.records import Record
 from fffner.storage.hashes import hash_value
 from fffner.text.identity import text_key

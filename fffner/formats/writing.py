@@ -10,14 +10,12 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from fffner.errors import UNPRINTABLE, OutputError, printable
-from fffner.formats.decode import without_surrogates
-from fffner.formats.html import html_page
 from fffner.formats.options import Notes
+from fffner.formats.parsing.decode import without_surrogates
 from fffner.formats.writers import spans
-from fffner.formats.writers.doccano import doccano_lines
-from fffner.formats.writers.json_text import json_escape, json_line
-from fffner.formats.writers.label_studio import STOCK_NAMES, StudioNames, tasks
+from fffner.formats.writers.html import html_page
 from fffner.formats.writers.tokens import conll_lines, token_csv
+from fffner.formats.writers.tools import STOCK_NAMES, StudioNames, doccano_lines, json_escape, json_line, tasks
 from fffner.records import Record
 from fffner.storage.failures import writing_to
 from fffner.storage.files import atomic_file, is_stream

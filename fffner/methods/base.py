@@ -1,4 +1,4 @@
-"""The one method interface. Training, saving, loading and decoding are shared, and call these hooks."""
+"""The one method interface. Training, saving, loading and decoding are shared by all methods."""
 
 import logging
 import threading
@@ -15,20 +15,23 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fffner.backbones.attention import BLOCK_FAMILIES
-from fffner.backbones.batching import chunks
-from fffner.backbones.device import Device, run_halving, use_one_thread_after_fork
-from fffner.backbones.encoder import to_device
-from fffner.backbones.loading import load_config, load_network, position_count, shared_pieces
-from fffner.backbones.pieces import Pieces
 from fffner.config.base import given_keys, unknown
 from fffner.config.languages import ENCODERS
 from fffner.config.method import MethodSettings
+from fffner.encoders.device import Device, run_halving, use_one_thread_after_fork
+from fffner.encoders.encoder import BLOCK_FAMILIES, to_device
+from fffner.encoders.loading import load_config, load_network, position_count, shared_pieces
+from fffner.encoders.pieces import Pieces, chunks
 from fffner.errors import ConfigError
 from fffner.methods.scorer import Scored, Scorer
 from fffner.records import Range, Record
-from fffner.text.sentences import Sentence
-from fffner.text.splitting import Splitting
+from fffner.storage.documents import Document
+from fffner.text.sentences import Sentence, Splitting
+
+# The training settings in the paper's Table 5 (Appendix C), for the tagger and for FFF-NER.
+TABLE_5 = {"learning_rate": 2e-5, "weight_decay": 0.0, "warmup": 0.0, "freeze_embeddings": False}
+
+_FILE = "unlabelled.json"
 
 logger = logging.getLogger(__name__)
 
@@ -41,6 +44,20 @@ _RESERVED_PIECES = 12
 _GPU_WORDS = 32_768
 # One lock serves all methods, as an instance that held a lock could not be pickled.
 _COUNTS_LOCK = threading.Lock()
+
+
+class _Unlabelled(Document):
+    sentences: list[tuple[str, ...]]
+
+
+def write_unlabelled(sentences: Iterable[Sentence], prepared: Path) -> None:
+    _Unlabelled(sentences=[sentence.words for sentence in sentences]).write(prepared / _FILE)
+
+
+def read_unlabelled(prepared: Path) -> list[Sentence]:
+    if not (prepared / _FILE).exists():
+        return []
+    return [Sentence(words, ()) for words in _Unlabelled.read(prepared / _FILE).sentences]
 
 
 class Example(NamedTuple):
@@ -169,7 +186,7 @@ class Method(nn.Module, Scorer, Generic[S]):
 
     @classmethod
     def reads_unlabelled(cls, settings: S) -> bool:
-        """Whether it learns from the sentences of `fffner.methods.unlabelled`."""
+        """Whether it learns from the sentences of `fffner.methods.base`."""
         return False
 
     @classmethod

@@ -5,12 +5,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
-from fffner.backbones.pieces import Pieces
 from fffner.config.base import merge
 from fffner.config.method import MethodSettings
+from fffner.encoders.pieces import Pieces
 from fffner.records import Record
-from fffner.text.sentences import Sentence, prediction_sentences
-from fffner.text.splitting import Splitting
+from fffner.text.sentences import Sentence, Splitting, prediction_sentences
 
 _CPU_WORDS = 2048
 

@@ -1,17 +1,19 @@
-"""Sequence labelling, the control: one linear layer gives each word's first piece a BIO tag."""
+"""Sequence labelling: the tagger that is the benchmark's control, and the student that distillation trains."""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from fffner.backbones.encoder import Encoder
-from fffner.backbones.rows import first_pieces
-from fffner.methods.base import Example, Method, MethodContext, S, Scored, Step
-from fffner.methods.paper_settings import TABLE_5
-from fffner.methods.tags import best_tag_spans, split_words
+from fffner.config.method import MethodSettings
+from fffner.encoders.encoder import Encoder
+from fffner.encoders.pieces import first_pieces
+from fffner.methods.base import TABLE_5, Example, Method, MethodContext, S, Scored, Step
+from fffner.methods.tags import STUDENT_THRESHOLD, best_tag_spans, case_logits, likely_spans, split_words, word_cases
 from fffner.text.sentences import Sentence
+from fffner.text.words import CASE_FEATURES
 
 
 class WordMethod(Method[S]):
@@ -78,3 +80,24 @@ class Tagger(WordMethod[S]):
 def by_sentence(values: Tensor, sentences: Sequence[Sentence]) -> list[NDArray[Any]]:
     """Cut [all words, ...] into one array for each sentence."""
     return split_words(values.cpu().numpy(), sentences)
+
+
+class Student(Tagger[MethodSettings]):
+    recipes: ClassVar = {
+        recipe: {"train": {"freeze_embeddings": False, "attention_dropout": False}} for recipe in ("fast", "paper")
+    }
+
+    def __init__(self, context: MethodContext[MethodSettings]) -> None:
+        super().__init__(context)
+        self.by_case = nn.Parameter(torch.zeros(CASE_FEATURES, 2 * len(self.labels) + 1))
+
+    @property
+    def threshold(self) -> float:
+        return STUDENT_THRESHOLD
+
+    def logits(self, sentences: Sequence[Sentence]) -> Tensor:
+        return super().logits(sentences) + case_logits(self.tensor(word_cases(sentences)), self.by_case)
+
+    def score(self, sentences: Sequence[Sentence]) -> list[list[Scored]]:
+        by_word = by_sentence(self.logits(sentences).softmax(-1), sentences)
+        return [likely_spans(probabilities, self.labels) for probabilities in by_word]

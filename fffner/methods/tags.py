@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fffner.methods.scorer import Scored
-from fffner.text.case import case_features
 from fffner.text.sentences import Sentence
+from fffner.text.words import case_features
 
 STUDENT_THRESHOLD = 0.4
 # Lets the few case weights grow large at a learning rate that suits the backbone.

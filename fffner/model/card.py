@@ -1,13 +1,15 @@
-"""The README of a model folder."""
+"""Describes a model folder: its README, and its manifest with the files' hashes."""
 
 import json
 import os
 import re
-from collections.abc import Mapping
+import shutil
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from fffner.storage.manifest import RULES_ALONE, Manifest
-from fffner.storage.model_files import CARD, RULES
+from fffner.storage.files import write_json
+from fffner.storage.hashes import hash_file
+from fffner.storage.manifest import CARD, FORMAT_VERSION, MANIFEST, RULES, RULES_ALONE, Manifest
 
 _USAGE = (
     "Run it with `fffner predict FOLDER INPUT`, or `fffner.load(FOLDER).predict(text)`. "
@@ -120,3 +122,21 @@ def _read_card(folder: Path) -> str:
 
 def _escape(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|&])", r"\\\1", " ".join(text.split()))
+
+
+def write_description(folder: Path, manifest: Manifest) -> None:
+    """Always in the newest format, whichever the model was read in."""
+    manifest = manifest.model_copy(update={"format_version": FORMAT_VERSION})
+    write_json(folder / MANIFEST, manifest.model_dump())
+    (folder / CARD).write_text(model_card(manifest), "utf-8")
+
+
+def file_hashes(folder: Path) -> dict[str, str]:
+    files = sorted(file for file in folder.rglob("*") if file.is_file())
+    return {file.relative_to(folder).as_posix(): hash_file(file) for file in files}
+
+
+def copy_files(source: Path, names: Iterable[str], folder: Path) -> None:
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source / name, folder / name)

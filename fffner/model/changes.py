@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from fffner.config.relabelling import Relabelling
 from fffner.config.thresholds import Thresholds
 from fffner.errors import ConfigError
+from fffner.labellers.rules import Rule, RuleMatcher
 from fffner.methods.tags import STUDENT_THRESHOLD
-from fffner.model.recogniser import Recogniser
-from fffner.model.rules import Rule, RuleMatcher
+from fffner.model.model import Model
 from fffner.storage.manifest import Manifest
 
 logger = logging.getLogger(__name__)
@@ -34,11 +34,11 @@ class Changes:
     def affect_predictions(self) -> bool:
         return bool(self.relabelling or self.thresholds) or self.rules is not None
 
-    def apply(self, model: Recogniser) -> Recogniser:
+    def apply(self, model: Model) -> Model:
         """A new model that shares the weights of `model`, which stays as it is."""
         manifest, rules = self.apply_to(model.manifest, model.matcher.rules)
         matcher = model.matcher if tuple(rules) == model.matcher.rules else RuleMatcher(rules)
-        return Recogniser(model.method, manifest, model.annotations if self.annotations else (), matcher)
+        return Model(model.method, manifest, model.annotations if self.annotations else (), matcher)
 
     def apply_to(self, manifest: Manifest, stored_rules: Sequence[Rule]) -> tuple[Manifest, list[Rule]]:
         """The changed manifest and rules. Raises `ConfigError` if a type is unknown, or none is left."""

@@ -10,8 +10,7 @@ from fffner.model.verification import added_files, read_manifest
 from fffner.storage.destinations import check_destination
 from fffner.storage.failures import writing_to
 from fffner.storage.files import DestinationRefusedError
-from fffner.storage.manifest import Manifest
-from fffner.storage.model_files import ANNOTATIONS, CARD, GRAPHS, MANIFEST, MODEL_FOLDERS, RULES
+from fffner.storage.manifest import ANNOTATIONS, CARD, GRAPHS, MANIFEST, MODEL_FOLDERS, RULES, Manifest
 
 logger = logging.getLogger(__name__)
 

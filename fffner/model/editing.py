@@ -4,18 +4,17 @@ import logging
 from pathlib import Path
 
 from fffner.errors import OutputError
+from fffner.labellers.rules import load_rules, save_rules
+from fffner.model.card import copy_files, file_hashes, write_description
 from fffner.model.changes import Changes
-from fffner.model.description import copy_files, file_hashes, write_description
 from fffner.model.destination import ModelDestination, refuse_users_rules, replaceable_card
-from fffner.model.hub import local_folder
-from fffner.model.stored_rules import load_rules, save_rules
+from fffner.model.folder import local_folder
 from fffner.model.verification import read_manifest, verify_model
 from fffner.storage.destinations import check_destination
 from fffner.storage.failures import writing_to
 from fffner.storage.files import atomic_folder, real_path
 from fffner.storage.locks import locked
-from fffner.storage.manifest import Manifest
-from fffner.storage.model_files import ANNOTATIONS, MANIFEST, RULES
+from fffner.storage.manifest import ANNOTATIONS, MANIFEST, RULES, Manifest
 
 logger = logging.getLogger(__name__)
 

@@ -8,25 +8,23 @@ from contextlib import suppress
 from fffner.config.relabelling import Relabelling
 from fffner.config.thresholds import Threshold
 from fffner.datasets.splits import labels_of
+from fffner.decoding import resolve, resolve_by_type
 from fffner.errors import ModelError
-from fffner.evaluation import Metrics, measure
-from fffner.evaluation.calibration import measure_calibration
-from fffner.evaluation.curves import curves, outcomes_of
-from fffner.evaluation.picking import Goal, pick_thresholds
-from fffner.evaluation.result import Evaluation
-from fffner.model.decoding import resolve, resolve_by_type
+from fffner.evaluation.curves import Goal, curves, measure_calibration, outcomes_of, pick_thresholds
+from fffner.evaluation.metrics import Metrics, measure
+from fffner.evaluation.results import Evaluation
+from fffner.model.model import Model
 from fffner.model.overlap import TrainingText
-from fffner.model.recogniser import Recogniser
 from fffner.progress import counted
 from fffner.records import Record
 from fffner.text.identity import document_id
-from fffner.text.reach import Obstacle, Reach, out_of_reach
+from fffner.text.sentences import Obstacle, Reach, out_of_reach
 
 logger = logging.getLogger(__name__)
 
 
 def evaluate_model(
-    model: Recogniser,
+    model: Model,
     records: Sequence[Record],
     *,
     threshold: Threshold = None,
@@ -38,7 +36,7 @@ def evaluate_model(
 
     `annotations` are what the model was trained on, for a model whose hashes lack some or all of that.
     """
-    thresholds, gold = model.thresholds(threshold), model.with_present_names(records)
+    thresholds, gold = model.thresholds_for(threshold), model.with_present_names(records)
     training = _training_text(model, annotations)
     seen = [record for record in gold if training and training.overlaps(record.text)]
     warnings = _warnings(model, gold, training, seen)
@@ -80,18 +78,18 @@ def evaluate_model(
     )
 
 
-def held_out_metrics(model: Recogniser, gold: Sequence[Record], names: Relabelling | None = None) -> Metrics:
+def held_out_metrics(model: Model, gold: Sequence[Record], names: Relabelling | None = None) -> Metrics:
     """The scores that judge a model. `names` takes its types to those of `gold`.
 
     A type that only rules find is left out if `gold` has none of it: it was not annotated, so it cannot be judged.
     """
     names = names or Relabelling()
     judged = {*names.names(model.manifest.learned_labels), *labels_of(gold)}
-    predicted = (names.entities(record.entities) for record in model.predict(gold))
+    predicted = (names.entities(record.entities) for record in model.predict_many(gold))
     return measure(gold, [[entity for entity in found if entity.label in judged] for found in predicted], resamples=1)
 
 
-def _training_text(model: Recogniser, annotations: Sequence[Record]) -> TrainingText | None:
+def _training_text(model: Model, annotations: Sequence[Record]) -> TrainingText | None:
     """From the annotations given, and from the model's own or their hashes. None if nothing is known of the text."""
     with suppress(ModelError):  # the file of annotations is damaged
         annotations = [*annotations, *model.annotations]
@@ -100,9 +98,7 @@ def _training_text(model: Recogniser, annotations: Sequence[Record]) -> Training
     return TrainingText(model.manifest.hashes, model.splitting, annotations)
 
 
-def _warnings(
-    model: Recogniser, gold: Sequence[Record], training: TrainingText | None, seen: Sequence[Record]
-) -> list[str]:
+def _warnings(model: Model, gold: Sequence[Record], training: TrainingText | None, seen: Sequence[Record]) -> list[str]:
     warnings, annotated = [], set(labels_of(gold))
     if unknown := sorted(annotated - set(model.labels)):
         warnings.append(f"The model was not trained on {', '.join(unknown)}; those entities count as missed.")

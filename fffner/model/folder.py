@@ -1,43 +1,144 @@
 """Saves, loads and exports a model folder. Only the weights of a trained method need torch, so it is imported late."""
 
+import glob
 import logging
-from collections.abc import Callable, Collection
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, overload
 
-from fffner.errors import ConfigError, ModelError, OutputError
+from fffner.errors import ConfigError, InputError, ModelError, OutputError
 from fffner.installation import INSTALL_FULL, has_full_package
+from fffner.labellers.rules import RuleMatcher, load_rules, save_rules
 from fffner.methods.scorer import Scorer
-from fffner.model.annotations import load_annotations, save_annotations
-from fffner.model.description import file_hashes, write_description
+from fffner.model.card import file_hashes, write_description
 from fffner.model.destination import refuse_files_in_the_way, replaceable_card
-from fffner.model.hub import local_folder
-from fffner.model.onnx.standalone import EXPORTED_SCORERS, load_scorer, runs_without_torch
-from fffner.model.recogniser import Recogniser
-from fffner.model.rules import RuleMatcher
-from fffner.model.stored_rules import load_rules, save_rules
+from fffner.model.graph_inputs import EXPORTED_SCORERS, load_scorer, runs_without_torch
+from fffner.model.model import Model
 from fffner.model.verification import read_manifest, verify_model
-from fffner.storage.destinations import check_destination
+from fffner.records import Record
+from fffner.storage.destinations import SCHEME, check_destination, hub_address
 from fffner.storage.failures import writing_to
 from fffner.storage.files import atomic_folder
 from fffner.storage.locks import locked
-from fffner.storage.manifest import RULES_ALONE, Manifest
-from fffner.storage.model_files import GRAPHS, MANIFEST, RULES
+from fffner.storage.manifest import ANNOTATIONS, CARD, GRAPHS, MANIFEST, RULES, RULES_ALONE, Manifest
 
 if TYPE_CHECKING:
-    from fffner.backbones.device import Device
+    from fffner.encoders.device import Device
     from fffner.model.trained import Trained
+
+
+_ADDRESS = re.compile(SCHEME + r"(?P<repository>[^/@]+/[^/@]+)(?:@(?P<revision>.+))?")
+_LOG_IN = "log in with `hf auth login`, or set HF_TOKEN."
 
 __all__ = ["export_model", "load_model", "save_model", "verify_model"]
 
 logger = logging.getLogger(__name__)
 
 
-def save_model(
-    model: "Recogniser | Trained", path: Path, check: Callable[[Path], Collection[str]] | None = None
-) -> None:
+def local_folder(path: Path) -> Path:
+    """`path`, or for an address on the hub, the model's folder in the cache. That folder must never be written to."""
+    if (address := hub_address(path)) is None:
+        return path
+    if not (parts := _ADDRESS.fullmatch(address)):
+        raise ModelError(f"Cannot load {address}: expected {SCHEME}ORG/NAME or {SCHEME}ORG/NAME@REVISION.")
+    from huggingface_hub import hf_hub_download, snapshot_download  # slow to import
+
+    try:
+        # The manifest comes first: it says which files belong to the model, and its folder is named for the commit.
+        folder = Path(hf_hub_download(parts["repository"], MANIFEST, revision=parts["revision"])).parent
+        manifest = read_manifest(folder)
+        if not all((folder / name).is_file() for name in manifest.files):
+            wanted = list(map(glob.escape, [*manifest.files, CARD, ANNOTATIONS]))
+            snapshot_download(parts["repository"], revision=folder.name, allow_patterns=wanted)
+    except Exception as error:  # the client raises its own kinds, and those of its HTTP libraries
+        raise ModelError(f"Cannot load {address}: {_explain(error)}") from error
+    return folder
+
+
+def _explain(error: Exception) -> str:
+    from huggingface_hub import errors
+
+    # A class stands before the one that it derives from.
+    reasons = {
+        errors.GatedRepoError: f"it is a gated model. Ask for access on its page on the hub, and then {_LOG_IN}",
+        errors.RepositoryNotFoundError: f"the hub has no such model. If it is private, {_LOG_IN}",
+        errors.RevisionNotFoundError: "the model has no such branch, tag or commit.",
+        errors.LocalEntryNotFoundError: "it is not in the cache, and the hub does not answer or HF_HUB_OFFLINE is set.",
+        errors.EntryNotFoundError: f"it is not an fffner model, as it has no {MANIFEST}.",
+    }
+    own_words = (str(error).strip() or type(error).__name__).splitlines()[0]
+    return next((reason for kind, reason in reasons.items() if isinstance(error, kind)), own_words)
+
+
+class StoredAnnotations(Sequence[Record]):
+    """The file as it was when the model was loaded. Using the records raises `ModelError` if it is damaged."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._content, self._read_failure = b"", ""
+        try:
+            self._content = path.read_bytes()
+        except OSError as error:
+            self._read_failure = f"Cannot read {path}: {error.strerror or error}."
+
+    @property
+    def content(self) -> bytes:
+        if self._read_failure:
+            raise ModelError(self._read_failure)
+        return self._content
+
+    @cached_property
+    def _records(self) -> list[Record]:
+        from fffner.storage.tables import read_records  # fffner-runtime has no pyarrow
+
+        try:
+            return list(read_records(self._path, self.content))
+        except (InputError, TypeError, ValueError) as error:
+            raise ModelError(
+                f"{self._path}, which holds the model's training annotations, is damaged. Prediction does not need it. "
+                "Copy it again, or delete it and name the annotations with --annotations."
+            ) from error
+
+    @overload
+    def __getitem__(self, index: int) -> Record: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Record]: ...
+    def __getitem__(self, index: int | slice) -> Record | Sequence[Record]:
+        return self._records[index]
+
+    def __iter__(self) -> Iterator[Record]:
+        return iter(self._records)
+
+    def __len__(self) -> int:
+        return len(self._records)
+
+
+def load_annotations(folder: Path) -> Sequence[Record]:
+    """Empty if the model does not keep them."""
+    return StoredAnnotations(folder / ANNOTATIONS) if (folder / ANNOTATIONS).exists() else []
+
+
+def save_annotations(annotations: Sequence[Record], folder: Path) -> None:
+    """Stored annotations are copied byte for byte, damaged or not."""
+    if isinstance(annotations, StoredAnnotations):
+        (folder / ANNOTATIONS).write_bytes(annotations.content)
+    elif annotations:
+        from fffner.storage.tables import write_records
+
+        write_records(folder / ANNOTATIONS, map(anonymous, annotations))
+
+
+def anonymous(record: Record) -> Record:
+    """The record without its file's name and its row's other columns, which must not travel with a model."""
+    return replace(record, source="", place="", meta={})
+
+
+def save_model(model: "Model | Trained", path: Path, check: Callable[[Path], Collection[str]] | None = None) -> None:
     """Without `check`, all that is at `path` is replaced. For a user's folder, pass `ModelDestination.check_again`."""
-    model = model if isinstance(model, Recogniser) else model.to_model()
+    model = model if isinstance(model, Model) else model.to_model()
     manifest = model.manifest
     with atomic_folder(path, check) as folder:
         has_graphs = model.method is not None and _save_scorer(model.method, manifest, folder)
@@ -47,7 +148,7 @@ def save_model(
         write_description(folder, manifest.model_copy(update=facts))
 
 
-def load_model(path: Path, device: "Device | str | None") -> Recogniser:
+def load_model(path: Path, device: "Device | str | None") -> Model:
     """`path` may be an address on the hub, and `device` a name. On a CPU, an exported model runs on its graphs."""
     path = local_folder(path)
     if path.is_symlink() and path.exists():  # a promotion may move the link while the files are being read
@@ -56,13 +157,13 @@ def load_model(path: Path, device: "Device | str | None") -> Recogniser:
         manifest = verify_model(path)
         matcher = RuleMatcher(load_rules(path, manifest))
         if manifest.method == RULES_ALONE:
-            return Recogniser(None, manifest, (), matcher)
-        return Recogniser(_load_scorer(path, manifest, device), manifest, load_annotations(path), matcher)
+            return Model(None, manifest, (), matcher)
+        return Model(_load_scorer(path, manifest, device), manifest, load_annotations(path), matcher)
 
 
 def export_model(path: Path, precision: Literal["int8", "float32"] | None) -> None:
     """Give a model folder ONNX graphs of that precision, or take them away. The weights and other files stay."""
-    from fffner.model.onnx.folder import write_graphs
+    from fffner.model.export import write_graphs
     from fffner.model.weights import load_for_export
 
     with writing_to(path):
@@ -103,7 +204,7 @@ def refuse_without_weights(path: Path, manifest: Manifest) -> None:
 
 def _load_scorer(path: Path, manifest: Manifest, device: "Device | str | None") -> Scorer:
     if has_full_package() and not manifest.graphs_only:
-        from fffner.backbones.device import Device
+        from fffner.encoders.device import Device
         from fffner.model.weights import load_method
 
         return load_method(path, manifest, device if isinstance(device, Device) else Device.choose(device), graphs=True)

@@ -7,6 +7,7 @@ from typing import Any
 from fffner.config.base import unknown
 from fffner.errors import InputError
 from fffner.formats.writers.spans import SPAN_COLUMNS, Row, free_names, span_rows
+from fffner.model.inputs import is_null
 from fffner.records import Record
 
 
@@ -27,12 +28,6 @@ def predict_frame(predict: Callable[[Iterable[Record]], Iterator[Record]], frame
     if is_pandas:
         return _pandas_spans(rows, frame.drop(columns=[column]).rename(columns=names).iloc[places])
     return _polars_spans(rows, frame[places].drop(column).rename(names))
-
-
-def is_null(value: object) -> bool:
-    """Whether it is what a table has in an empty cell: None, NaN, or pandas' NA."""
-    pandas = sys.modules.get("pandas")
-    return value is None or (isinstance(value, float) and value != value) or (pandas is not None and value is pandas.NA)
 
 
 def _is_frame_of(library: str, frame: object) -> bool:

@@ -4,16 +4,14 @@ from pathlib import Path
 from typing import Literal
 
 from fffner.errors import ConfigError, OutputError
-from fffner.model.description import copy_files, file_hashes, write_description
+from fffner.model.card import copy_files, file_hashes, write_description
 from fffner.model.destination import ModelDestination
-from fffner.model.folder import refuse_without_weights
-from fffner.model.hub import local_folder
-from fffner.model.onnx.standalone import EXPORTED_SCORERS, runs_without_torch
+from fffner.model.folder import local_folder, refuse_without_weights
+from fffner.model.graph_inputs import EXPORTED_SCORERS, runs_without_torch
 from fffner.model.verification import verify_model
 from fffner.storage.files import atomic_folder, real_path
 from fffner.storage.locks import locked
-from fffner.storage.manifest import RULES_ALONE, Manifest
-from fffner.storage.model_files import HEADS, RULES
+from fffner.storage.manifest import HEADS, RULES, RULES_ALONE, Manifest
 
 
 def export_copy(
@@ -49,7 +47,7 @@ def _put_graphs(path: Path, manifest: Manifest, precision: str, folder: Path) ->
         copy_files(path, manifest.graph_files, folder)
         return
     refuse_without_weights(path, manifest)
-    from fffner.model.onnx.folder import write_graphs
+    from fffner.model.export import write_graphs
     from fffner.model.weights import load_for_export
 
     write_graphs(load_for_export(path, manifest), folder, precision)

@@ -17,8 +17,7 @@ from fffner.records import Record
 from fffner.storage.hashes import hash_value
 from fffner.storage.manifest import TrainingHashes
 from fffner.text.identity import document_id, text_key
-from fffner.text.sentences import prediction_sentences
-from fffner.text.splitting import Splitting
+from fffner.text.sentences import Splitting, prediction_sentences
 from fffner.text.words import is_unspaced, split_words
 
 MOST_HASHES = 20_000

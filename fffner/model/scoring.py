@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from fffner.backbones.batching import batches
+from fffner.encoders.pieces import batches
 from fffner.methods.scorer import Scorer
 from fffner.records import Entity, Record
 from fffner.text.sentences import Sentence

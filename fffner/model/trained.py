@@ -7,11 +7,11 @@ import torch
 import transformers
 
 from fffner import __version__
-from fffner.backbones.loading import revision_of
+from fffner.encoders.loading import revision_of
 from fffner.methods.base import Method
-from fffner.model.annotations import anonymous
+from fffner.model.folder import anonymous
+from fffner.model.model import Model
 from fffner.model.overlap import hash_training
-from fffner.model.recogniser import Recogniser
 from fffner.records import Record
 from fffner.storage.manifest import Manifest, Training
 
@@ -23,13 +23,13 @@ class Trained(NamedTuple):
     manifest: Manifest
     annotations: Sequence[Record]
 
-    def to_model(self, *, keep_annotations: bool = False) -> Recogniser:
+    def to_model(self, *, keep_annotations: bool = False) -> Model:
         """The model, with hashes of its annotations. It holds their text only with `keep_annotations`."""
         hashes = list(self.manifest.hashes)
         if self.annotations and (own := hash_training(self.annotations, self.method.splitting)) not in hashes:
             hashes.append(own)
         annotations = list(map(anonymous, self.annotations)) if keep_annotations else ()
-        return Recogniser(self.method, self.manifest.model_copy(update={"hashes": hashes}), annotations)
+        return Model(self.method, self.manifest.model_copy(update={"hashes": hashes}), annotations)
 
 
 def describe(method: Method[Any], training: Training) -> Manifest:

@@ -10,11 +10,21 @@ from pydantic import ValidationError
 from safetensors import safe_open
 
 from fffner.errors import ModelError
-from fffner.model.annotations import load_annotations
 from fffner.model.card import labels_missing_from_card
+from fffner.model.folder import load_annotations
 from fffner.storage.hashes import hash_file, hash_records
-from fffner.storage.manifest import FORMAT_VERSION, RULES_ALONE, Manifest
-from fffner.storage.model_files import ANNOTATIONS, CARD, GRAPH_INPUTS, GRAPHS, HEADS, MANIFEST, RULES
+from fffner.storage.manifest import (
+    ANNOTATIONS,
+    CARD,
+    FORMAT_VERSION,
+    GRAPH_INPUTS,
+    GRAPHS,
+    HEADS,
+    MANIFEST,
+    RULES,
+    RULES_ALONE,
+    Manifest,
+)
 
 # The key, in the metadata of HEADS, of the labels that the weights were trained for, with their readable names.
 LABELS_KEY = "fffner.label_names"

@@ -10,18 +10,17 @@ import torch
 from pydantic import ValidationError
 from safetensors.torch import load_file, save_file
 
-from fffner.backbones.device import Device, device_lock, keep_cast_weights
-from fffner.backbones.loading import save_network
+from fffner.encoders.device import Device, device_lock, keep_cast_weights
+from fffner.encoders.loading import save_network
 from fffner.errors import ConfigError, ModelError
 from fffner.methods import method_class
 from fffner.methods.base import Method, MethodContext
-from fffner.model.onnx.folder import use_graphs
+from fffner.model.export import use_graphs
 from fffner.model.verification import LABELS_KEY
 from fffner.storage.files import real_path, remove
 from fffner.storage.hashes import hash_file
-from fffner.storage.manifest import Manifest
-from fffner.storage.model_files import GRAPHS, HEADS, MANIFEST
-from fffner.text.splitting import Splitting
+from fffner.storage.manifest import GRAPHS, HEADS, MANIFEST, Manifest
+from fffner.text.sentences import Splitting
 
 logger = logging.getLogger(__name__)
 

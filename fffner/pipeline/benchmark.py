@@ -63,7 +63,7 @@ def run_all(plan: Plan, runs: Sequence[Run]) -> dict[Run, str]:
 def write_report(
     plan: Plan, runs: Sequence[Run], preset: str | None = None, errors: Mapping[Run, str] | None = None
 ) -> None:
-    from fffner.reporting.run_files import RunFiles
+    from fffner.reporting.runs import RunFiles
 
     def files(run: Run) -> RunFiles:
         evaluate = last_stage(run)

@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 import torch
 
-from fffner.assessment.cross_validation import TRAININGS
-from fffner.backbones.device import Device
-from fffner.backbones.loading import load_config
 from fffner.config.languages import STUDENTS
 from fffner.datasets.folds import rotating_sample
+from fffner.encoders.device import Device
+from fffner.encoders.loading import load_config
 from fffner.errors import FffnerError, ModelError
 from fffner.methods import method_class
 from fffner.methods.base import Workload
@@ -21,6 +20,7 @@ from fffner.pipeline.runs import Run
 from fffner.progress import duration
 from fffner.storage.tables import read_records
 from fffner.text.words import words_of
+from fffner.training.cross_validation import TRAININGS
 from fffner.training.distillation import SENTENCES
 
 _PIECES_A_WORD = 1.5

@@ -13,10 +13,10 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedSeq
 from ruamel.yaml.representer import RoundTripRepresenter, SafeRepresenter
 
-from fffner.datasets.catalogue import BENCHMARKS
+from fffner.datasets.benchmarks import BENCHMARKS
 from fffner.datasets.local import read_local
 from fffner.errors import InputError, OutputError
-from fffner.formats.pairs import PARTNER_SUFFIXES, partner
+from fffner.formats.parsing.source import PARTNER_SUFFIXES, partner
 from fffner.storage.files import atomic_folder, real_path
 
 logger = logging.getLogger(__name__)

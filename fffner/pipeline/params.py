@@ -7,12 +7,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, model_validator
 
-from fffner.config.base import Settings, merge, unknown
-from fffner.config.sources import read_yaml
+from fffner.config.base import Settings, merge, read_yaml, unknown
 from fffner.config.thresholds import Thresholds
+from fffner.datasets.paper import PRESETS
 from fffner.errors import ConfigError
 from fffner.methods import METHODS
-from fffner.paper.presets import PRESETS
 
 DEFAULT_BACKBONE = "default"
 OWN_TEXT = "train"

@@ -6,8 +6,8 @@ from itertools import product
 from typing import Any, Literal
 
 from fffner.config.base import unknown
+from fffner.datasets.paper import PRESETS
 from fffner.errors import ConfigError
-from fffner.paper.presets import PRESETS
 from fffner.pipeline.params import DEFAULT_BACKBONE, Params
 
 

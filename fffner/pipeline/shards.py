@@ -5,7 +5,7 @@ from pathlib import Path
 from fffner.config.base import unknown
 from fffner.errors import ConfigError, InputError, ModelError
 from fffner.formats import FORMATS, ReadOptions, logged_notes
-from fffner.formats.pairs import partner
+from fffner.formats.parsing.source import partner
 from fffner.formats.reading import read_each
 from fffner.pipeline.job import Job
 from fffner.pipeline.outputs import Output

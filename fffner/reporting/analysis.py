@@ -6,9 +6,8 @@ from dataclasses import asdict, dataclass, field
 
 import polars as pl
 
-from fffner.evaluation.assessment import Assessment
-from fffner.evaluation.metrics import Metrics, TypeScores
-from fffner.evaluation.mistakes import Mistake, find_mistakes
+from fffner.evaluation.metrics import Metrics, Mistake, TypeScores, find_mistakes
+from fffner.evaluation.results import Assessment
 from fffner.records import Entity, Record
 
 _CONTEXT_CHARACTERS = 70

@@ -7,8 +7,8 @@ from pathlib import Path
 from markupsafe import Markup
 from rich.table import Table
 
-from fffner.evaluation.assessment import Assessment, Estimate, Suspect
-from fffner.evaluation.mistakes import Mistake
+from fffner.evaluation.metrics import Mistake
+from fffner.evaluation.results import Assessment, Estimate, Suspect
 from fffner.records import Entity, Record
 from fffner.reporting.analysis import Confusions, Excerpt, excerpt, pool_confusions
 from fffner.reporting.charts import BLUE, ORANGE, as_svg, styled_axes

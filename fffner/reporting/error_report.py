@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from fffner.evaluation.result import Evaluation
+from fffner.evaluation.results import Evaluation
 from fffner.reporting.analysis import collect_mistakes, pool_confusions
+from fffner.reporting.charts import calibration_chart, curve_chart
 from fffner.reporting.rendering import write_page
-from fffner.reporting.score_charts import calibration_chart, curve_chart
 
 _EXAMPLES_OF_A_KIND = 100
 _MOST_TYPE_CHARTS = 12

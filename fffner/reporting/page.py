@@ -11,11 +11,10 @@ from fffner.evaluation.metrics import TypeScores
 from fffner.reporting.analysis import Confusions, Mistakes, collect_mistakes, pool_confusions, pool_types
 from fffner.reporting.assessment import ShownAssessment, show_assessment
 from fffner.reporting.charts import folds_chart, loss_chart, preset_chart
-from fffner.reporting.grid import Grid
-from fffner.reporting.notices import notices
+from fffner.reporting.grid import LEVEL, Grid, compare_all
 from fffner.reporting.rendering import write_page
 from fffner.reporting.runs import DatasetResults, FinishedRun, System
-from fffner.reporting.significance import LEVEL, compare_all
+from fffner.reporting.summary import notices
 from fffner.storage.tables import read_records
 
 _EXAMPLES_OF_A_KIND = 5

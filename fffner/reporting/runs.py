@@ -8,19 +8,35 @@ from statistics import fmean, pstdev
 from typing import Any, NamedTuple, TypeVar
 
 from fffner.datasets.folds import FOLD_FILE, FoldInfo
-from fffner.datasets.info import DATASET_FILE, DatasetInfo, ValidationResult
+from fffner.datasets.paper import Cell, Published, ShotCount, published
+from fffner.datasets.splits import DATASET_FILE, DatasetInfo, ValidationResult
 from fffner.errors import InputError
-from fffner.evaluation.assessment import ASSESSMENT_FILE, Assessment
 from fffner.evaluation.metrics import Metrics
-from fffner.evaluation.scoring_info import SCORES_FILE, ScoringInfo
-from fffner.paper.figures import Published, published
-from fffner.paper.presets import Cell, ShotCount
-from fffner.reporting.run_files import RunFiles
+from fffner.evaluation.results import ASSESSMENT_FILE, SCORES_FILE, Assessment, ScoringInfo
 from fffner.storage.documents import Document, unreadable
 from fffner.storage.files import read_json
 from fffner.storage.manifest import LOCAL_PATH, MANIFEST, Manifest
 
 _Parsed = TypeVar("_Parsed")
+
+
+@dataclass(frozen=True)
+class RunFiles:
+    """One system on one fold, and where its stages wrote. `error` is the message of a run that failed."""
+
+    dataset: str
+    method: str
+    backbone: str
+    shots: ShotCount
+    fold: int
+    variant: str
+    data: Path
+    validation: Path
+    fold_folder: Path
+    model: Path
+    scores: Path
+    evaluation: Path
+    error: str | None = None
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from rich.table import Table
 from rich.text import Text
 
 from fffner.errors import printable
+from fffner.evaluation.curves import Picked
 from fffner.evaluation.metrics import Metrics, TypeScores
-from fffner.evaluation.picking import Picked
 
 
 def metrics_table(metrics: Metrics) -> Table:

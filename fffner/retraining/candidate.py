@@ -6,10 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from fffner.config.relabelling import Relabelling
-from fffner.datasets import readable_name
-from fffner.datasets.folds import FoldInfo
-from fffner.datasets.splits import labels_of
-from fffner.datasets.unlabelled import UNLABELLED_FILE
+from fffner.datasets.folds import UNLABELLED_FILE, FoldInfo
+from fffner.datasets.splits import labels_of, readable_name
 from fffner.model.folder import load_model
 from fffner.pipeline.graph import SPLIT, TRAIN
 from fffner.pipeline.job import Job

@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from fffner.assessment.cross_validation import lenient
 from fffner.config.relabelling import Relabelling
+from fffner.datasets.folds import bare_text
 from fffner.datasets.splits import labels_of
-from fffner.datasets.unlabelled import bare_text
 from fffner.methods.base import MethodContext
-from fffner.model.recogniser import Recogniser
+from fffner.model.model import Model
 from fffner.pipeline.plan import Plan
 from fffner.progress import without_progress
 from fffner.records import Entity, Record
-from fffner.training.building import readable_names
+from fffner.training.cross_validation import lenient
 from fffner.training.fitting import Fitting, make_context
+from fffner.training.train import readable_names
 
 # The parameters whose effect only the version's own method can show.
 _RECIPE = ("method", "backbone", "backbone_source", "settings", "threshold")
@@ -26,7 +26,7 @@ class Contender:
     """`records` are what the model learned from, and `names` takes its types to their present names."""
 
     name: str
-    model: Recogniser
+    model: Model
     records: Sequence[Record]
     params: Mapping[str, Any]
     names: Relabelling
@@ -49,7 +49,7 @@ class Contender:
         )
 
     def predict(self, records: Sequence[Record]) -> list[tuple[Entity, ...]]:
-        return [self.names.entities(record.entities) for record in self.model.predict(records)]
+        return [self.names.entities(record.entities) for record in self.model.predict_many(records)]
 
     def predict_unseen(
         self, context: MethodContext[Any], training: Sequence[Record], records: Sequence[Record]
@@ -64,10 +64,10 @@ class Contender:
         stored = self.model.manifest
         trained.manifest.rules = stored.rules
         trained.manifest.thresholds = stored.thresholds if context.method == stored.method else {}
-        return replace(self, model=replace(Recogniser(*trained), matcher=self.model.matcher)).predict(records)
+        return replace(self, model=replace(Model(*trained), matcher=self.model.matcher)).predict(records)
 
 
-def present_names(model: Recogniser, relabelling: Relabelling, types: Sequence[str]) -> Relabelling:
+def present_names(model: Model, relabelling: Relabelling, types: Sequence[str]) -> Relabelling:
     """From a model's types to the present `types`, to which `relabelling` takes those of the inbox.
 
     The model may have been made with another relabelling, or the inbox may now have the new names itself.

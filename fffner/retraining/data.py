@@ -8,12 +8,12 @@ from fffner.config.base import unknown
 from fffner.config.relabelling import Relabelling
 from fffner.config.thresholds import Thresholds
 from fffner.datasets.documents import in_documents_of
+from fffner.datasets.folds import unlabelled_choice
 from fffner.datasets.splits import labels_of
-from fffner.datasets.unlabelled import unlabelled_choice
 from fffner.formats import read_annotations
 from fffner.formats.reading import read_texts
+from fffner.labellers.rule_files import read_rules
 from fffner.model.changes import Changes, relabelled_rules
-from fffner.model.rule_files import read_rules
 from fffner.pipeline.params import RetrainParams
 from fffner.records import Record
 from fffner.retraining.inbox import read_inbox

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fffner.assessment.cross_validation import deal
-from fffner.backbones.frozen import remembering_vectors
 from fffner.datasets.documents import group_documents, in_documents_of
 from fffner.datasets.splits import labels_of
+from fffner.encoders.frozen import remembering_vectors
 from fffner.errors import ConfigError, ModelError, TrainingError
 from fffner.methods import method_class
 from fffner.methods.base import MethodContext
@@ -19,6 +18,7 @@ from fffner.records import Record
 from fffner.retraining.contender import Contender
 from fffner.retraining.scores import Case, Comparison, Counts, count, scores_of, standard_error
 from fffner.text.identity import text_key
+from fffner.training.cross_validation import deal
 from fffner.training.fitting import make_context
 
 # A type is as good as lost with less than this share of its annotations left.

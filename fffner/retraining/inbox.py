@@ -10,9 +10,8 @@ from pydantic import BaseModel, Field
 from fffner.errors import InputError
 from fffner.formats import Notes, ReadOptions
 from fffner.formats.corrections import annotation_hash, apply_corrections
-from fffner.formats.detect import RECORD_SUFFIXES
-from fffner.formats.faults import UnrelatedError
-from fffner.formats.reading import files_below, read_each
+from fffner.formats.options import UnrelatedError
+from fffner.formats.reading import RECORD_SUFFIXES, files_below, read_each
 from fffner.records import Record
 from fffner.retraining.state import State
 from fffner.storage.hashes import hash_value

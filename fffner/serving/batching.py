@@ -1,23 +1,25 @@
 """One thread runs the models, on batches made from the texts of all waiting requests."""
 
+import threading
 import time
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import groupby
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
-from fffner.backbones.batching import batches
+from fffner.encoders.pieces import batches
 from fffner.methods.scorer import Scored, Scorer
 from fffner.records import Record
 from fffner.serving import limits, metrics
-from fffner.serving.worker import Worker
 from fffner.text.sentences import Sentence
 
 if TYPE_CHECKING:
-    from fffner.model.recogniser import Recogniser
+    from fffner.model.model import Model
+
 
 # About a thousand words: enough to keep the model efficient, and a short wait for a request that has just missed it.
 _BATCH_CHARACTERS = 6000
@@ -29,13 +31,36 @@ _CHARACTERS_PER_TEXT = 10
 _GATHER_SECONDS, _GATHER_SHARE = 0.03, 0.25
 
 
+class Worker(ABC):
+    """Runs `_work` on a thread for the length of a `with` block. `_changed` guards `_closed` and the waiting work."""
+
+    def __init__(self, name: str) -> None:
+        self._closed = False
+        self._changed = threading.Condition()
+        self._thread = threading.Thread(target=self._work, name=name)
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify()
+        self._thread.join()
+
+    @abstractmethod
+    def _work(self) -> None:
+        """Returns once `_closed` is set."""
+
+
 class QueueFullError(Exception):
     """More is waiting for the model than the limits allow."""
 
 
 @dataclass(eq=False)
 class _Job:
-    recogniser: "Recogniser"
+    model: "Model"
     texts: Sequence[str]
     floor: float
     nested: bool
@@ -80,14 +105,14 @@ class Batcher(Worker):
         metrics.QUEUED_REQUESTS.set_function(lambda: len(self._jobs))
 
     def submit(
-        self, recogniser: "Recogniser", texts: Sequence[str], *, floor: float, nested: bool = False
+        self, model: "Model", texts: Sequence[str], *, floor: float, nested: bool = False
     ) -> "Future[list[Record]]":
         """Each text with its candidates, including all that score `floor` or more. Cancel it to drop the work.
 
         Raises:
             QueueFullError: Too many requests or characters are waiting.
         """
-        job, size = _Job(recogniser, texts, floor, nested), sum(map(len, texts))
+        job, size = _Job(model, texts, floor, nested), sum(map(len, texts))
         if not texts:
             job.future.set_result([])
             return job.future
@@ -128,7 +153,7 @@ class Batcher(Worker):
                 job = self._jobs.popleft()
                 if job.future.done():  # cancelled, or failed on an earlier text
                     self._characters -= sum(map(len, job.texts[job.taken :]))
-                elif job.is_at_long_text or job.recogniser is not first.recogniser or job.nested != first.nested:
+                elif job.is_at_long_text or job.model is not first.model or job.nested != first.nested:
                     passed_over.append(job)
                 else:
                     batch.append((job, text := job.texts[job.taken]))
@@ -178,15 +203,15 @@ def _in_turns(job: _Job) -> Iterator[Record | None]:
 
     The model splits the whole text and applies its rules to all of it, so the turns do not change the result.
     """
-    recogniser, record = job.recogniser, Record(job.texts[job.taken])
+    model, record = job.model, Record(job.texts[job.taken])
     metrics.BATCH_TEXTS.observe(1)
-    if (method := recogniser.method) is not None:
+    if (method := model.method) is not None:
         scores: dict[Sentence, list[Scored]] = {}
         for part in batches(method.split(record), lambda one: len(one.words), int(method.words_at_once * _TURN_SHARE)):
             scores.update(zip(part, method.score_batch(part), strict=True))
             yield None
-        recogniser = replace(recogniser, method=_Replay(scores))
-    yield from recogniser.candidates([record], floor=job.floor, nested=job.nested)
+        model = replace(model, method=_Replay(scores))
+    yield from model.candidates([record], floor=job.floor, nested=job.nested)
 
 
 def _score(batch: list[tuple[_Job, str]]) -> None:
@@ -194,7 +219,7 @@ def _score(batch: list[tuple[_Job, str]]) -> None:
     first, floor = batch[0][0], min(job.floor for job, _ in batch)
     try:
         records = [Record(text) for _, text in batch]
-        scored = list(first.recogniser.candidates(records, floor=floor, nested=first.nested))
+        scored = list(first.model.candidates(records, floor=floor, nested=first.nested))
     except Exception as error:
         by_job = [list(part) for _, part in groupby(sorted(batch, key=lambda item: id(item[0])), lambda item: item[0])]
         if len(by_job) == 1:

@@ -11,7 +11,7 @@ from starlette.concurrency import run_in_threadpool
 from fffner.config.thresholds import Threshold
 from fffner.errors import ConfigError
 from fffner.formats.options import Notes
-from fffner.formats.writers.doccano import doccano_lines
+from fffner.formats.writers.tools import doccano_lines
 from fffner.records import Entity, Record
 from fffner.serving import schemas
 from fffner.serving.batching import Batcher, QueueFullError
@@ -19,7 +19,7 @@ from fffner.serving.failures import Failure
 from fffner.serving.reloading import ModelWatcher, Served
 
 if TYPE_CHECKING:
-    from fffner.model.recogniser import Recogniser
+    from fffner.model.model import Model
 
 _FAILURES: dict[int | str, dict[str, Any]] = {
     401: {"model": Failure, "description": "The token is missing or wrong"},
@@ -45,13 +45,13 @@ def prediction_routes(watcher: ModelWatcher | None, batcher: Batcher) -> APIRout
     async def predicted(
         request: Request, texts: Sequence[str], threshold: Threshold = None, nested: bool = False
     ) -> list[Record]:
-        recogniser = served().recogniser
+        model = served().model
         try:
-            thresholds = recogniser.thresholds(threshold)
+            thresholds = model.thresholds_for(threshold)
         except ConfigError as error:
             raise HTTPException(422, f"threshold: {error}") from None
-        scored = await candidates(request, batcher, recogniser, texts, min(thresholds.values()), nested)
-        decided = (recogniser.decide(record, thresholds, nested=nested) for record in scored)
+        scored = await candidates(request, batcher, model, texts, min(thresholds.values()), nested)
+        decided = (model.decide(record, thresholds, nested=nested) for record in scored)
         if sum(len(record.entities) for record in scored) <= _FEW_CANDIDATES:
             return list(decided)
         return await run_in_threadpool(list, decided)
@@ -80,20 +80,18 @@ def prediction_routes(watcher: ModelWatcher | None, batcher: Batcher) -> APIRout
     @router.get("/model")
     async def model() -> schemas.ModelFacts:
         """What is being served."""
-        recogniser, version = served()
-        return schemas.ModelFacts(
-            version=version, method=recogniser.manifest.method, thresholds=recogniser.thresholds()
-        )
+        model, version = served()
+        return schemas.ModelFacts(version=version, method=model.manifest.method, thresholds=model.thresholds)
 
     return router
 
 
 async def candidates(
-    request: Request, batcher: Batcher, recogniser: "Recogniser", texts: Sequence[str], floor: float, nested: bool
+    request: Request, batcher: Batcher, model: "Model", texts: Sequence[str], floor: float, nested: bool
 ) -> list[Record]:
     """Wait for the batcher's answer. If the client hangs up first, the rest of its work is dropped."""
     try:
-        answer = asyncio.wrap_future(batcher.submit(recogniser, texts, floor=floor, nested=nested))
+        answer = asyncio.wrap_future(batcher.submit(model, texts, floor=floor, nested=nested))
     except QueueFullError:
         raise HTTPException(503, "The queue is full. Try again in a moment.", {"Retry-After": "1"}) from None
     # The body has been read, so no other message can come.

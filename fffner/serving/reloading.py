@@ -12,10 +12,10 @@ from fffner.serving import metrics
 from fffner.serving.failures import log_unexpected
 from fffner.storage.files import read_json, real_path
 from fffner.storage.hashes import hash_value
-from fffner.storage.model_files import MANIFEST
+from fffner.storage.manifest import MANIFEST
 
 if TYPE_CHECKING:
-    from fffner.model.recogniser import Recogniser
+    from fffner.model.model import Model
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ _VERSION_DIGITS = 12
 class Served(NamedTuple):
     """A model, and a short hash that changes whenever its predictions may."""
 
-    recogniser: "Recogniser"
+    model: "Model"
     version: str
 
 
@@ -54,8 +54,7 @@ class ModelWatcher:
     def _load(self) -> Served:
         model = fffner.load(self._source, device=self._device)
         model.predict("The first prediction is slow, and shows that the model works.")
-        recogniser = model._recogniser
-        return Served(recogniser, hash_value(recogniser.manifest.model_dump())[:_VERSION_DIGITS])
+        return Served(model, hash_value(model.manifest.model_dump())[:_VERSION_DIGITS])
 
     def _watch(self) -> None:
         if not self._seen:  # the model came from the hub

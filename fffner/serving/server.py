@@ -15,8 +15,7 @@ from fastapi import APIRouter
 from fffner.errors import ConfigError
 from fffner.serving.app import create_app
 from fffner.serving.batching import Batcher
-from fffner.serving.connections import TimedConnection
-from fffner.serving.guards import TOKEN_VARIABLE, Access, is_loopback
+from fffner.serving.guards import TOKEN_VARIABLE, Access, TimedConnection, is_loopback
 from fffner.serving.limits import LABEL_STUDIO_PREFIX
 from fffner.serving.predicting import prediction_routes
 from fffner.serving.reloading import ModelWatcher

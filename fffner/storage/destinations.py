@@ -1,4 +1,4 @@
-"""Checks of a destination that a user has named, made before the work and again before the swap."""
+"""Checks of a destination that a user has named, made before the work and again after it."""
 
 import errno
 import os
@@ -9,16 +9,21 @@ from contextvars import ContextVar
 from pathlib import Path
 
 from fffner.errors import OutputError
-from fffner.storage.addresses import hub_address
 from fffner.storage.failures import writing_to
-from fffner.storage.files import DestinationRefusedError, atomic_file, is_stream, real_path
+from fffner.storage.files import DestinationRefusedError, atomic_file, is_stream, private_folder, real_path
 from fffner.storage.locks import LockState, try_lock
-from fffner.storage.staging import private_folder
+
+SCHEME = "hf://"
 
 _LEDGER = "versions.json"
 _VERSION_NAME = re.compile(r"v\d+|current")
 
 _claimed: ContextVar[frozenset[Path]] = ContextVar("claimed", default=frozenset())
+
+
+def hub_address(path: Path) -> str | None:
+    """The address as it was typed, or None for a real path. `Path` has dropped one of its two slashes."""
+    return SCHEME + "/".join(path.parts[1:]) if path.parts[:1] == ("hf:",) else None
 
 
 @contextmanager

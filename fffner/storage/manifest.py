@@ -1,4 +1,4 @@
-"""The shape of a model folder's `manifest.json`. Reports read it too, without loading the model."""
+"""The names in a model folder, and the shape of its `manifest.json`. Reports read it too, without torch."""
 
 import re
 from pathlib import Path
@@ -6,8 +6,17 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field
 
-from fffner.storage.model_files import GRAPHS
-from fffner.storage.model_files import MANIFEST as MANIFEST
+MANIFEST = "manifest.json"
+CARD = "README.md"
+HEADS = "heads.safetensors"
+ANNOTATIONS = "annotations.parquet"
+# Not "rules.jsonl", which users may well keep in the folder themselves.
+RULES = "stored-rules.jsonl"
+GRAPHS = "onnx"
+# How to make the graphs' inputs without transformers. Only an export that has it runs without torch.
+GRAPH_INPUTS = f"{GRAPHS}/inputs.json"
+# Every folder that a model of some method has.
+MODEL_FOLDERS = ("backbone", "second", "proposer", GRAPHS)
 
 FORMAT_VERSION = 3
 # The `method` of a model that has rules and no network.

@@ -1,11 +1,33 @@
-"""Where the sentences of a raw text end. In doubt one does not: a false break loses an entity, a missed one little."""
+"""Where the sentences and lines of a raw text end. In doubt a sentence goes on, since a false break can cut an entity.
 
+A saved model depends on these lists. To change one, add a version of `Splitting.sentence_rules`.
+"""
+
+import unicodedata
 from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
+import regex
+
 from fffner.records import Range
-from fffner.text.abbreviations import is_abbreviation, may_be_abbreviation, opens_sentence
-from fffner.text.splitting import Splitting
+from fffner.text.sentences import Splitting
+from fffner.text.words import is_unspaced
+
+# A line is full if the next word would take it past this share of the width. Proportional type makes lines uneven.
+_FULL = 0.8
+# The width is that of the longest line within so many lines.
+_NEIGHBOURS = 2
+# In characters. Prose is wrapped at no less than the first width, and no more than the last. From the second on, a
+# full line is taken for prose whatever its capitals.
+_NARROWEST, _WIDE, _WIDEST = 24, 60, 200
+_FEWEST_WORDS = 4
+# In prose, at least this share of the words that start with a letter start with no capital.
+_SMALL_WORDS = 0.4
+
+_ROMAN_NUMERAL = regex.compile(r"(?=[IVX])X{0,3}(?:IX|IV|V?I{0,3})")
+_VOWELS = frozenset("aeiouyæøœıаеиоуыэюяіїєъαεηιουω")
+_LONGEST_GUESS = 5
 
 _STOPS = frozenset(".!?…")
 # These end a sentence with no space after them. By the version of the rules.
@@ -13,6 +35,131 @@ _WIDE_STOPS = {1: frozenset("。！？।؟"), 2: frozenset("。！？।؟॥۔
 _CLOSERS = frozenset("\"')]”’»」』）")
 _LONGEST_ABBREVIATION = 8
 _VERSION_1_ABBREVIATIONS = frozenset(["approx", "assn", "blvd", "bros", "capt", "corp", "dept", "prof", "sept", "univ"])
+
+
+class LineBreak(NamedTuple):
+    """It stands at the character `offset`, before the word with the index `word`."""
+
+    offset: int
+    word: int
+    wraps: bool
+
+
+def line_breaks(text: str, words: Sequence[Range]) -> Iterator[LineBreak]:
+    """One for each gap between two words that holds a line feed. A blank line wraps nothing."""
+    if "\n" not in text:
+        return
+    wraps = _wraps(text)
+    for index, ((_, end), (start, _)) in enumerate(pairwise(words), 1):
+        if (offset := text.find("\n", end, start)) >= 0:
+            yield LineBreak(offset, index, offset in wraps)
+
+
+def _wraps(text: str) -> set[int]:
+    """The offsets of the line feeds that wrap prose."""
+    lines = text.split("\n")
+    widths = [len(line.rstrip()) for line in lines]
+    ends = accumulate(len(line) + 1 for line in lines)
+    return {
+        end - 1
+        for index, (end, (line, next_line)) in enumerate(zip(ends, pairwise(lines), strict=False))
+        if widths[index] <= _WIDEST and _is_wrapped(line.rstrip(), next_line, _width_around(widths, index))
+    }
+
+
+def _width_around(widths: Sequence[int], index: int) -> int:
+    """The width of the longest line nearby in the same paragraph."""
+    width = widths[index]
+    for step in (-1, 1):
+        for other in range(index + step, index + step * (_NEIGHBOURS + 1), step):
+            if not 0 <= other < len(widths) or not widths[other]:
+                break
+            width = max(width, widths[other])
+    return width
+
+
+def _is_wrapped(line: str, next_line: str, width: int) -> bool:
+    words, next_words = line.split(), next_line.split(maxsplit=1)
+    if not words or not next_words or next_words[0] in ("-", "*", "•") or next_words[0].endswith(":"):
+        return False
+    if is_unspaced(line[-1]):  # These scripts wrap anywhere, and their characters are twice as wide.
+        return 2 * len(line) >= max(_NARROWEST, 2 * _FULL * width)
+    spelled = [word for word in words if word[0].isalpha()]
+    is_prose = len(spelled) >= _FEWEST_WORDS - 1 and len(words) >= _FEWEST_WORDS
+    is_prose &= sum(not word[0].isupper() for word in spelled) >= _SMALL_WORDS * len(spelled)
+    filled = len(line) + 1 + len(next_words[0])
+    if filled < max(_NARROWEST, _FULL * width):
+        return is_prose and next_words[0].isalpha() and next_words[0].islower()
+    return is_prose or filled >= _WIDE
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# Titles, and parts of addresses, citations and firms' names. Those that `may_be_abbreviation` would guess are here too
+# if a name can follow them that starts as a sentence does: "vs. The Crown".
+_KNOWN = _words("""
+    mr mrs ms dr prof st mt ft sr jr vs feat cf fr rev gen col lt sgt capt gov sen rep pres hon messrs supt adm maj
+    approx assn assoc asst atty ave blvd bldg bros co coll comm corp dept dist ext fig figs govt hosp inc inst intl
+    natl ltd para pp sec sect ser sept univ vol vols art amer acad admin chem biol phys proc trans
+    abs bzw ca dipl evtl gebr ggf hrsg inkl nr str tel vgl zzgl
+    av bd mme mlle ste cie avda dra dña gral lic pág sra srta sta sto núm dott avv ing sig geom profa exmo exma
+    dhr mevr drs ul al pl im mgr inż św tzw doc cad mah sok
+    ул пр пер пл наб просп бул обл пос дер оз им св ст стр корп кв проф акад доц тов ген гр см рис табл вул
+    οδ λεωφ αγ καθ
+    डॉ प्रो श्री स्व पं कु मो ডা ডঃ মো
+""")
+# Short words that often end a sentence, and are no abbreviation.
+_SHORT_WORDS = _words("""
+    am an as at be by do go he in is it me of on so to up us we ab da er es um zu ja là où va eu yo él sí mí
+    он она оно они мы вы его её их нас вас нам вам ему ей да нет там тут год дом раз час так всё все уже ещё
+    है हैं था थी थे थीं हो गए गई की दी ली
+""")
+# Words that start many sentences and few names.
+_OPENERS = _words("""
+    the a an he she it we they i you this that these those there his her its our their my your but and or so yet if
+    when while after before then now in on at for as with by from to what who why how however please no not
+    der die das ein eine er sie es wir ich im am dann aber und le la les un une il elle ils nous je ce mais
+    el los las una en pero het de een он она они мы я это в на но
+""")
+
+
+def is_abbreviation(word: str) -> bool:
+    """Whether the word is an initial or a known abbreviation, in any letter case."""
+    plain = word.lower()
+    return plain in _KNOWN or (_letters(word) == 1 and word[0].isalpha() and plain not in _SHORT_WORDS)
+
+
+def may_be_abbreviation(previous: str, word: str, following: str) -> bool:
+    """Whether the word looks like an abbreviation or an ordinal, given the words on both sides of it and its stop."""
+    if word[0].isdigit():  # "14. Oktober" and "3.10. Berlin", but not a year
+        return all(part.isdigit() and len(part) <= 3 for part in word.split("."))
+    if _ROMAN_NUMERAL.fullmatch(word):
+        return True
+    letters = _letters(word)
+    if not word[0].isalpha() or letters > _LONGEST_GUESS or word.lower() in _SHORT_WORDS:
+        return False
+    if previous == "." or following[0].isdigit() or following == "(":  # "B.Tech. Civil", "chap. 4"
+        return True
+    if word.lower() == word.upper():  # A script without capitals. Korean has whole words of two letters.
+        return letters <= 2 and not "가" <= word[0] <= "힣"
+    is_vowel = [unicodedata.normalize("NFD", letter)[0] in _VOWELS for letter in word.lower()]
+    if word.islower():
+        return letters <= (2 if word.isascii() else 3) or not any(is_vowel)
+    if word.isupper() and not following.isupper():  # an acronym, as in "the EU. Prices"
+        return False
+    return letters <= 3 or (not is_vowel[-1] and (letters == 4 or not is_vowel[-2] or previous[:1].isupper()))
+
+
+def opens_sentence(word: str, following: str) -> bool:
+    """Whether the two words are like "The door" or "He ran", and unlike the name "The Lanterns"."""
+    return word.lower() in _OPENERS and not following[:1].isupper() and following != "."
+
+
+def _letters(word: str) -> int:
+    """The length without accents and vowel signs."""
+    return sum(map(str.isalnum, word))
 
 
 class Break(NamedTuple):

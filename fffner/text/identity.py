@@ -2,6 +2,7 @@
 
 import unicodedata
 from itertools import groupby
+from typing import Any
 
 import regex
 
@@ -12,11 +13,16 @@ _LONG_RUN_OF_MARKS = regex.compile(r"\p{M}{32,}")
 _DOCUMENT_KEYS = ("document", "documentid", "docid", "doc")
 
 
-def document_id(record: Record) -> str | None:
+def document_value(record: Record) -> Any:
     """The document that a record names in its other columns, under a key such as `doc_id` or `Document ID`."""
     values = {regex.sub(r"[\s_-]", "", key).casefold(): value for key, value in record.meta.items()}
-    named = (str(values[key]).strip() for key in _DOCUMENT_KEYS if values.get(key) is not None)
-    return next(filter(None, named), None)
+    named = (values[key] for key in _DOCUMENT_KEYS if values.get(key) is not None)
+    return next((value for value in named if str(value).strip()), None)
+
+
+def document_id(record: Record) -> str | None:
+    """`document_value` as text, so that 7 in one file and "7" in another are the same document."""
+    return None if (value := document_value(record)) is None else str(value).strip()
 
 
 def text_key(text: str) -> str:

@@ -15,10 +15,8 @@ from typing import Any, NamedTuple, get_args
 from fffner.errors import InputError
 from fffner.records import Range, Record
 from fffner.text.affixes import USUAL_CUTS, Affix, CutKind, cut_offsets, finer_words, is_usual_cut, possible_affixes
-from fffner.text.breaks import Break, sentence_breaks, word_shape
-from fffner.text.lines import line_breaks
-from fffner.text.sentences import training_sentences
-from fffner.text.splitting import UNTRAINED, Splitting
+from fffner.text.breaks import Break, line_breaks, sentence_breaks, word_shape
+from fffner.text.sentences import UNTRAINED, Splitting, training_sentences
 from fffner.text.words import split_words
 
 # A usual kind of cut is given up once it has split so many entities or tokens, and never lain at an entity's edge.

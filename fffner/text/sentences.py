@@ -1,23 +1,60 @@
-"""Records become sentences that fit a backbone: the unit that every method trains on and predicts."""
+"""Splits records into sentences that fit a backbone, and finds the entities that this puts out of reach."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
+
+from pydantic import BaseModel, Field
 
 from fffner.errors import InputError
 from fffner.records import Entity, Range, Record
-from fffner.text.affixes import finer_words
-from fffner.text.breaks import sentence_breaks
-from fffner.text.lines import line_breaks
-from fffner.text.splitting import UNTRAINED, Splitting
+from fffner.text.affixes import USUAL_CUTS, Affix, CutKind, finer_words
+from fffner.text.breaks import line_breaks, sentence_breaks
 from fffner.text.words import cut_words, split_words, words_of
 
 # The word that a model reads for a line break. Most tokenizers drop white space, and every backbone knows this mark.
 LINE_BREAK = ";"
 # A sentence is read whole up to this many times `Splitting.window_words`.
 _WINDOWS_READ_WHOLE = 2
+
+Obstacle = Literal["word", "sentence", "line", "window"]
+OBSTACLES: dict[Obstacle, str] = {
+    "word": "with an edge inside a word",
+    "sentence": "across what is taken for a sentence's end",
+    "line": "across a line break",
+    "window": "too long for the overlap of two windows",
+}
+
+
+class Splitting(BaseModel, frozen=True, extra="forbid"):
+    """A model's manifest records it. The defaults are what a model of format 1 does.
+
+    It applies to raw text alone: a record of tokens is one sentence of those tokens.
+    """
+
+    # The version of the rules that say where a sentence ends.
+    sentence_rules: Literal[1, 2] = 1
+    # Shapes of short words that end no sentence: "Xxxx." for "Bldg.". See `Break.abbreviation_shape`.
+    abbreviation_shapes: tuple[str, ...] = ()
+    # A model of format 2 lists the words themselves, in lower case: "bldg.". They can be names, so training lists none.
+    abbreviations: tuple[str, ...] = ()
+    # Shapes of a sentence's end that end none in these texts. See `Break.shape`.
+    false_breaks: tuple[str, ...] = ()
+    # Where words are cut finer.
+    cuts: tuple[CutKind, ...] = ()
+    affixes: tuple[Affix, ...] = ()
+    # The line breaks that the model reads as a word. "unwrapped" leaves out those that only wrap prose.
+    line_breaks: Literal["none", "unwrapped", "all"] = "none"
+    # Whether an entity may hold such a line break.
+    entities_cross_lines: bool = True
+    # A sentence that is far longer than this many words is read in windows of this length.
+    window_words: int | None = Field(default=None, ge=3)
+
+
+# For text that no model has a say in, and the start from which a model's splitting is learned.
+UNTRAINED = Splitting(sentence_rules=2, cuts=USUAL_CUTS, line_breaks="unwrapped")
 
 
 class Span(NamedTuple):
@@ -170,3 +207,57 @@ def _inner_words(spans: Sequence[Span]) -> set[int]:
         inner.update(range(max(span.start + 1, covered_to), span.end))
         covered_to = max(covered_to, span.end)
     return inner
+
+
+@dataclass(frozen=True)
+class Reach:
+    """Of so many annotated `entities`, how many each obstacle puts out of reach."""
+
+    entities: int = 0
+    obstacles: Mapping[Obstacle, int] = field(default_factory=dict)
+
+    @property
+    def out_of_reach(self) -> int:
+        return sum(self.obstacles.values())
+
+    @property
+    def share(self) -> float:
+        """In per cent."""
+        return 100 * self.out_of_reach / max(1, self.entities)
+
+    @property
+    def summary(self) -> str:
+        """A sentence for the user."""
+        if not self.out_of_reach:
+            return "Splitting puts no entity out of reach."
+        causes = ", ".join(
+            f"{self.obstacles[name]:,} {OBSTACLES[name]}" for name in OBSTACLES if name in self.obstacles
+        )
+        count = f"{self.out_of_reach:,} of {self.entities:,} entities ({self.share:.1f}%)"
+        return f"Splitting puts {count} out of reach, so they cannot be predicted: {causes}."
+
+    def to_dict(self) -> dict[str, Any]:
+        causes = {name: self.obstacles.get(name, 0) for name in OBSTACLES}
+        return {"entities": self.out_of_reach, "share": self.share, "causes": causes}
+
+
+def out_of_reach(record: Record, sentences: Iterable[Sentence]) -> Iterator[tuple[Entity, Obstacle]]:
+    """Each of the record's entities that none of its `prediction_sentences` can give, with the reason."""
+    if not record.entities:
+        return
+    windows = list(sentences)
+    firsts, lasts = [window.ranges[0][0] for window in windows], [window.ranges[-1][1] for window in windows]
+    starts, ends = ({word[side] for window in windows for word in window.ranges} for side in (0, 1))
+    # Only the windows of one sentence overlap.
+    sentence_starts = [first for first, last in zip(firsts[1:], lasts, strict=False) if first >= last]
+    for entity in record.entities:
+        holders = windows[bisect_left(lasts, entity.end) : bisect_right(firsts, entity.start)]
+        spans = [(w, bisect_left(w.ranges, (entity.start,)), bisect_left(w.ranges, (entity.end,))) for w in holders]
+        if entity.start not in starts or entity.end not in ends:
+            yield entity, "word"
+        elif bisect_right(sentence_starts, entity.start) < bisect_left(sentence_starts, entity.end):
+            yield entity, "sentence"
+        elif not any(window.owns(start, end) for window, start, end in spans):
+            fenced = (span for span in spans if not span[0].entities_cross_lines)
+            crosses = any(start <= word < end for window, start, end in fenced for word in window.line_breaks)
+            yield entity, "line" if crosses else "window"

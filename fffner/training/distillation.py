@@ -6,21 +6,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fffner.backbones.loading import load_config
 from fffner.config.base import given_keys, merge
 from fffner.config.languages import STUDENTS, language_of, log_choice
 from fffner.config.relabelling import Relabelling
+from fffner.datasets.folds import random_choice
 from fffner.datasets.splits import labels_of
-from fffner.datasets.unlabelled import random_choice
+from fffner.encoders.loading import load_config
 from fffner.errors import InputError
-from fffner.methods.student import Student
+from fffner.methods.tagger import Student
 from fffner.model.changes import Changes
-from fffner.model.recogniser import Recogniser
+from fffner.model.model import Model
 from fffner.progress import counted
 from fffner.records import Record
-from fffner.text.splitting import Splitting
-from fffner.training.building import build_model
+from fffner.text.sentences import Splitting
 from fffner.training.fitting import Fitting, make_context, with_flags
+from fffner.training.train import build_model
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ _FEW_SENTENCES = 4000
 
 
 def distill(
-    teacher: Recogniser,
+    teacher: Model,
     gold: Sequence[Record],
     unlabelled: Iterable[Record],
     *,
@@ -41,7 +41,7 @@ def distill(
     checkpoints: Path | None = None,
     device: str | None = None,
     keep_annotations: bool = False,
-) -> Recogniser:
+) -> Model:
     """`settings` change the student's recipe; `sentences` bounds the teacher's work."""
     settings, chosen = settings or {}, choose_sentences(teacher, unlabelled, sentences or SENTENCES, seed)
     language: str = Student.parse_settings(settings, "The settings of student").propose.language
@@ -58,7 +58,7 @@ def distill(
 
 
 def teach(
-    teacher: Recogniser,
+    teacher: Model,
     gold: Sequence[Record],
     labelled: Sequence[Record],
     backbone: str,
@@ -67,7 +67,7 @@ def teach(
     checkpoints: Path | None = None,
     device: str | None = None,
     keep_annotations: bool = False,
-) -> Recogniser:
+) -> Model:
     """Train a student on the gold records and on those that `teacher` has labelled.
 
     It gets the teacher's names, rules, hashes and splitting, but not the thresholds: its scores are on another scale.
@@ -95,21 +95,21 @@ def student_recipe(width: int, sentences: int) -> dict[str, Any]:
     return {"sample": {"epochs": epochs}, "train": {"learning_rate": 5e-5 * narrower**2}}
 
 
-def choose_sentences(teacher: Recogniser, unlabelled: Iterable[Record], most: int, seed: int) -> list[Record]:
+def choose_sentences(teacher: Model, unlabelled: Iterable[Record], most: int, seed: int) -> list[Record]:
     """A random choice of the text's sentences. Any entities in the input are ignored."""
     chosen, total = random_choice(_sentences(teacher, unlabelled), most, seed)
     logger.info("The model reads %d of the %d unlabelled sentences.", len(chosen), total)
     return chosen
 
 
-def label_sentences(teacher: Recogniser, chosen: Sequence[Record]) -> list[Record]:
+def label_sentences(teacher: Model, chosen: Sequence[Record]) -> list[Record]:
     """The sentences with the teacher's entities.
 
     A type that only rules find is left to them, as the gold records lack it; unless the teacher has only rules.
     """
     manifest = teacher.manifest
     untaught = manifest.rules.keys() - set(manifest.learned_labels) if manifest.learned_labels else ()
-    predicted = counted("Labelling", teacher.predict(chosen), len(chosen))
+    predicted = counted("Labelling", teacher.predict_many(chosen), len(chosen))
     return list(map(Relabelling(dict.fromkeys(untaught)).record, predicted))
 
 
@@ -120,7 +120,7 @@ def _without_words(splitting: Splitting) -> Splitting:
     return splitting.model_copy(update={"abbreviations": (), "abbreviation_shapes": tuple(sorted(shapes))})
 
 
-def _sentences(teacher: Recogniser, records: Iterable[Record]) -> Iterator[Record]:
+def _sentences(teacher: Model, records: Iterable[Record]) -> Iterator[Record]:
     """Each sentence as a record with no entities. Tokens stay tokens, and raw text keeps its spacing and lines."""
     for record in records:
         for sentence in teacher.sentences(record):

@@ -13,18 +13,17 @@ from typing import Any
 import numpy as np
 import torch
 
-from fffner.backbones.device import Device, keep_cast_weights
-from fffner.backbones.frozen import remembering_vectors
 from fffner.config.base import given_keys, merge
 from fffner.config.languages import known_language, language_of, log_choice
-from fffner.datasets.unlabelled import MOST_UNLABELLED, random_choice
+from fffner.datasets.folds import MOST_UNLABELLED, random_choice
+from fffner.decoding import resolve
+from fffner.encoders.device import Device, keep_cast_weights
+from fffner.encoders.frozen import remembering_vectors
 from fffner.errors import ConfigError, InputError, TrainingError
-from fffner.evaluation import measure
-from fffner.formats.tags import outermost
+from fffner.evaluation.metrics import measure
+from fffner.formats.parsing.tags import outermost
 from fffner.methods import method_class
-from fffner.methods.base import Epoch, Example, Method, MethodContext
-from fffner.methods.unlabelled import read_unlabelled, write_unlabelled
-from fffner.model.decoding import resolve
+from fffner.methods.base import Epoch, Example, Method, MethodContext, read_unlabelled, write_unlabelled
 from fffner.model.scoring import score_records
 from fffner.model.trained import Trained, describe
 from fffner.records import Record
@@ -32,11 +31,8 @@ from fffner.storage.hashes import hash_path, hash_records, hash_value
 from fffner.storage.manifest import Training
 from fffner.storage.tables import read_rows, write_rows
 from fffner.text.learning import learn_splitting
-from fffner.text.sentences import Sentence, Span, prediction_sentences, training_sentences
-from fffner.text.splitting import Splitting
-from fffner.training.checkpoint import Checkpoint, TrainingState
-from fffner.training.reproducibility import reproducible
-from fffner.training.trainer import Trainer
+from fffner.text.sentences import Sentence, Span, Splitting, prediction_sentences, training_sentences
+from fffner.training.trainer import Checkpoint, Trainer, TrainingState, reproducible
 
 logger = logging.getLogger(__name__)
 

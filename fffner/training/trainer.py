@@ -1,27 +1,149 @@
-"""The one training loop."""
+"""The one training loop, which a seed repeats and a checkpoint resumes."""
 
+import json
 import logging
 import math
+import os
 import time
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import torch
+import torch.utils.deterministic
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
 
-from fffner.backbones.device import empty_cache, is_out_of_memory
-from fffner.backbones.encoder import Encoder
-from fffner.backbones.loading import freeze
 from fffner.config.method import TrainSettings
-from fffner.errors import TrainingError
+from fffner.encoders.device import device_lock, empty_cache, is_out_of_memory
+from fffner.encoders.encoder import Encoder
+from fffner.encoders.loading import freeze
+from fffner.errors import ConfigError, OutputError, TrainingError
 from fffner.methods.base import Epoch, Method, Step
 from fffner.progress import progress
-from fffner.training.checkpoint import Checkpoint, TrainingState
-from fffner.training.reproducibility import allow_nondeterminism_after
+from fffner.storage.files import atomic_file
 
 logger = logging.getLogger(__name__)
 
+# The device types that need the flags. A CPU's kernels are deterministic without them.
+_FLAGGED_DEVICES = ("cuda",)
+_CUBLAS_VARIABLE = "CUBLAS_WORKSPACE_CONFIG"
+_DETERMINISTIC_WORKSPACES = (":4096:8", ":16:8")
+
 # Reading the loss makes the host wait for a GPU, so divergence is looked for only this often.
 _STEPS_BETWEEN_CHECKS = 25
+
+
+@contextmanager
+def reproducible(place: torch.device, seed: int) -> Iterator[None]:
+    """Make the block's work on `place` follow from `seed`. The generators and flags are those of the whole process."""
+    flags = _deterministic_kernels() if place.type in _FLAGGED_DEVICES else nullcontext()
+    with device_lock(place), torch.random.fork_rng([place] if place.type == "cuda" else []), flags:
+        torch.manual_seed(seed)
+        yield
+
+
+def allow_nondeterminism_after(error: BaseException) -> bool:
+    """Whether `error` is torch refusing an operation that has no deterministic kernel. If so, it may be tried again."""
+    if "use_deterministic_algorithms" not in str(error) or torch.is_deterministic_algorithms_warn_only_enabled():
+        return False
+    logger.warning("A rerun may give a different model, as one operation is not deterministic: %s", error)
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    return True
+
+
+@contextmanager
+def _deterministic_kernels() -> Iterator[None]:
+    cudnn = torch.backends.cudnn
+    memory: Any = torch.utils.deterministic
+    workspace = os.environ.get(_CUBLAS_VARIABLE)
+    enabled = torch.are_deterministic_algorithms_enabled()
+    warn_only = torch.is_deterministic_algorithms_warn_only_enabled()
+    flags = cudnn.deterministic, cudnn.benchmark, memory.fill_uninitialized_memory
+    try:
+        if workspace not in _DETERMINISTIC_WORKSPACES:
+            os.environ[_CUBLAS_VARIABLE] = _DETERMINISTIC_WORKSPACES[0]
+        # With `warn_only`, the attention kernels would keep their non-deterministic backward pass.
+        torch.use_deterministic_algorithms(True, warn_only=False)
+        # Filling each new tensor costs time, and nothing here reads one before writing it.
+        cudnn.deterministic, cudnn.benchmark, memory.fill_uninitialized_memory = True, False, False
+        yield
+    finally:
+        cudnn.deterministic, cudnn.benchmark, memory.fill_uninitialized_memory = flags
+        torch.use_deterministic_algorithms(enabled, warn_only=warn_only)
+        if workspace is None:
+            os.environ.pop(_CUBLAS_VARIABLE, None)
+        else:
+            os.environ[_CUBLAS_VARIABLE] = workspace
+
+
+class TrainingState(NamedTuple):
+    """How far training has come. `losses` holds each epoch's mean."""
+
+    steps: int
+    seconds: float
+    losses: list[float]
+
+
+class Checkpoint:
+    """One safetensors file in `folder`. `fingerprint` names the run: another run's checkpoint is passed over."""
+
+    def __init__(self, folder: Path, fingerprint: str) -> None:
+        self.path = folder / "checkpoint.safetensors"
+        self.fingerprint = fingerprint
+        interval = os.environ.get("FFFNER_CHECKPOINT_SECONDS") or "120"
+        if not interval.isdecimal():
+            raise ConfigError(f"FFFNER_CHECKPOINT_SECONDS: expected a whole number, found '{interval}'.")
+        self._interval = int(interval)
+        self._last = time.monotonic()
+
+    def is_due(self) -> bool:
+        return time.monotonic() - self._last >= self._interval
+
+    def save(
+        self,
+        state: TrainingState,
+        weights: Mapping[str, torch.nn.Parameter],
+        optimizer: torch.optim.Optimizer,
+        scaler: torch.amp.GradScaler,
+    ) -> None:
+        tensors = {f"weight/{name}": weight.detach() for name, weight in weights.items()}
+        for index, moments in optimizer.state_dict()["state"].items():
+            tensors |= {f"{index}/{name}": value for name, value in moments.items()}
+        metadata = {"run": self.fingerprint, "state": json.dumps(state), "scaler": json.dumps(scaler.state_dict())}
+        with atomic_file(self.path) as temporary:
+            try:
+                save_file(tensors, temporary, metadata)
+            except SafetensorError as error:
+                raise OutputError(f"Cannot write {self.path}: {error}") from error
+        self._last = time.monotonic()
+
+    def restore(
+        self, weights: Mapping[str, torch.nn.Parameter], optimizer: torch.optim.Optimizer, scaler: torch.amp.GradScaler
+    ) -> TrainingState | None:
+        if not self.path.exists():
+            return None
+        try:
+            with safe_open(self.path, "pt") as file:
+                metadata = file.metadata() or {}
+                if metadata.get("run") != self.fingerprint:
+                    return None
+                tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+        except SafetensorError:
+            logger.warning("%s is damaged, so training starts again.", self.path)
+            return None
+        moments: dict[int, dict[str, torch.Tensor]] = {}
+        for key, tensor in tensors.items():
+            prefix, _, name = key.partition("/")  # "weight", or a weight's index in the optimizer
+            if prefix == "weight":
+                weights[name].data.copy_(tensor)
+            else:
+                moments.setdefault(int(prefix), {})[name] = tensor.clone()
+        optimizer.load_state_dict({**optimizer.state_dict(), "state": moments})
+        if scaler_state := json.loads(metadata["scaler"]):
+            scaler.load_state_dict(scaler_state)
+        return TrainingState(*json.loads(metadata["state"]))
 
 
 class Trainer:

@@ -10,7 +10,7 @@ import pytest
 import torch
 from tiny import ROOT
 
-from fffner.backbones.encoder import Encoder
+from fffner.encoders.encoder import Encoder
 
 SCRIPT = ROOT / "benchmarks" / "gpu_check.py"
 TINY = ["--device", "cpu", "--tiny"]

@@ -11,7 +11,7 @@ import pytest
 from tiny import LEARN, ROOT, SAMPLE, toy_corpus
 
 import fffner
-from fffner.cli.speedups import describe_export
+from fffner.cli.models import describe_export
 
 
 def lines(text):

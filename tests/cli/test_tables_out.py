@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from fffner.formats import ReadOptions, read
-from fffner.formats.writers.label_studio import StudioNames
+from fffner.formats.writers.tools import StudioNames
 
 ROWS = [
     {"id": 7, "note": "🌍 Ada met Bo", "label": [[2, 5, "PER"], [10, 12, 'a<"&b']], "meta": {"day": "2024-05-01"}},

@@ -4,13 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from fffner.datasets import BENCHMARKS, readable_name
-from fffner.datasets.atis import read_atis
-from fffner.datasets.download import pinned_files
-from fffner.datasets.info import DatasetInfo
-from fffner.datasets.pins import PINS
-from fffner.datasets.snips import read_snips
-from fffner.datasets.splits import read_table
+from fffner.datasets.benchmarks import BENCHMARKS, read_atis, read_snips
+from fffner.datasets.download import PINS, pinned_files
+from fffner.datasets.splits import DatasetInfo, read_table, readable_name
 from fffner.errors import ConfigError, InputError
 from fffner.pipeline.stages.ingest import ingest
 from fffner.storage.files import read_json

@@ -4,7 +4,7 @@ import pytest
 
 from fffner import Entity, InputError, Record
 from fffner.datasets.documents import group_documents
-from fffner.datasets.holdout import hold_out
+from fffner.datasets.folds import hold_out
 from fffner.datasets.splits import Splits
 
 FOOTER = "This message is confidential, and meant for its addressee alone."

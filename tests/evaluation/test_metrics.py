@@ -4,8 +4,7 @@ import random
 import pytest
 
 from fffner.errors import ConfigError, InputError
-from fffner.evaluation.metrics import Confusion, Metrics, measure
-from fffner.evaluation.mistakes import find_mistakes
+from fffner.evaluation.metrics import Confusion, Metrics, find_mistakes, measure
 from fffner.records import Entity, Record
 
 TEXT = "Mira Holt left Port Ellery for Brightwell in May"

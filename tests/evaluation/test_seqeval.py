@@ -3,8 +3,8 @@ import random
 import pytest
 from seqeval.metrics import classification_report
 
-from fffner.evaluation import measure
-from fffner.formats.tags import record_from_tokens
+from fffner.evaluation.metrics import measure
+from fffner.formats.parsing.tags import record_from_tokens
 
 TAGS = ["O"] * 4 + [f"{prefix}-{label}" for prefix in "BI" for label in ("PER", "LOC", "ORG")]
 

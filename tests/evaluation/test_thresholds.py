@@ -6,11 +6,9 @@ from random import Random
 import pytest
 
 from fffner.errors import ConfigError
-from fffner.evaluation import measure
-from fffner.evaluation.calibration import measure_calibration
-from fffner.evaluation.curves import Curve, Outcome, curves
-from fffner.evaluation.picking import Goal, pick_thresholds
-from fffner.evaluation.scoring_info import ScoringInfo
+from fffner.evaluation.curves import Curve, Goal, Outcome, curves, measure_calibration, pick_thresholds
+from fffner.evaluation.metrics import measure
+from fffner.evaluation.results import ScoringInfo
 from fffner.pipeline.params import EvaluateParams
 from fffner.pipeline.stages.evaluate import evaluate
 from fffner.records import Entity, Record

@@ -10,7 +10,7 @@ import zipfile
 import pytest
 from openpyxl import Workbook
 
-from fffner.formats.faults import MAX_UNPACKED_BYTES
+from fffner.formats.options import MAX_UNPACKED_BYTES
 
 TOKEN_ROWS = [
     ["Round 2"],

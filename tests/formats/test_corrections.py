@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import pytest
 
-from fffner.api.inputs import annotated_records
-from fffner.assessment.suspects import correction_tasks
+from fffner.annotation.suspects import correction_tasks
 from fffner.datasets.local import read_local
-from fffner.evaluation.assessment import Suspect
+from fffner.evaluation.results import Suspect
 from fffner.formats import Notes, ReadOptions, read_annotations, write
+from fffner.model.inputs import annotated_records
 from fffner.records import Entity, Record
 from fffner.text.identity import document_id
 

@@ -2,8 +2,7 @@
 
 import pytest
 
-from fffner.datasets.layout import FolderLayout
-from fffner.datasets.local import read_layout, read_local
+from fffner.datasets.local import FolderLayout, read_layout, read_local
 from fffner.text.identity import document_id
 
 WEBANNO = "#FORMAT=WebAnno TSV 3.3\n#T_SP=webanno.custom.Name|value\n\n"

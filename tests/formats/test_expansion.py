@@ -14,7 +14,7 @@ from openpyxl import Workbook
 
 from fffner.errors import InputError
 from fffner.formats import ReadOptions, read
-from fffner.model.rule_files import read_rules
+from fffner.labellers.rule_files import read_rules
 from fffner.storage.tables import KIND_KEY, SCHEMAS, VERSION_KEY, read_records
 
 TABLES = {

@@ -1,7 +1,7 @@
 import pytest
 
 from fffner.errors import InputError
-from fffner.formats.tags import outermost, record_from_tokens, spans_from_tags, tags_from_spans
+from fffner.formats.parsing.tags import outermost, record_from_tokens, spans_from_tags, tags_from_spans
 
 
 @pytest.mark.parametrize(

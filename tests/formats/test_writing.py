@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from fffner.errors import InputError, OutputError
 from fffner.formats import FORMATS, Notes, ReadOptions, format_for, read, write
-from fffner.formats.tags import record_from_tokens
+from fffner.formats.parsing.tags import record_from_tokens
 from fffner.records import Entity, Record
 
 PROPERTY = settings(

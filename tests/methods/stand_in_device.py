@@ -21,7 +21,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
-from fffner.backbones.device import Device
+from fffner.encoders.device import Device
 from fffner.formats import read_annotations
 from fffner.model.folder import load_model, save_model
 from fffner.model.scoring import score_records

@@ -11,8 +11,8 @@ from tiny import GLANCE, ROOT, toy_corpus
 
 import fffner
 from fffner.formats import write
-from fffner.methods import METHODS, structshot
-from fffner.methods.generative import base as generative
+from fffner.methods import METHODS
+from fffner.methods.baselines import generative, structshot
 from fffner.text.sentences import Sentence
 
 STORED = ROOT / "tests" / "fixtures" / "methods-format-1"
@@ -76,7 +76,7 @@ def decoder_batches(model, room=None):
         if room is not None and shapes[-1][0] > room:
             raise RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`")
 
-    model._method.network.get_decoder().register_forward_pre_hook(allocate, with_kwargs=True)
+    model.method.network.get_decoder().register_forward_pre_hook(allocate, with_kwargs=True)
     return shapes
 
 
@@ -89,7 +89,7 @@ def test_generation_recovers_from_running_out_of_memory(method):
     shapes = decoder_batches(cramped, room)
     assert entities(cramped) == expected
     assert any(expected) and any(rows > room for rows, _ in shapes)
-    assert cramped._method.counts == roomy._method.counts
+    assert cramped.method.counts == roomy.method.counts
 
 
 @pytest.mark.parametrize("method", ["genre", "template"])
@@ -104,12 +104,12 @@ def test_generation_counts_padding_in_its_budget():
     model = fffner.load(STORED / "tanl")
     shapes = decoder_batches(model)
     with torch.inference_mode():
-        model._method.generate([[5]] * 40 + [[5] * 50], [1] * 41, beams=2)
+        model.method.generate([[5]] * 40 + [[5] * 50], [1] * 41, beams=2)
     assert 80 <= max(rows * pieces for rows, pieces in shapes) <= generative._CPU_PIECES
 
 
 def test_structshot_gives_the_same_scores_from_a_few_distances_at_a_time(monkeypatch):
-    method = fffner.load(STORED / "structshot")._method
+    method = fffner.load(STORED / "structshot").method
     sentences = [Sentence(tuple(text.split()), ()) for text in TEXTS]
     with torch.inference_mode():
         expected = method.score(sentences)

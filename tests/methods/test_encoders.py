@@ -9,9 +9,9 @@ from safetensors.torch import load_file
 from tiny import GLANCE, ROOT, toy_corpus
 
 import fffner
-from fffner.backbones.loading import load_network, save_network
 from fffner.config.languages import ENCODERS, STUDENTS, Encoders, language_of
 from fffner.datasets.folds import FoldInfo
+from fffner.encoders.loading import load_network, save_network
 from fffner.formats.reading import read_values
 from fffner.model.handover import export_copy
 from fffner.pipeline.stages.fitting import fold_fitting
@@ -39,7 +39,7 @@ def trained(backbone, monkeypatch, tmp_path):
         model.save(tmp_path / "model", overwrite=True)
         loaded = fffner.load(tmp_path / "model")
         assert loaded.predict("Tom lives in Oslo") == model.predict("Tom lives in Oslo")
-        return [network.config.model_type for network in loaded._method.networks().values()]
+        return [network.config.model_type for network in loaded.method.networks().values()]
 
     return trained
 
@@ -75,10 +75,10 @@ def test_a_language_picks_the_pair_unless_a_backbone_is_named(method, trained, b
 def test_the_text_picks_the_encoders_unless_a_language_is_given(method, trained, backbone, caplog):
     caplog.set_level(logging.INFO)
     options = {"method": method, "settings": {"train": {"min_f1": 0}} if method == "probe" else GLANCE}
-    assert fffner.train(DANISH, **options)._method.config.model_type == "distilbert"
+    assert fffner.train(DANISH, **options).method.config.model_type == "distilbert"
     assert f"not English, so the model uses {backbone('distilbert')}" in caplog.text
     if method != "tagger":  # its English default is a download
-        assert fffner.train(DANISH, language="english", **options)._method.config.model_type == "bert"
+        assert fffner.train(DANISH, language="english", **options).method.config.model_type == "bert"
 
 
 def test_assessing_and_the_pipeline_tell_the_language_too(trained, backbone, caplog, tmp_path):
@@ -99,7 +99,7 @@ def test_live_learning_follows_each_projects_language(trained):
 
 def test_a_student_reads_its_teachers_language(backbone, monkeypatch):
     monkeypatch.setitem(STUDENTS, "multilingual", backbone("distilbert"))
-    teacher = fffner.train(rules=[{"label": "PER", "pattern": "Mette"}])._recogniser
+    teacher = fffner.train(rules=[{"label": "PER", "pattern": "Mette"}])
     student = distill(teacher, [], read_values(DANISH, "danish", None), settings=GLANCE)
     assert student.method.config.model_type == "distilbert"
 

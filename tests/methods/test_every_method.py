@@ -6,7 +6,7 @@ from tiny import GLANCE, LEARN, toy_corpus
 
 import fffner
 from fffner.config.base import merge
-from fffner.evaluation import measure
+from fffner.evaluation.metrics import measure
 from fffner.methods import METHODS, method_class
 from fffner.training.fitting import Fitting, _read_epoch, make_context
 

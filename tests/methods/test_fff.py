@@ -11,19 +11,19 @@ from tiny import GLANCE, toy_corpus
 
 import fffner
 from fffner import Entity, Record
-from fffner.backbones.loading import load_network, load_tokenizer
-from fffner.backbones.pieces import Pieces
 from fffner.config.base import merge
+from fffner.encoders.loading import load_network, load_tokenizer
+from fffner.encoders.pieces import Pieces
 from fffner.methods import method_class
 from fffner.methods.base import Example
-from fffner.methods.fff import proposer, sampling
-from fffner.methods.fff.formulation import Formulation
-from fffner.methods.probe import model
+from fffner.methods.fff import proposer
+from fffner.methods.fff import proposer as sampling
+from fffner.methods.fff.scoring import Formulation
+from fffner.methods.probe import fitting as model
 from fffner.methods.probe.scoring import candidates
-from fffner.methods.span_features import word_features
-from fffner.methods.spans import is_entity, negative_spans
-from fffner.text.case import case_features
+from fffner.methods.spans import is_entity, negative_spans, word_features
 from fffner.text.sentences import Sentence, Span
+from fffner.text.words import case_features
 from fffner.training.fitting import Fitting, _read_epoch, make_context
 
 WORDS = ("Tom", "lives", "in", "Los", "Angeles")
@@ -168,7 +168,7 @@ def test_the_probe_keeps_long_entities_where_the_fold_has_them():
 
 def test_from_more_sentences_the_probe_decides_less(backbone):
     def weight(count):
-        return fffner.train(toy_corpus(count), backbone=backbone(), settings=GLANCE)._method.proposer.weight.item()
+        return fffner.train(toy_corpus(count), backbone=backbone(), settings=GLANCE).method.proposer.weight.item()
 
     assert weight(5) == pytest.approx(0.7)
     assert 0.4 <= weight(150) < 0.7
@@ -238,7 +238,7 @@ def test_a_score_is_the_weighted_mean_of_the_probes_logit_and_the_heads(backbone
     def logits(weight):
         settings = GLANCE | {"model": {"probe_weight": weight, "cutoff": 1e-6}}
         places = [Record(r.text, tuple(e for e in r.entities if e.label == "LOC")) for r in toy_corpus()]
-        method = fffner.train(places, backbone=backbone(), settings=settings)._method  # one type, so its factor is 1
+        method = fffner.train(places, backbone=backbone(), settings=settings).method  # one type, so its factor is 1
         with torch.no_grad():
             return torch.tensor([span.score for span in method.score([Sentence(WORDS, ())])[0]], dtype=float).logit()
 
@@ -247,7 +247,7 @@ def test_a_score_is_the_weighted_mean_of_the_probes_logit_and_the_heads(backbone
 
 @pytest.mark.parametrize(("recipe", "lower_changes"), [("fast", False), ("paper", True)])
 def test_the_fast_recipe_trains_only_the_upper_layers(recipe, lower_changes, backbone):
-    trained = fffner.train(toy_corpus(3), backbone=backbone(), recipe=recipe, settings=GLANCE)._method
+    trained = fffner.train(toy_corpus(3), backbone=backbone(), recipe=recipe, settings=GLANCE).method
     before, after = load_network(backbone()).state_dict(), trained.networks()["backbone"].state_dict()
     changed = {name for name in after if not torch.equal(before[name], after[name])}
     assert any("layer.1." in name for name in changed)

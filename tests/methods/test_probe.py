@@ -10,10 +10,10 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from tiny import ROOT, distinct_toy_corpus, toy_corpus
 
 import fffner
-from fffner.backbones import vector_cache
-from fffner.backbones.frozen import FrozenEncoder
-from fffner.methods.arithmetic import affine
+from fffner.encoders import frozen as vector_cache
+from fffner.encoders.frozen import FrozenEncoder
 from fffner.methods.probe import linear
+from fffner.methods.spans import affine
 from fffner.model.folder import export_model
 from fffner.records import Entity, Record
 
@@ -107,7 +107,7 @@ def test_an_export_runs_both_encoders_on_their_graphs(train, tmp_path):
 
 def test_a_refit_shares_the_tokenizer_of_a_model_in_use(train):
     first, second = train(toy_corpus(5)), train(toy_corpus(6))
-    assert first._method.pieces is second._method.pieces
+    assert first.method.pieces is second.method.pieces
 
 
 def test_a_refit_encodes_only_the_new_sentence_and_equals_a_first_fit(train, encoded, monkeypatch):
@@ -117,7 +117,7 @@ def test_a_refit_encodes_only_the_new_sentence_and_equals_a_first_fit(train, enc
     encoded.clear()
     refitted = train(records)
     assert encoded == [tuple(records[8].text.split())] * 2
-    assert refitted._method.encoders["second"] is first._method.encoders["second"]
+    assert refitted.method.encoders["second"] is first.method.encoders["second"]
 
     monkeypatch.setenv("FFFNER_CACHE", "none")
     scores = ([e.score for e in model.predict(TEXT, threshold=0).entities] for model in (refitted, train(records)))

@@ -9,8 +9,7 @@ import torch
 from tiny import GLANCE, ROOT, toy_corpus
 
 import fffner
-from fffner.config.base import merge
-from fffner.config.sources import read_yaml
+from fffner.config.base import merge, read_yaml
 from fffner.formats import write
 from fffner.methods import METHODS, method_class
 from fffner.methods.fff.settings import PAPER_RECIPE
@@ -33,7 +32,7 @@ def test_the_registry_holds_full_names():
 
 def test_a_recipe_is_only_a_named_set_of_settings(backbone):
     def weights(settings):
-        return fffner.train(toy_corpus(2), backbone=backbone(), settings=merge(settings, GLANCE))._method.state_dict()
+        return fffner.train(toy_corpus(2), backbone=backbone(), settings=merge(settings, GLANCE)).method.state_dict()
 
     spelled_out = merge(PAPER_RECIPE, {"train": {"freeze_layers": 0, "attention_dropout": True}})
     torch.testing.assert_close(weights({"recipe": "paper"}), weights(spelled_out), rtol=0, atol=0)
@@ -43,7 +42,7 @@ def test_a_recipe_is_only_a_named_set_of_settings(backbone):
 def test_the_candidates_setting_picks_the_architecture(recipe, candidates, backbone, tmp_path):
     settings = GLANCE | {"propose": {"candidates": candidates}}
     fffner.train(toy_corpus(3), backbone=backbone(), recipe=recipe, settings=settings).save(tmp_path / "model")
-    assert (fffner.load(tmp_path / "model")._method.proposer is not None) == (candidates == "probe")
+    assert (fffner.load(tmp_path / "model").method.proposer is not None) == (candidates == "probe")
 
 
 @pytest.mark.parametrize(
@@ -117,7 +116,7 @@ def test_training_and_distilling_warn_once_and_loading_never(backbone, tmp_path,
     fffner.load(ROOT / "tests" / "fixtures" / "methods-format-1" / "fff-paper")
     assert len(warnings(caplog)) == 1
     settings = merge(GLANCE, {"train": {"freeze_layers": 1}})
-    distill(model._recogniser, toy_corpus(3), toy_corpus(3), backbone=backbone(), settings=settings)
+    distill(model, toy_corpus(3), toy_corpus(3), backbone=backbone(), settings=settings)
     assert len(warnings(caplog)) == 2
 
 

@@ -32,14 +32,14 @@ def test_threads_and_a_pickled_copy_get_the_results_of_one_caller(method, interl
 
     with ThreadPoolExecutor(4) as threads:
         assert list(threads.map(lambda text: shared.predict(text, threshold=0), TEXTS * 3)) == expected * 3
-    assert shared._method.counts == {event: 3 * count for event, count in alone._method.counts.items()}
+    assert shared.method.counts == {event: 3 * count for event, count in alone.method.counts.items()}
 
     copy = pickle.loads(pickle.dumps(shared))
     assert [copy.predict(text, threshold=0) for text in TEXTS] == expected
 
 
 def test_counts_lose_nothing_under_threads_and_can_be_read_meanwhile(interleaved):
-    method = fffner.load(STORED / "tanl")._method
+    method = fffner.load(STORED / "tanl").method
 
     def count_and_read(number):
         for index in range(500):

@@ -10,9 +10,9 @@ from typer.testing import CliRunner
 import fffner
 from fffner.cli import app
 from fffner.formats import write
-from fffner.methods.probe import model
+from fffner.methods.probe import fitting as model
 from fffner.methods.probe.scoring import type_logits
-from fffner.methods.span_features import word_features
+from fffner.methods.spans import word_features
 from fffner.text.sentences import Sentence, Span
 from fffner.training import fitting
 

@@ -10,14 +10,14 @@ from tiny import GLANCE, toy_corpus
 
 import fffner
 from fffner.formats import write
-from fffner.methods import transitions
 from fffner.methods.base import Example
-from fffner.methods.entlm import choose_label_words
-from fffner.methods.generative.base import Generated
-from fffner.methods.generative.tanl import align, parse
-from fffner.methods.generative.template import best_at_each_start
-from fffner.methods.prototype import prototype_logits
-from fffner.methods.spanner import select_spans, span_logits
+from fffner.methods.baselines import transitions
+from fffner.methods.baselines.entlm import choose_label_words
+from fffner.methods.baselines.generative import Generated
+from fffner.methods.baselines.prototype import prototype_logits
+from fffner.methods.baselines.spanner import select_spans, span_logits
+from fffner.methods.baselines.tanl import align, parse
+from fffner.methods.baselines.template import best_at_each_start
 from fffner.methods.tags import tagged_spans
 from fffner.text.sentences import Sentence, Span
 from fffner.training.fitting import Fitting, _read_epoch, make_context

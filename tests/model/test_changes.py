@@ -12,8 +12,8 @@ from tiny import GLANCE, toy_corpus
 import fffner
 from fffner import ConfigError, Entity, ModelError, Record
 from fffner.config.relabelling import Relabelling
+from fffner.decoding import resolve_by_type
 from fffner.model.card import is_card_edited
-from fffner.model.decoding import resolve_by_type
 from fffner.model.folder import verify_model
 from fffner.storage.tables import read_records
 from fffner.training import distillation
@@ -107,7 +107,7 @@ def test_edits_add_up_and_annotations_follow_them(model, tmp_path):
     model.edit(rename={"PER": "P"}).edit(rename={"P": "PERSON"}, drop="LOC").save(tmp_path / "model")
     edited = pickle.loads(pickle.dumps(fffner.load(tmp_path / "model")))
     assert found(edited) == [("Tom", "PERSON")]
-    assert {entity.label for record in edited._recogniser.gold() for entity in record.entities} == {"PERSON"}
+    assert {entity.label for record in edited.gold() for entity in record.entities} == {"PERSON"}
     for name in ("PER", "P", "PERSON"):
         assert edited.evaluate([{"note": TEXT, "entities": [[0, 3, name]]}], text_column="note")["f1"] == 100
 
@@ -135,7 +135,7 @@ def test_gold_that_has_followed_a_swap_is_not_swapped_back(model):
 
 
 def test_each_gold_file_follows_a_chain_of_names_by_itself(model):
-    edited = model.edit(rename={"PER": "PERSON", "LOC": "PER"})._recogniser
+    edited = model.edit(rename={"PER": "PERSON", "LOC": "PER"})
     only_a_person = Record(TEXT, (Entity(0, 3, "PER", "Tom"),), source="c")
     old, new = gold("PER", "LOC", "a"), gold("PERSON", "PER", "b")
     assert edited.with_present_names([old, new]) == [new, new]
@@ -149,7 +149,7 @@ def test_each_gold_file_follows_a_chain_of_names_by_itself(model):
 def test_held_out_records_are_renamed_once(rename, names, backbone):
     options = {"method": "probe", "backbone": backbone(), "rename": rename}
     model = fffner.train(toy_corpus(), held_out=[gold(*names)], **options)
-    assert model._manifest.training.held_out.f1 == 100
+    assert model.manifest.training.held_out.f1 == 100
 
 
 def test_rules_win_over_spans_and_can_stand_in_for_a_dropped_type(model):
@@ -188,11 +188,11 @@ def test_training_renames_drops_and_stores_no_meta(backbone, tmp_path):
     assert model.labels == ("DAY", "WHO") and verify_model(tmp_path / "model").labels == ["WHO"]
     assert [record.meta for record in read_records(tmp_path / "model/annotations.parquet")] == [{}] * 5
     assert b"secret" not in pickle.dumps(model)
-    assert model._manifest.training.held_out and not model.edit(threshold=0.5)._manifest.training.held_out
+    assert model.manifest.training.held_out and not model.edit(threshold=0.5).manifest.training.held_out
 
 
 def test_a_student_inherits_names_and_rules(backbone):
-    teacher, text = fffner.load(FORMAT_2)._recogniser, [Record("Lima is far away from A-17")]
+    teacher, text = fffner.load(FORMAT_2), [Record("Lima is far away from A-17")]
     student = distillation.distill(teacher, teacher.gold(), text, backbone=backbone(), settings=GLANCE)
     assert (student.manifest.labels, student.labels) == (["LOC", "PERSON"], teacher.labels)
     assert student.manifest.former_names == {"PER": "PERSON"} and not student.manifest.thresholds
@@ -200,7 +200,7 @@ def test_a_student_inherits_names_and_rules(backbone):
 
 
 def test_a_student_of_rules_alone_learns_their_types(backbone):
-    teacher = fffner.train(rules=[{"label": "LOC", "pattern": "Lima"}])._recogniser
+    teacher = fffner.train(rules=[{"label": "LOC", "pattern": "Lima"}])
     student = distillation.distill(teacher, [], toy_corpus(5), backbone=backbone(), settings=GLANCE)
     assert (student.manifest.labels, student.manifest.training.entities) == (["LOC"], 1)
 

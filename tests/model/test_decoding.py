@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from fffner.model.decoding import resolve
+from fffner.decoding import resolve
 from fffner.records import Entity
 
 

@@ -12,11 +12,11 @@ from tiny import GLANCE, LEARN, ROOT, toy_corpus
 
 import fffner
 from fffner import Entity, Record
-from fffner.backbones.device import Device
-from fffner.backbones.encoder import Encoder, Row
-from fffner.backbones.loading import load_network
-from fffner.evaluation import measure
-from fffner.methods.student import likely_spans
+from fffner.encoders.device import Device
+from fffner.encoders.encoder import Encoder, Row
+from fffner.encoders.loading import load_network
+from fffner.evaluation.metrics import measure
+from fffner.methods.tagger import likely_spans
 from fffner.model.folder import export_model, load_model, save_model
 from fffner.training import distillation
 
@@ -30,7 +30,7 @@ def folder(toy_folder, tmp_path):
 
 
 def runs_on_onnx(model):
-    return [bool(module.runtime) for module in model._method.modules() if isinstance(module, Encoder)]
+    return [bool(module.runtime) for module in model.method.modules() if isinstance(module, Encoder)]
 
 
 @pytest.mark.slow
@@ -52,8 +52,8 @@ def test_a_float32_export_gives_torchs_scores(folder, toy_model):
 @pytest.mark.parametrize("family", ["roberta", "distilbert", "modernbert"])
 def test_other_families_export_faithfully(family, backbone, tmp_path):
     pytest.importorskip("onnxruntime", reason="needs the onnx extra")
-    from fffner.model.onnx.export import export_encoder
-    from fffner.model.onnx.runtime import Session
+    from fffner.encoders.onnx_export import export_encoder
+    from fffner.encoders.onnx_runtime import Session
 
     encoder = Encoder(load_network(backbone(family))).eval()
     export_encoder(encoder, tmp_path / "graph.onnx", int8=False)
@@ -125,9 +125,8 @@ def test_a_doubt_about_the_type_does_not_split_a_students_entity():
 @pytest.mark.slow
 def test_rescaling_outliers_keeps_float32_and_rescues_int8(backbone, tmp_path):
     pytest.importorskip("onnxruntime", reason="needs the onnx extra")
-    from fffner.model.onnx.export import export_encoder
-    from fffner.model.onnx.outliers import rescaled_for_int8
-    from fffner.model.onnx.runtime import Session
+    from fffner.encoders.onnx_export import export_encoder, rescaled_for_int8
+    from fffner.encoders.onnx_runtime import Session
 
     encoder, rows = Encoder(load_network(backbone())).eval(), [Row(range(10, 40), range(30))]
 
@@ -149,7 +148,7 @@ def test_rescaling_outliers_keeps_float32_and_rescues_int8(backbone, tmp_path):
 
 def test_distilling_no_text_is_an_error(toy_model, backbone):
     with pytest.raises(fffner.InputError, match="holds no text"):
-        distillation.distill(toy_model._recogniser, [], [Record(" ")], backbone=backbone())
+        distillation.distill(toy_model, [], [Record(" ")], backbone=backbone())
 
 
 @pytest.mark.slow

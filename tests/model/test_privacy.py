@@ -11,7 +11,7 @@ from tiny import GLANCE, ROOT, toy_corpus
 import fffner
 from fffner import Entity, Record
 from fffner.formats import write
-from fffner.formats.tags import record_from_tokens
+from fffner.formats.parsing.tags import record_from_tokens
 from fffner.model.folder import save_model
 from fffner.training import distillation
 from fffner.training.fitting import Fitting, make_context
@@ -88,7 +88,7 @@ def test_a_model_holds_no_training_text_and_no_local_path(method, setting, file,
 @pytest.mark.parametrize("method", ["fff", "probe"])
 def test_a_new_probe_can_learn_on_a_models_encoders_without_their_paths(method, train, hidden, tmp_path):
     train(method=method, settings={"propose": {"second": str(hidden / "bert")}}).save(tmp_path / "model")
-    context = fffner.load(tmp_path / "model")._method.probe_context("v1")
+    context = fffner.load(tmp_path / "model").method.probe_context("v1")
     shutil.rmtree(tmp_path / "model")
     probe = fffner.Model(Fitting(context, toy_corpus()).run().to_model())
     assert probe.predict(DATA[0].text).entities[0].text == "Tom"
@@ -103,7 +103,7 @@ def test_a_relative_path_is_left_out_too(hidden, tmp_path, monkeypatch):
 def test_the_pipelines_models_and_students_hold_none_either(hidden, tmp_path):
     context = make_context("tagger", str(hidden / "bert"), GLANCE, {"LOC": "place", "PER": "person"})
     save_model(Fitting(context, DATA).run(), tmp_path / "teacher")
-    teacher, text = fffner.load(tmp_path / "teacher")._recogniser, [Record("Qorvath is far away")]
+    teacher, text = fffner.load(tmp_path / "teacher"), [Record("Qorvath is far away")]
     student = distillation.distill(teacher, DATA[:1], text, backbone=str(hidden / "bert"), settings=GLANCE)
     save_model(student, tmp_path / "student")
     assert leaks(tmp_path / "teacher") == leaks(tmp_path / "student") == []
@@ -114,7 +114,7 @@ def test_the_student_of_an_old_model_gets_neither_its_path_nor_its_abbreviations
     manifest = shutil.copytree(OLD, tmp_path / "old") / "manifest.json"
     private = {"backbone": "/hidden-place/bert", "splitting": {"abbreviations": ["zyxwick."]}}
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | private))
-    teacher = fffner.load(tmp_path / "old")._recogniser
+    teacher = fffner.load(tmp_path / "old")
     student = distillation.distill(teacher, teacher.gold(), [Record(NEW)], backbone=backbone(), settings=GLANCE)
     save_model(student, tmp_path / "student")
     assert leaks(tmp_path / "student") == []
@@ -132,9 +132,9 @@ def test_spacy_writes_no_training_text(model, tmp_path):
 def test_kept_annotations_stay_until_they_are_removed(train, model, tmp_path):
     train(keep_annotations=True).edit(threshold=0.5).save(folder := tmp_path / "model")
     kept = fffner.load(folder)
-    assert kept._recogniser.gold() == DATA
+    assert kept.gold() == DATA
     bare = kept.edit(annotations=False)
-    assert bare.evaluate(DATA)["trained_on"] is None and not bare._recogniser.annotations
+    assert bare.evaluate(DATA)["trained_on"] is None and not bare.annotations
     model.save(folder, overwrite=True)
     assert leaks(folder) == []
 
@@ -166,7 +166,7 @@ def test_evaluate_knows_a_part_of_a_training_document_and_the_reverse(text, seen
 
 def test_an_old_model_knows_a_sentence_inside_a_gold_document():
     old = fffner.load(OLD)
-    assert old.evaluate([named(f"Ida came. {old._recogniser.annotations[0].text}. {NEW}", "Ida")])["trained_on"] == 1
+    assert old.evaluate([named(f"Ida came. {old.annotations[0].text}. {NEW}", "Ida")])["trained_on"] == 1
 
 
 def in_documents(frame, names, ids=range(1, 9)):
@@ -195,11 +195,11 @@ def test_a_text_that_is_short_enough_to_guess_gets_no_hash(train):
 
 
 def test_the_hashes_are_salted_and_bounded(train, model, monkeypatch):
-    assert train(DATA[1:])._manifest.hashes[0].salt != model._manifest.hashes[0].salt
+    assert train(DATA[1:]).manifest.hashes[0].salt != model.manifest.hashes[0].salt
     monkeypatch.setattr("fffner.model.overlap.MOST_HASHES", 100)
     many = [named(f"Ida wrote letter number {number}", "Ida") for number in range(300)]
     bounded = train(many)
-    assert len(bounded._manifest.hashes[0].bits) < 800
+    assert len(bounded.manifest.hashes[0].bits) < 800
     assert "at least 100 of" in bounded.evaluate(many)["warnings"][0]
 
 

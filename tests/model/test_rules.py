@@ -9,9 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from fffner.errors import ConfigError, InputError
-from fffner.model.rule_files import read_rules
-from fffner.model.rules import Rule, RuleMatcher
-from fffner.model.stored_rules import read_stored_rules, save_rules
+from fffner.labellers.rule_files import read_rules
+from fffner.labellers.rules import Rule, RuleMatcher, read_stored_rules, save_rules
 from fffner.records import Record
 
 RULES = [Rule("CITY", "phrase", "São Paulo"), Rule("CODE", "regex", r"\d{2,4}-[A-Z]")]
@@ -139,5 +138,5 @@ def test_a_bad_rule_is_named_with_its_place(text, says, tmp_path):
 
 
 def test_rules_and_editing_import_no_torch():
-    program = "import sys, fffner.model.editing, fffner.model.rule_files; sys.exit('torch' in sys.modules)"
+    program = "import sys, fffner.model.editing, fffner.labellers.rule_files; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0

@@ -8,10 +8,10 @@ from tiny import GLANCE, ROOT, toy_corpus
 
 from fffner import ConfigError
 from fffner.config.base import merge
-from fffner.datasets import BENCHMARKS
+from fffner.datasets.benchmarks import BENCHMARKS
+from fffner.datasets.paper import PRESETS
 from fffner.formats import write
 from fffner.methods import METHODS
-from fffner.paper.presets import PRESETS
 from fffner.pipeline.benchmark import check_settings, run_all, write_report
 from fffner.pipeline.estimate import describe_estimates, estimate
 from fffner.pipeline.graph import TRAIN, last_stage

@@ -3,11 +3,11 @@ import random
 import pytest
 
 from fffner.datasets.folds import FoldInfo
-from fffner.datasets.info import DatasetInfo, ValidationResult
-from fffner.evaluation import measure
-from fffner.evaluation.scoring_info import ScoringInfo
+from fffner.datasets.splits import DatasetInfo, ValidationResult
+from fffner.evaluation.metrics import measure
+from fffner.evaluation.results import ScoringInfo
 from fffner.records import Entity, Record
-from fffner.reporting import RunFiles
+from fffner.reporting.runs import RunFiles
 from fffner.storage.files import write_json
 from fffner.storage.manifest import Manifest, Training
 from fffner.storage.tables import write_records

@@ -2,12 +2,12 @@ import io
 
 from rich.console import Console
 
-from fffner.evaluation import measure
-from fffner.evaluation.calibration import measure_calibration
-from fffner.evaluation.curves import curves
-from fffner.evaluation.result import Evaluation
+from fffner.evaluation.curves import curves, measure_calibration
+from fffner.evaluation.metrics import measure
+from fffner.evaluation.results import Evaluation
 from fffner.records import Entity, Record
-from fffner.reporting import metrics_table, write_error_report
+from fffner.reporting.error_report import write_error_report
+from fffner.reporting.terminal import metrics_table
 
 
 def page_of(tmp_path, gold, predicted, title="Errors"):

@@ -4,9 +4,8 @@ from statistics import fmean
 
 import pytest
 
+from fffner.datasets.paper import PRESETS, published
 from fffner.errors import ConfigError
-from fffner.paper.figures import published
-from fffner.paper.presets import PRESETS
 from fffner.pipeline.stages.report import report
 from fffner.reporting.grid import lay_out
 from fffner.reporting.runs import Identity, load

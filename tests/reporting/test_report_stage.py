@@ -145,7 +145,7 @@ def test_a_report_of_500_runs_is_folded_and_small(make_run, out):
 
 def test_importing_the_stages_loads_nothing_heavy():
     code = (
-        "import sys, fffner.pipeline.stages.report, fffner.pipeline.stages.evaluate, fffner.validation.annotations;"
+        "import sys, fffner.pipeline.stages.report, fffner.pipeline.stages.evaluate, fffner.annotation.checking;"
         "print(sorted({'torch', 'prefect', 'dvc', 'matplotlib', 'scipy'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

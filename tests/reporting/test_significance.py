@@ -1,8 +1,8 @@
 import pytest
 from scipy.stats import ttest_rel
 
+from fffner.reporting.grid import compare, compare_all
 from fffner.reporting.runs import load
-from fffner.reporting.significance import compare, compare_all
 
 SCORES = {"tagger": [50, 56, 47, 53], "fff": [66, 69, 64, 71], "tanl": [58, 57, 55, 60]}
 

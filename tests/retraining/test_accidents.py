@@ -44,7 +44,7 @@ def test_a_kill_at_every_step_leaves_the_model_and_repeats_nothing(due, tmp_path
     assert_serves(due, "v2")
     written = Counter(log.read_text().splitlines())
     assert [written[name] for name in ("proposal", "samples", "model", "v2")] == [1] * 4
-    manifest = fffner.load(due.folder / "models/current")._manifest
+    manifest = fffner.load(due.folder / "models/current").manifest
     assert written["checkpoint.safetensors"] == manifest.training.steps
     assert [version.name for version in due.registry.read().versions] == ["v1", "v2"]
     assert not [*due.folder.glob("models/.*.tmp"), *due.folder.glob("work/retrain/*")]

@@ -8,7 +8,7 @@ import pytest
 from workspaces import eventually
 
 from fffner.methods.probe.method import Probe
-from fffner.model.recogniser import Recogniser
+from fffner.model.model import Model
 from fffner.serving import limits
 
 
@@ -37,7 +37,7 @@ class Busy:
 
 @pytest.fixture
 def busy(host, rules_model, monkeypatch):
-    client, candidates = host(rules_model()), Recogniser.candidates
+    client, candidates = host(rules_model()), Model.candidates
 
     def held(self, records, **options):
         service.batches.append(texts := [record.text for record in records])
@@ -47,7 +47,7 @@ def busy(host, rules_model, monkeypatch):
             raise RuntimeError(f"cannot read {texts}")
         return candidates(self, records, **options)
 
-    monkeypatch.setattr(Recogniser, "candidates", held)
+    monkeypatch.setattr(Model, "candidates", held)
     with ThreadPoolExecutor(8) as pool:
         service = Busy(client, pool)
         service.ask("hold")

@@ -12,9 +12,9 @@ from filelock import FileLock
 from tiny import ROOT, SAMPLE, distinct_toy_corpus
 from workspaces import Workspace, eventually, free_port
 
-from fffner.evaluation import measure
+from fffner.evaluation.metrics import measure
 from fffner.formats import read_annotations
-from fffner.formats.writers.label_studio import StudioNames, labelling_config, span_result
+from fffner.formats.writers.tools import StudioNames, labelling_config, span_result
 from fffner.records import Entity, Record
 
 pytestmark = pytest.mark.slow

@@ -6,7 +6,7 @@ from http.client import HTTPResponse
 
 import pytest
 
-from fffner.model.recogniser import Recogniser
+from fffner.model.model import Model
 from fffner.serving import limits
 
 BODY = b'{"texts": ["Oslo"]}'
@@ -53,8 +53,8 @@ def test_a_trickle_does_not_keep_a_request_alive(connect):
 
 
 def test_a_slow_answer_and_a_large_upload_outlast_the_limit(connect, monkeypatch):
-    released, candidates = threading.Event(), Recogniser.candidates
-    monkeypatch.setattr(Recogniser, "candidates", lambda *a, **k: released.wait(60) and candidates(*a, **k))
+    released, candidates = threading.Event(), Model.candidates
+    monkeypatch.setattr(Model, "candidates", lambda *a, **k: released.wait(60) and candidates(*a, **k))
     large = b" " * 1_000_000 + BODY
     with connect() as waiting, connect() as uploading:
         waiting.sendall(HEAD + BODY)

@@ -15,10 +15,9 @@ import pytest
 from safetensors.numpy import save_file
 
 from fffner.errors import OutputError
-from fffner.storage import swap
+from fffner.storage import files as swap
 from fffner.storage.destinations import claimed_checkpoints, output_file
-from fffner.storage.files import atomic_file, atomic_folder, replace_link, write_text
-from fffner.storage.staging import remove_leftovers
+from fffner.storage.files import atomic_file, atomic_folder, remove_leftovers, replace_link, write_text
 
 
 def names(folder):

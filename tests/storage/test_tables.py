@@ -8,8 +8,8 @@ from tiny import ROOT
 
 from fffner import Entity, InputError, Record
 from fffner.formats import read
+from fffner.pipeline.expectations import read_frame
 from fffner.storage.tables import KIND_KEY, SCHEMAS, VERSION_KEY, read_records, write_records
-from fffner.validation.frames import read_frame
 
 VERSION_1 = ROOT / "tests/fixtures/model-format-1/annotations.parquet"
 VERSION_2 = ROOT / "tests/fixtures/records-schema-2.parquet"

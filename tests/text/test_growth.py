@@ -7,13 +7,13 @@ from functools import partial
 
 import pytest
 
-from fffner.datasets.names import readable_name
+from fffner.annotation.checking import check_annotations
+from fffner.datasets.splits import readable_name
 from fffner.records import Entity, Record
 from fffner.storage.hashes import hash_value
 from fffner.text.identity import text_key
 from fffner.text.sentences import prediction_sentences, training_sentences
 from fffner.text.words import split_words
-from fffner.validation.annotations import check
 
 # Something for each rule: initials, clitics, numbers, stops, closers, marks of two classes, joiners, flags, conjuncts.
 PARTS = [*"Aa1.,' \n)。字👩क्", "A.", "'s", "\u0301", "\u0316", "\u0f73", "\u200d", "\u0600", "🇳"]
@@ -70,7 +70,7 @@ def test_many_entities_inside_one_word_take_linear_time_to_check():
     def one_word(size):
         return Record("a" * size, tuple(Entity(start, start + 1, "X", "a") for start in range(0, size, 200)))
 
-    assert_linear(lambda record: check([record]), one_word, 2_000_000)
+    assert_linear(lambda record: check_annotations([record]), one_word, 2_000_000)
 
 
 def test_a_long_run_of_marks_keeps_its_key():

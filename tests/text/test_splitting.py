@@ -13,9 +13,7 @@ import fffner
 from fffner import Entity, Record
 from fffner.formats import read_annotations
 from fffner.text.learning import learn_splitting
-from fffner.text.reach import out_of_reach
-from fffner.text.sentences import LINE_BREAK, prediction_sentences
-from fffner.text.splitting import UNTRAINED, Splitting
+from fffner.text.sentences import LINE_BREAK, UNTRAINED, Splitting, out_of_reach, prediction_sentences
 
 SHARED = Path(__file__).parents[3] / "shared" / "more-inputs" / "splitting.jsonl"
 

@@ -8,7 +8,7 @@ from tiny import GLANCE, toy_corpus
 
 import fffner
 from fffner.methods.tagger import Tagger
-from fffner.training import reproducibility
+from fffner.training import trainer as reproducibility
 
 
 def flags():
@@ -69,5 +69,5 @@ def test_an_operation_with_no_deterministic_kernel_gives_a_warning_and_no_failur
     before, expected = flags(), train(lambda: None)
     model = train(lambda: torch.zeros(2).put_(torch.tensor([0]), torch.ones(1)))
     assert caplog.text.count("A rerun may give a different model") == 1
-    torch.testing.assert_close(model._method.state_dict(), expected._method.state_dict(), rtol=0, atol=0)
+    torch.testing.assert_close(model.method.state_dict(), expected.method.state_dict(), rtol=0, atol=0)
     assert flags() == before

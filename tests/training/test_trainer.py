@@ -6,9 +6,9 @@ import torch
 from tiny import GLANCE, SAMPLE, toy_corpus
 
 import fffner
-from fffner.backbones.loading import load_config
 from fffner.config.method import TrainSettings
-from fffner.evaluation import measure
+from fffner.encoders.loading import load_config
+from fffner.evaluation.metrics import measure
 from fffner.formats import read_annotations
 from fffner.methods.fff.method import Fff
 from fffner.storage.tables import write_rows
@@ -32,7 +32,7 @@ def train(folder, settings=SHORT, **options):
 
 
 def weights(model):
-    return torch.cat([tensor.flatten() for tensor in model._method.state_dict().values()])
+    return torch.cat([tensor.flatten() for tensor in model.method.state_dict().values()])
 
 
 def before_each_loss(monkeypatch, act):
@@ -74,7 +74,7 @@ def test_a_resumed_run_equals_an_unbroken_one(with_dropout, tmp_path, monkeypatc
         resumed = train(with_dropout, checkpoints=tmp_path / "checkpoint")
     assert "Resuming from step 7" in caplog.text
     assert torch.equal(weights(resumed), weights(unbroken))
-    assert resumed._manifest.training.losses == unbroken._manifest.training.losses
+    assert resumed.manifest.training.losses == unbroken.manifest.training.losses
 
 
 def test_another_runs_checkpoint_and_a_damaged_one_are_passed_over(backbone, tmp_path, monkeypatch):
@@ -98,7 +98,7 @@ def test_training_reads_the_sampled_files(backbone, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("room", [5, 0])
 def test_running_out_of_memory_shrinks_the_micro_batch(room, backbone, monkeypatch):
-    expected, sizes = train(backbone())._manifest.training, []
+    expected, sizes = train(backbone()).manifest.training, []
 
     def allocate(examples):
         if len(examples) > room:
@@ -107,7 +107,7 @@ def test_running_out_of_memory_shrinks_the_micro_batch(room, backbone, monkeypat
 
     before_each_loss(monkeypatch, allocate)
     if room:
-        training = train(backbone())._manifest.training
+        training = train(backbone()).manifest.training
         assert training.steps == expected.steps < len(sizes)
         assert training.losses == pytest.approx(expected.losses, rel=0.2)  # the heads' dropout differs
     else:
@@ -128,9 +128,9 @@ def test_a_run_that_learns_nothing_says_what_to_change(backbone):
 
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])
 def test_mixed_precision_follows_float32(precision, backbone, monkeypatch):
-    expected = train(backbone())._manifest.training.losses
+    expected = train(backbone()).manifest.training.losses
     monkeypatch.setenv("FFFNER_PRECISION", precision)
-    training = train(backbone())._manifest.training
+    training = train(backbone()).manifest.training
     assert training.hardware.endswith(precision)
     assert training.losses == pytest.approx(expected, rel=0.3)
 

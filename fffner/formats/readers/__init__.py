@@ -1,1 +1,1 @@
-"""One module for each format, with `recognise` and `read`. `fffner.formats.detect.READERS` lists them."""
+"""One module for each format, with `recognise` and `read`. `fffner.formats.reading.READERS` lists them."""

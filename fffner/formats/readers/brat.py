@@ -6,13 +6,12 @@ from functools import cached_property
 from itertools import pairwise
 
 from fffner.errors import InputError
-from fffner.formats.decode import TextFile, open_bytes, read_text
-from fffner.formats.document_ids import as_document
-from fffner.formats.entities import CharacterSpan, checked_label
-from fffner.formats.faults import show
-from fffner.formats.offsets import Offsets
-from fffner.formats.pairs import partner
-from fffner.formats.source import Match, Source, clear_if
+from fffner.formats.options import show
+from fffner.formats.parsing.decode import TextFile, open_bytes, read_text
+from fffner.formats.parsing.document_ids import as_document
+from fffner.formats.parsing.entities import CharacterSpan, checked_label
+from fffner.formats.parsing.offsets import Offsets
+from fffner.formats.parsing.source import Match, Source, clear_if, partner
 from fffner.records import Record
 
 _RANGES = r"\d{1,12} \d{1,12}(?:;\d{1,12} \d{1,12})*"

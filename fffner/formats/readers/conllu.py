@@ -5,13 +5,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from fffner.errors import InputError
-from fffner.formats.document_ids import DocumentStart, starts_in, with_document_ids
-from fffner.formats.faults import MAX_RECORD_CHARACTERS, MAX_RECORD_TOKENS, UnrelatedError, show, too_large
-from fffner.formats.sentences import COMMENT_FIELD, as_written
-from fffner.formats.source import Match, Source
-from fffner.formats.spelling import TagReader, share_of_tags
-from fffner.formats.tag_columns import holds_chunks
-from fffner.formats.tags import WordSpan, record_from_word_spans, spans_from_tags, tags_from_spans
+from fffner.formats.options import MAX_RECORD_CHARACTERS, MAX_RECORD_TOKENS, UnrelatedError, show, too_large
+from fffner.formats.parsing.document_ids import DocumentStart, starts_in, with_document_ids
+from fffner.formats.parsing.source import Match, Source
+from fffner.formats.parsing.tags import (
+    TagReader,
+    WordSpan,
+    record_from_word_spans,
+    share_of_tags,
+    spans_from_tags,
+    tags_from_spans,
+)
+from fffner.formats.parsing.tokens import COMMENT_FIELD, as_written, holds_chunks
 from fffner.records import Record
 
 _MISC = 9

@@ -7,14 +7,13 @@ from itertools import islice
 from typing import NamedTuple
 
 from fffner.errors import InputError
-from fffner.formats.decode import TextFile
-from fffner.formats.faults import MAX_RECORD_CHARACTERS, UnrelatedError, show, too_large
-from fffner.formats.fields import no_such_column
-from fffner.formats.source import PROSE_SUFFIXES, TABLE_SUFFIXES, Match, Source
-from fffner.formats.spelling import evident_tags, share_of_tags
-from fffner.formats.table_rows import MOST_TITLE_ROWS, Header, PlacedRow, names_a_text, read_rows
-from fffner.formats.tags import is_evident_tag
-from fffner.formats.token_columns import Columns, named_columns, token_column, unnamed_columns
+from fffner.formats.options import MAX_RECORD_CHARACTERS, UnrelatedError, show, too_large
+from fffner.formats.parsing.decode import TextFile
+from fffner.formats.parsing.fields import no_such_column
+from fffner.formats.parsing.source import PROSE_SUFFIXES, TABLE_SUFFIXES, Match, Source
+from fffner.formats.parsing.table_rows import MOST_TITLE_ROWS, Header, PlacedRow, names_a_text, read_rows
+from fffner.formats.parsing.tags import evident_tags, is_evident_tag, share_of_tags
+from fffner.formats.parsing.token_rows import Columns, named_columns, token_column, unnamed_columns
 from fffner.records import Record
 
 _SEPARATORS = "\t,;|"

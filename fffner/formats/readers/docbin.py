@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from fffner.errors import InputError
-from fffner.formats.documents import Document, DocumentReader
-from fffner.formats.faults import MAX_UNPACKED_BYTES, UnrelatedError, too_large_unpacked
-from fffner.formats.meta import json_value
-from fffner.formats.source import Match, Source, clear_if
+from fffner.formats.options import MAX_UNPACKED_BYTES, UnrelatedError, too_large_unpacked
+from fffner.formats.parsing.fields import json_value
+from fffner.formats.parsing.offsets import Document, DocumentReader
+from fffner.formats.parsing.source import Match, Source, clear_if
 from fffner.records import Record
 from fffner.text.identity import document_id
 

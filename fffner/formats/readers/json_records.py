@@ -5,12 +5,11 @@ import re
 from collections.abc import Iterator
 
 from fffner.errors import InputError
-from fffner.formats.faults import UnrelatedError
-from fffner.formats.fields import TEXT_KEYS, TOKEN_KEYS, plain_name
-from fffner.formats.json_stream import json_values
-from fffner.formats.objects import read_objects
-from fffner.formats.source import JSON_SUFFIXES, Match, Source
-from fffner.formats.wrappers import starts_with_record
+from fffner.formats.options import UnrelatedError
+from fffner.formats.parsing.fields import TEXT_KEYS, TOKEN_KEYS, plain_name
+from fffner.formats.parsing.json_stream import json_values
+from fffner.formats.parsing.objects import read_objects, starts_with_record
+from fffner.formats.parsing.source import JSON_SUFFIXES, Match, Source
 from fffner.records import Record
 
 _OPENS_OBJECT = re.compile(r'(?:\[\s*)?\{\s*"[^"\n]*"\s*:')

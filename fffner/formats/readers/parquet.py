@@ -7,13 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fffner.errors import InputError
-from fffner.formats.fields import Fields, fields_of, plain_name
-from fffner.formats.objects import read_objects
-from fffner.formats.source import Match, Source, clear_if
-from fffner.formats.token_columns import named_columns
-from fffner.formats.token_rows import read_token_rows
-from fffner.formats.unpack import on_disk
-from fffner.formats.wrappers import fill_null_text
+from fffner.formats.parsing.fields import Fields, fields_of, plain_name
+from fffner.formats.parsing.objects import fill_null_text, read_objects
+from fffner.formats.parsing.source import Match, Source, clear_if, on_disk
+from fffner.formats.parsing.token_rows import named_columns, read_token_rows
 from fffner.records import Record
 
 if TYPE_CHECKING:

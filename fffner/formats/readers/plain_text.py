@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from fffner.formats.faults import UnrelatedError
-from fffner.formats.source import PROSE_SUFFIXES, Match, Source
+from fffner.formats.options import UnrelatedError
+from fffner.formats.parsing.source import PROSE_SUFFIXES, Match, Source
 from fffner.records import Record
 
 

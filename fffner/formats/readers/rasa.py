@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from fffner.errors import InputError
-from fffner.formats.documents import Document, DocumentReader
-from fffner.formats.faults import UnrelatedError, show
-from fffner.formats.meta import json_value
-from fffner.formats.source import Match, Source, clear_if
+from fffner.formats.options import UnrelatedError, show
+from fffner.formats.parsing.fields import json_value
+from fffner.formats.parsing.offsets import Document, DocumentReader
+from fffner.formats.parsing.source import Match, Source, clear_if
 from fffner.records import Record
 
 _NLU_KEY = re.compile(r"^nlu:[ \t]*+(?:#.*)?$", re.MULTILINE)

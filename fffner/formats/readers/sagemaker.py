@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from fffner.errors import InputError
-from fffner.formats.documents import Document, DocumentReader
-from fffner.formats.faults import show
-from fffner.formats.json_stream import json_values
-from fffner.formats.meta import json_value
-from fffner.formats.source import Match, Source, clear_if
+from fffner.formats.options import show
+from fffner.formats.parsing.fields import json_value
+from fffner.formats.parsing.json_stream import json_values
+from fffner.formats.parsing.offsets import Document, DocumentReader
+from fffner.formats.parsing.source import Match, Source, clear_if
 from fffner.records import Record
 
 _SOURCE_KEY = re.compile(r'"source(?:-ref)?"\s*:\s*"')

@@ -5,11 +5,10 @@ from collections import Counter
 from collections.abc import Iterator
 
 from fffner.errors import InputError
-from fffner.formats.document_ids import DocumentStart, with_document_ids
-from fffner.formats.faults import show
-from fffner.formats.source import Match, Source, clear_if
-from fffner.formats.spelling import TagReader, share_of_tags
-from fffner.formats.tags import record_from_tokens
+from fffner.formats.options import show
+from fffner.formats.parsing.document_ids import DocumentStart, with_document_ids
+from fffner.formats.parsing.source import Match, Source, clear_if
+from fffner.formats.parsing.tags import TagReader, record_from_tokens, share_of_tags
 from fffner.records import Record
 
 _ITEM = re.compile(r"[^ \t\r]+")

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from fffner.errors import InputError
-from fffner.formats.document_ids import as_document
-from fffner.formats.documents import Document, DocumentReader
-from fffner.formats.entities import CharacterSpan
-from fffner.formats.faults import MAX_RECORD_CHARACTERS, UnrelatedError, show, too_large
-from fffner.formats.source import Match, Source, clear_if
+from fffner.formats.options import MAX_RECORD_CHARACTERS, UnrelatedError, show, too_large
+from fffner.formats.parsing.document_ids import as_document
+from fffner.formats.parsing.entities import CharacterSpan
+from fffner.formats.parsing.offsets import Document, DocumentReader
+from fffner.formats.parsing.source import Match, Source, clear_if
 from fffner.records import Record
 
 _FIRST_LINE = "#FORMAT=WebAnno TSV 3"

@@ -6,11 +6,9 @@ from contextlib import ExitStack
 from itertools import zip_longest
 
 from fffner.errors import InputError
-from fffner.formats.decode import TextFile, open_bytes
-from fffner.formats.pairs import partner
-from fffner.formats.source import Match, Source, clear_if
-from fffner.formats.spelling import TagReader, share_of_tags
-from fffner.formats.tags import record_from_tokens
+from fffner.formats.parsing.decode import TextFile, open_bytes
+from fffner.formats.parsing.source import Match, Source, clear_if, partner
+from fffner.formats.parsing.tags import TagReader, record_from_tokens, share_of_tags
 from fffner.records import Record
 
 _CELL = re.compile(r"[^ \t\r]+")

@@ -12,7 +12,7 @@ from itertools import chain, islice, pairwise
 from typing import IO, Any
 
 from fffner.errors import InputError
-from fffner.formats.faults import (
+from fffner.formats.options import (
     MAX_RECORD_CHARACTERS,
     MAX_UNPACKED_BYTES,
     UnrelatedError,
@@ -20,13 +20,11 @@ from fffner.formats.faults import (
     too_large,
     too_large_unpacked,
 )
-from fffner.formats.fields import no_such_column
-from fffner.formats.meta import json_value
-from fffner.formats.source import Match, Source, clear_if
-from fffner.formats.table_rows import MOST_TITLE_ROWS, Header, PlacedRow, names_a_text, read_rows
-from fffner.formats.tags import is_evident_tag
-from fffner.formats.token_columns import named_columns
-from fffner.formats.unpack import on_disk
+from fffner.formats.parsing.fields import json_value, no_such_column
+from fffner.formats.parsing.source import Match, Source, clear_if, on_disk
+from fffner.formats.parsing.table_rows import MOST_TITLE_ROWS, Header, PlacedRow, names_a_text, read_rows
+from fffner.formats.parsing.tags import is_evident_tag
+from fffner.formats.parsing.token_rows import named_columns
 from fffner.records import Record
 
 _START = b"PK\x03\x04"

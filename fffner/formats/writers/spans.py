@@ -13,9 +13,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fffner.errors import OutputError
-from fffner.formats.cells import guard_cell
-from fffner.formats.faults import show
-from fffner.formats.options import Notes
+from fffner.formats.options import Notes, show
+from fffner.formats.parsing.cells import guard_cell
 from fffner.records import Record
 
 # The columns of every span table, with the type of their values.

@@ -10,8 +10,7 @@ from openpyxl import Workbook
 from openpyxl.cell import WriteOnlyCell
 
 from fffner.errors import OutputError
-from fffner.formats.faults import show
-from fffner.formats.options import Notes
+from fffner.formats.options import Notes, show
 from fffner.formats.writers.spans import as_text, span_table
 from fffner.records import Record
 from fffner.storage.files import atomic_file

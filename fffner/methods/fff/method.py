@@ -8,15 +8,13 @@ from typing import Any, ClassVar
 import numpy as np
 from torch import Tensor, nn
 
-from fffner.backbones.attention import BLOCK_FAMILIES
-from fffner.backbones.encoder import Encoder
-from fffner.backbones.rows import Row
+from fffner.encoders.encoder import BLOCK_FAMILIES, Encoder
+from fffner.encoders.pieces import Row
 from fffner.methods.base import Epoch, Example, MethodContext, Scored, Step, Workload, shuffled_steps
-from fffner.methods.fff import sampling
-from fffner.methods.fff.formulation import MARKERS, Formulation, Markers
+from fffner.methods.fff import proposer as sampling
 from fffner.methods.fff.old_proposer import OldProposer
 from fffner.methods.fff.proposer import Proposer, fit_probe, ranked_negatives
-from fffner.methods.fff.scoring import SpanScoring
+from fffner.methods.fff.scoring import MARKERS, Formulation, Markers, SpanScoring
 from fffner.methods.fff.settings import PROBE_SETTINGS, RECIPES, FffSettings
 from fffner.methods.probe.method import HasProbe, Probe
 from fffner.methods.probe.settings import NO_SECOND

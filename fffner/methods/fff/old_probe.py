@@ -9,13 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fffner.backbones.pieces import Pieces
-from fffner.backbones.rows import RunRows, all_pieces, word_means
-from fffner.methods.arithmetic import affine, sigmoid
+from fffner.encoders.pieces import Pieces, RunRows, all_pieces, word_means
 from fffner.methods.fff.scoring import Proposal
 from fffner.methods.probe.scoring import Candidates, likeliest
-from fffner.methods.span_features import span_features, word_features
-from fffner.methods.spans import Floats, all_spans
+from fffner.methods.spans import Floats, affine, all_spans, sigmoid, span_features, word_features
 from fffner.text.sentences import Sentence
 
 

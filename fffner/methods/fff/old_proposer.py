@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from fffner.backbones.encoder import Encoder
-from fffner.backbones.loading import scaled_layers
+from fffner.encoders.encoder import Encoder
+from fffner.encoders.loading import scaled_layers
 from fffner.methods.base import MethodContext
 from fffner.methods.fff.old_probe import OldProbe
 from fffner.methods.fff.scoring import Proposal

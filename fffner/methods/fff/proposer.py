@@ -1,4 +1,4 @@
-"""The probe inside FFF-NER. It ranks the negative spans to train on, and picks the candidates to score."""
+"""Picks the negative spans that FFF-NER trains on and the spans that it scores, at random or with the probe."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,22 +7,25 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file, save_file
 from torch import Tensor, nn
 
-from fffner.backbones.frozen import FrozenEncoder, remembering_vectors
-from fffner.backbones.loading import freeze
+from fffner.encoders.frozen import FrozenEncoder, remembering_vectors
+from fffner.encoders.loading import freeze
 from fffner.errors import OutputError
-from fffner.methods.base import MethodContext
+from fffner.methods.base import MethodContext, read_unlabelled
 from fffner.methods.fff.scoring import Proposal
 from fffner.methods.fff.settings import FffSettings
 from fffner.methods.probe.method import Probe
 from fffner.methods.probe.scoring import Weights, all_candidates, span_logits
 from fffner.methods.probe.settings import EncoderSettings, ProbeSettings
 from fffner.methods.spans import Spans, negative_spans
-from fffner.methods.unlabelled import read_unlabelled
 from fffner.text.sentences import Sentence
+
+# The paper counts an entity as ten words, CoNLL's ratio of words to entities.
+_WORDS_FOR_AN_ENTITY = 10
 
 _FILE = "probe.safetensors"
 # The probe's share in a candidate's logits, and the lowest probability of a candidate.
@@ -30,6 +33,32 @@ _WEIGHT, _CUTOFF = 0.7, 0.05
 # Above this many training sentences, the probe's weight shrinks, as the heads learn more than the probe.
 _FEW_SENTENCES = 100
 _LEAST_WEIGHT = 0.4
+
+
+def paper_count(words: int, entities: int, alpha: float) -> int:
+    """How many negative spans the paper draws from a sentence."""
+    return int(alpha * (words + _WORDS_FOR_AN_ENTITY * entities))
+
+
+def overlap_weights(sentence: Sentence, spans: Spans) -> NDArray[np.float64]:
+    """The paper's weight: exp(c / length), for a span with c words that lie in entities."""
+    inside = np.zeros(len(sentence.words) + 1)
+    for start, end, _ in sentence.entities:
+        inside[start + 1 : end + 1] = 1
+    totals = inside.cumsum()
+    return np.exp((totals[spans[:, 1]] - totals[spans[:, 0]]) / (spans[:, 1] - spans[:, 0]))
+
+
+def rank_weights(count: int) -> NDArray[np.float64]:
+    """The weights of spans that the probe has ranked, most entity-like first."""
+    return (np.arange(count) + 2.0) ** -1.5
+
+
+def draw(spans: Spans, weights: NDArray[np.float64], count: int, random: np.random.Generator) -> Spans:
+    """A weighted subset, without replacement. A short sentence may have fewer than `count` spans to give."""
+    if count >= len(spans):
+        return spans
+    return spans[random.choice(len(spans), count, replace=False, p=weights / weights.sum())]
 
 
 class Proposer(nn.Module):

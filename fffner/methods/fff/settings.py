@@ -6,7 +6,7 @@ from pydantic import Field, PositiveInt
 
 from fffner.config.base import Settings
 from fffner.config.method import SampleSettings
-from fffner.methods.paper_settings import TABLE_5
+from fffner.methods.base import TABLE_5
 from fffner.methods.probe.settings import EncoderSettings, WithEncoders
 
 

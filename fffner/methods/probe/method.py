@@ -10,20 +10,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fffner.backbones.batching import batches
-from fffner.backbones.frozen import FrozenEncoder
-from fffner.backbones.loading import revision_of
-from fffner.backbones.rows import Vectors
 from fffner.config.languages import ENCODERS
+from fffner.encoders.frozen import FrozenEncoder
+from fffner.encoders.loading import revision_of
+from fffner.encoders.pieces import Vectors, batches
 from fffner.errors import ModelError
-from fffner.methods.arithmetic import softmax
-from fffner.methods.base import Example, Method, MethodContext, Scored, Step, Workload
-from fffner.methods.probe import model
+from fffner.methods.base import Example, Method, MethodContext, Scored, Step, Workload, read_unlabelled
+from fffner.methods.probe import fitting as model
 from fffner.methods.probe.scoring import Weights, all_candidates, type_logits
 from fffner.methods.probe.settings import NO_SECOND, ProbeSettings, WithEncoders
-from fffner.methods.span_features import word_features
-from fffner.methods.spans import Floats
-from fffner.methods.unlabelled import read_unlabelled
+from fffner.methods.spans import Floats, softmax, word_features
 from fffner.progress import counted
 from fffner.records import Range, Record
 from fffner.storage.hashes import hash_value

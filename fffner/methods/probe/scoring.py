@@ -1,4 +1,4 @@
-"""The probe's fitted models at work, without torch. `fffner.methods.probe.model` describes and fits them."""
+"""The probe's fitted models at work, without torch. `fffner.methods.probe.fitting` describes and fits them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,11 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fffner.backbones.rows import Vectors
-from fffner.methods.arithmetic import affine, sigmoid, softmax
+from fffner.encoders.pieces import Vectors
 from fffner.methods.scorer import Scored
-from fffner.methods.span_features import span_features, word_features
-from fffner.methods.spans import Floats, Spans, all_spans
+from fffner.methods.spans import Floats, Spans, affine, all_spans, sigmoid, softmax, span_features, word_features
 from fffner.text.sentences import Sentence
 
 # The word model's outputs are scaled up by this as features, to escape some of the penalty.

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from fffner.backbones.device import Device
-from fffner.datasets.unlabelled import bare_text
+from fffner.datasets.folds import bare_text
+from fffner.encoders.device import Device
 from fffner.model.folder import load_model, save_model
 from fffner.records import Record
 from fffner.storage.files import remove

@@ -6,10 +6,10 @@ from itertools import zip_longest
 from pathlib import Path
 
 from fffner.config.thresholds import Threshold, Thresholds
+from fffner.decoding import resolve_by_type
 from fffner.errors import InputError
 from fffner.evaluation.metrics import measure
-from fffner.evaluation.scoring_info import SCORES_FILE, ScoringInfo
-from fffner.model.decoding import resolve_by_type
+from fffner.evaluation.results import SCORES_FILE, ScoringInfo
 from fffner.storage.files import atomic_folder, write_json
 from fffner.storage.tables import read_records, write_records
 

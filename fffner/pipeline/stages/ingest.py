@@ -6,15 +6,10 @@ from pathlib import Path
 from typing import Literal
 
 from fffner.config.base import unknown
-from fffner.datasets.benchmarks import read_benchmark
-from fffner.datasets.catalogue import BENCHMARKS
-from fffner.datasets.description import DESCRIPTION, Description, read_description
-from fffner.datasets.holdout import hold_out
-from fffner.datasets.info import DATASET_FILE, DatasetInfo
-from fffner.datasets.local import read_local
-from fffner.datasets.names import readable_name
-from fffner.datasets.splits import Splits, fold_name, labels_of, write_tables
-from fffner.datasets.unlabelled import UNLABELLED_FILE, unlabelled_choice
+from fffner.datasets.benchmarks import BENCHMARKS, read_benchmark
+from fffner.datasets.folds import UNLABELLED_FILE, hold_out, unlabelled_choice
+from fffner.datasets.local import DESCRIPTION, Description, read_description, read_local
+from fffner.datasets.splits import DATASET_FILE, DatasetInfo, Splits, fold_name, labels_of, readable_name, write_tables
 from fffner.errors import ConfigError
 from fffner.formats.reading import read_texts
 from fffner.storage.files import atomic_folder

@@ -3,8 +3,8 @@
 from functools import lru_cache
 from pathlib import Path
 
-from fffner.api.model import Model, load
 from fffner.formats import ReadOptions, logged_notes, read, write
+from fffner.model.model import Model, load
 from fffner.progress import counted
 from fffner.storage.hashes import hash_file
 from fffner.storage.manifest import MANIFEST

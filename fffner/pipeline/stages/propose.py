@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from fffner.datasets.unlabelled import UNLABELLED_FILE
+from fffner.datasets.folds import UNLABELLED_FILE
 from fffner.pipeline.stages.fitting import fold_fitting
 from fffner.storage.documents import Document
 from fffner.storage.files import atomic_folder

@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from fffner.reporting.dvc_files import write_metrics, write_plots
 from fffner.reporting.grid import lay_out
 from fffner.reporting.page import write_report_page
-from fffner.reporting.run_files import RunFiles
-from fffner.reporting.runs import load
-from fffner.reporting.summary import write_summary
+from fffner.reporting.runs import RunFiles, load
+from fffner.reporting.summary import write_metrics, write_plots, write_summary
 
 
 def report(runs: Sequence[RunFiles], out: Path, *, preset: str | None = None) -> None:

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from fffner.pipeline.example_suites import validate_examples
 from fffner.pipeline.stages.fitting import fold_fitting
 from fffner.storage.files import atomic_folder
-from fffner.validation.examples import validate_examples
 
 
 def sample(fold: Path, proposal: Path, out: Path, docs: Path, **options: Any) -> None:

@@ -5,13 +5,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from fffner.assessment.cross_validation import cross_validate
-from fffner.assessment.estimates import assess
-from fffner.backbones.device import Device
+from fffner.annotation.assessing import estimate_quality
 from fffner.datasets.folds import rotating_sample
+from fffner.encoders.device import Device
 from fffner.errors import ConfigError
-from fffner.evaluation.assessment import ASSESSMENT_FILE
-from fffner.evaluation.scoring_info import SCORES_FILE, ScoredSample, ScoredSplit, ScoringInfo
+from fffner.evaluation.results import ASSESSMENT_FILE, SCORES_FILE, ScoredSample, ScoredSplit, ScoringInfo
 from fffner.model.folder import load_model
 from fffner.pipeline.stages.fitting import fold_fitting
 from fffner.progress import counted
@@ -19,6 +17,7 @@ from fffner.records import Record
 from fffner.storage.files import atomic_folder
 from fffner.storage.tables import read_records, write_records
 from fffner.text.words import words_of
+from fffner.training.cross_validation import cross_validate
 from fffner.training.fitting import Fitting
 
 
@@ -77,5 +76,5 @@ def score(
 def _cross_validated(fitting: Fitting, out: Path) -> list[Record]:
     """Each record's candidates from a model that did not see it. Writes their assessment."""
     validation = cross_validate(fitting.context, fitting.records)
-    assess(fitting.context.method, fitting.records, validation).write(out / ASSESSMENT_FILE)
+    estimate_quality(fitting.context.method, fitting.records, validation).write(out / ASSESSMENT_FILE)
     return validation.rounds[-1].scored

@@ -5,15 +5,12 @@ import shutil
 from pathlib import Path
 from typing import Literal
 
-from fffner.datasets.folds import FOLD_FILE, FoldInfo, draw_fold
-from fffner.datasets.info import DATASET_FILE, DatasetInfo
-from fffner.datasets.names import readable_name
-from fffner.datasets.splits import fold_name, labels_of, read_table
-from fffner.datasets.unlabelled import UNLABELLED_FILE
+from fffner.datasets.folds import FOLD_FILE, UNLABELLED_FILE, FoldInfo, draw_fold
+from fffner.datasets.splits import DATASET_FILE, DatasetInfo, fold_name, labels_of, read_table, readable_name
 from fffner.errors import ConfigError, InputError
+from fffner.pipeline.data_suites import duplicates, leakage, scarce_types
 from fffner.storage.files import atomic_folder
 from fffner.storage.tables import write_records
-from fffner.validation.folds import duplicates, leakage, scarce_types
 
 logger = logging.getLogger(__name__)
 

@@ -3,8 +3,8 @@
 import logging
 from pathlib import Path
 
-from fffner.datasets.info import DATASET_FILE, DatasetInfo, ValidationResult
-from fffner.validation.ingested import validate_dataset
+from fffner.datasets.splits import DATASET_FILE, DatasetInfo, ValidationResult
+from fffner.pipeline.data_suites import validate_dataset
 
 logger = logging.getLogger(__name__)
 

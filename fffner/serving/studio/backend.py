@@ -1,11 +1,11 @@
-"""What the backend does for each of Label Studio's requests."""
+"""What the backend does for each of Label Studio's requests, at once or in the background."""
 
 import asyncio
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, suppress
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from fastapi import Request
 from starlette.concurrency import run_in_threadpool
@@ -13,17 +13,20 @@ from starlette.concurrency import run_in_threadpool
 from fffner.errors import InputError
 from fffner.formats import Notes, logged_notes
 from fffner.formats.corrections import apply_corrections
+from fffner.progress import cancelled_when, without_progress
 from fffner.serving import limits
-from fffner.serving.batching import Batcher
+from fffner.serving.batching import Batcher, Worker
+from fffner.serving.failures import log_unexpected
 from fffner.serving.predicting import candidates
 from fffner.serving.reloading import ModelWatcher, Served
 from fffner.serving.studio import prelabels
-from fffner.serving.studio.background import Background
 from fffner.serving.studio.catching_up import KEY_VARIABLE, URL_VARIABLE, StudioApi
 from fffner.serving.studio.config import LabellingConfig
 from fffner.serving.studio.learning import Learner
 from fffner.serving.studio.messages import Event, PredictionRequest, ProjectFacts, Setup, TaskToPredict
 from fffner.serving.studio.projects import Project, Projects
+
+T = TypeVar("T", bound=Hashable)
 
 logger = logging.getLogger(__name__)
 
@@ -40,6 +43,49 @@ _SETTLE_SECONDS = 2
 _SAVED = ("ANNOTATION_CREATED", "ANNOTATIONS_CREATED", "ANNOTATION_UPDATED")
 # Imported tasks may have annotations that no event brings.
 _ASK_FOR_CATCH_UP = ("START_TRAINING", "TASKS_CREATED")
+
+
+class Background(Worker, Generic[T]):
+    """Requests that come before the work starts count as one. A request during the work has it done again."""
+
+    def __init__(self, name: str, work: Callable[[T], None]) -> None:
+        super().__init__(name)
+        self._work_on = work
+        # When each item is due, by `time.monotonic`.
+        self._waiting: dict[T, float] = {}
+        self._current: T | None = None
+
+    def request(self, item: T, delay: float = 0) -> None:
+        """Of two requests for one item, the one that is due first counts."""
+        with self._changed:
+            due = time.monotonic() + delay
+            self._waiting[item] = min(due, self._waiting.get(item, due))
+            self._changed.notify()
+
+    def is_pending(self, item: T) -> bool:
+        with self._changed:
+            return item in self._waiting or item is self._current
+
+    def _work(self) -> None:
+        with cancelled_when(lambda: self._closed), without_progress():
+            while (item := self._next()) is not None:
+                try:
+                    self._work_on(item)
+                except Exception as error:
+                    if not self._closed:
+                        log_unexpected(self._thread.name, error)
+
+    def _next(self) -> T | None:
+        with self._changed:
+            self._current = None
+            while not self._closed:
+                item = min(self._waiting, key=self._waiting.__getitem__, default=None)
+                if item is not None and self._waiting[item] <= time.monotonic():
+                    del self._waiting[item]
+                    self._current = item
+                    break
+                self._changed.wait(None if item is None else self._waiting[item] - time.monotonic())
+            return self._current
 
 
 class Backend:
@@ -74,7 +120,7 @@ class Backend:
             project.catch_up_asked = float("-inf")
             self._fits.request(project)
         config = self._config(project, body.label_config)
-        models = [served and served.recogniser, project.learned and project.learned.probe]
+        models = [served and served.model, project.learned and project.learned.probe]
         missing = {label for model in models if model for label in model.labels if not config.type_for(label)}
         if missing - project.missing_types:
             names = ", ".join(sorted(missing))
@@ -155,7 +201,7 @@ class Backend:
             seconds = time.monotonic() - started
             logger.info("Project %d: learned in %.1f s. Annotated tasks: %d.", project.id, seconds, len(records))
         if served and (changed := learned.ready ^ (before.ready if before else set())):
-            for label in sorted(changed.intersection(served.recogniser.manifest.learned_labels)):
+            for label in sorted(changed.intersection(served.model.manifest.learned_labels)):
                 state = "now" if label in learned.ready else "no longer"
                 logger.info(
                     "Project %d: the probe %s finds %s in the place of the served model.", project.id, state, label

@@ -8,7 +8,7 @@ from typing import Any, Self
 from xml.etree import ElementTree
 
 from fffner.errors import InputError
-from fffner.formats.decode import without_surrogates
+from fffner.formats.parsing.decode import without_surrogates
 
 _VARIABLE = re.compile(r"\$([^\s$]+)")
 # The key of a text that was imported from a plain file.

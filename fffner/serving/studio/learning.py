@@ -15,14 +15,14 @@ from fffner.errors import ConfigError, InputError, ModelError
 from fffner.methods import method_class
 from fffner.methods.base import Method, MethodContext
 from fffner.methods.probe.method import HasProbe
-from fffner.model.recogniser import Recogniser
+from fffner.model.model import Model
 from fffner.records import Record
 from fffner.serving.reloading import Served
 from fffner.serving.studio.config import LabellingConfig
 from fffner.storage.hashes import hash_records, hash_value
 from fffner.storage.manifest import LOCAL_PATH
-from fffner.training.building import readable_names
 from fffner.training.fitting import Fitting, make_context
+from fffner.training.train import readable_names
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ class Learned:
     identity: str
     # The version of the served model that had a part in it.
     helped_by: str | None
-    probe: Recogniser | None = None
+    probe: Model | None = None
     ready: frozenset[str] = frozenset()
     # What the served model finds in each annotated text, kept so that the next fit need not ask it again.
     predictions: Mapping[str, Record] = field(default_factory=dict)
@@ -65,7 +65,7 @@ class Learner:
         # The first few annotations may teach nothing, and that is no failure.
         self._settings, self._device = merge(settings, {"train": {"min_f1": 0}}), device
         context = _context(served, backbone, self._settings, device)
-        has_probe = served is not None and served.recogniser.manifest.method in _WITH_PROBE
+        has_probe = served is not None and served.model.manifest.method in _WITH_PROBE
         self._follows_text = not (backbone or has_probe or "propose.language" in given_keys(settings))
         self._method = _load_probe(context)
         # Each fit shares the encoders for as long as this holds them.
@@ -79,7 +79,7 @@ class Learner:
         before: Learned | None,
     ) -> Learned:
         """`before` comes back if nothing has changed."""
-        records = _under_one_name(annotations, config, served.recogniser.labels if served else [])
+        records = _under_one_name(annotations, config, served.model.labels if served else [])
         if self._follows_text and records:
             self._use_language_of(records)
         context, helped_by = self._method.context, served and served.version
@@ -101,7 +101,7 @@ class Learner:
         counts = Counter(entity.label for record in (*earlier, *records) for entity in record.entities)
         ready = frozenset(label for label, count in counts.items() if count >= _ENOUGH_ENTITIES)
         known = dict(before.predictions) if before and before.helped_by == helped_by else {}
-        model = served and served.recogniser
+        model = served and served.model
         # A probe that has not learned from all that the model did has to prove itself.
         if (
             model
@@ -109,7 +109,7 @@ class Learner:
             and (shared := ready & {*model.manifest.learned_labels})
         ):
             texts = {record.text for record in records} - known.keys()
-            known |= {record.text: record for record in model.predict(map(Record, sorted(texts)))}
+            known |= {record.text: record for record in model.predict_many(map(Record, sorted(texts)))}
             ready -= shared - self._better_types(earlier, records, known)
         return Learned(identity, helped_by, probe, ready, known)
 
@@ -121,7 +121,7 @@ class Learner:
 
     def _models_own(self, served: Served) -> Sequence[Record]:
         if served.version not in self._own:
-            model, given = served.recogniser, self._annotations
+            model, given = served.model, self._annotations
             try:
                 self._own = {served.version: model.gold() if given is None else model.with_present_names(given)}
             except ModelError as error:
@@ -139,7 +139,7 @@ class Learner:
         wins, losses = Counter[str](), Counter[str]()
         for taught, held_out in halves, halves[::-1]:
             if probe := self._fit([*earlier, *taught]):
-                for gold, found in zip(held_out, probe.predict(held_out), strict=True):
+                for gold, found in zip(held_out, probe.predict_many(held_out), strict=True):
                     probes, models = _errors(found, gold), _errors(predictions[gold.text], gold)
                     wins.update(label for label, *_ in models - probes)
                     losses.update(label for label, *_ in probes - models)
@@ -149,11 +149,11 @@ class Learner:
     def _fitting(self, records: Sequence[Record]) -> Fitting:
         return Fitting(self._method.context.changed(label_names=readable_names(records, {})), records)
 
-    def _fit(self, records: Sequence[Record]) -> Recogniser | None:
+    def _fit(self, records: Sequence[Record]) -> Model | None:
         if not labels_of(records):
             return None
         trained = self._fitting(records).run()
-        return Recogniser(trained.method, trained.manifest)
+        return Model(trained.method, trained.manifest)
 
     def _can_be_learned(self, record: Record) -> bool:
         try:
@@ -173,11 +173,11 @@ def _load_probe(context: MethodContext[Any]) -> Method[Any]:
 def _context(
     served: Served | None, backbone: str | None, settings: Mapping[str, Any], device: str | None
 ) -> MethodContext[Any]:
-    if backbone or not served or (manifest := served.recogniser.manifest).method not in _WITH_PROBE:
+    if backbone or not served or (manifest := served.model.manifest).method not in _WITH_PROBE:
         return make_context("probe", backbone, settings, {}, device=device)
     propose = {key: value for key, value in manifest.settings["propose"].items() if key != "language"}
     if LOCAL_PATH in (manifest.backbone, propose.get("second")):
-        method = served.recogniser.method
+        method = served.model.method
         own = method.probe_context(served.version) if isinstance(method, HasProbe) else None
         if own is None or "propose" in settings:
             raise ConfigError("The model was trained on a local backbone, and does not say where. Add --backbone.")
@@ -197,7 +197,9 @@ def _errors(found: Record, gold: Record) -> set[tuple[str, int, int]]:
     return first ^ second
 
 
-def _under_one_name(records: Sequence[Record], config: LabellingConfig | None, model_labels: list[str]) -> list[Record]:
+def _under_one_name(
+    records: Sequence[Record], config: LabellingConfig | None, model_labels: Sequence[str]
+) -> list[Record]:
     """The records with each type under the served model's name for it, or else under its present name in the config."""
 
     def present(label: str) -> str:

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from fffner.formats.writers.label_studio import span_result
-from fffner.model.decoding import clear_of, resolve
-from fffner.model.recogniser import Recogniser
+from fffner.annotation.suggesting import LOWEST_SHARE, TASK_WORDS, doubt_of, possible_entities
+from fffner.decoding import clear_of, resolve
+from fffner.formats.writers.tools import span_result
+from fffner.model.model import Model
 from fffner.records import Entity, Record
 from fffner.serving.reloading import Served
 from fffner.serving.studio.config import LabellingConfig
 from fffner.serving.studio.learning import Learned
 from fffner.storage.hashes import hash_value
 from fffner.text.words import split_words
-from fffner.training.suggestion import LOWEST_SHARE, TASK_WORDS, doubt_of, possible_entities
 
 _VERSION_DIGITS = 12
 
@@ -21,7 +21,7 @@ _VERSION_DIGITS = 12
 class Source(NamedTuple):
     """A model, and the threshold of each type that it answers for. A `weak` type never displaces another."""
 
-    model: Recogniser
+    model: Model
     thresholds: dict[str, float]
     weak: frozenset[str]
 
@@ -38,7 +38,7 @@ def version(learned: Learned | None, served: Served | None, config: LabellingCon
 
 def sources(learned: Learned | None, served: Served | None, config: LabellingConfig) -> list[Source]:
     """The probe, and the served model for the types that the probe is not ready for. Its rules always apply."""
-    probe, model = learned and learned.probe, served and served.recogniser
+    probe, model = learned and learned.probe, served and served.model
     ready = learned.ready if learned else frozenset()
     fallback = set(model.labels) - ready if model else set()
     found = []
@@ -50,7 +50,7 @@ def sources(learned: Learned | None, served: Served | None, config: LabellingCon
         found.append((model, fallback))
     weak = frozenset(probe.labels) - ready if probe and model else frozenset()
     wanted = [
-        Source(one, {label: one.thresholds()[label] for label in labels if config.type_for(label)}, weak - fallback)
+        Source(one, {label: one.thresholds[label] for label in labels if config.type_for(label)}, weak - fallback)
         for one, labels in found
     ]
     return [source for source in wanted if source.thresholds]
@@ -61,7 +61,7 @@ def prediction(text: str, scored: Sequence[tuple[Source, Record]], config: Label
     kept: list[Entity] = []
     doubt = 0.0
     for source, record in scored:
-        thresholds = source.model.thresholds()
+        thresholds = source.model.thresholds
         kept += (e for e in source.model.decide(record, thresholds).entities if e.label in source.thresholds)
         doubtful = (e for e in possible_entities(record, thresholds) if e.label in source.thresholds)
         doubt += sum(doubt_of(entity.score or 0) for entity in doubtful)

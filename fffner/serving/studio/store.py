@@ -11,9 +11,8 @@ from pydantic import BaseModel, Field
 
 from fffner.errors import InputError
 from fffner.formats import Notes, ReadOptions
-from fffner.formats.fields import fields_of, plain_name
-from fffner.formats.meta import json_value, other_keys
-from fffner.formats.objects import read_objects
+from fffner.formats.parsing.fields import fields_of, json_value, other_keys, plain_name
+from fffner.formats.parsing.objects import read_objects
 from fffner.records import Record
 from fffner.serving.studio.config import UNNAMED_KEY, LabellingConfig
 from fffner.serving.studio.messages import Annotation, ExportedTask, Task

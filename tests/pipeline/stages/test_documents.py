@@ -5,9 +5,9 @@ import json
 import pytest
 
 from fffner.datasets.folds import FoldInfo
-from fffner.datasets.info import DatasetInfo, ValidationResult
+from fffner.datasets.splits import DatasetInfo, ValidationResult
 from fffner.errors import InputError
-from fffner.evaluation.scoring_info import ScoringInfo
+from fffner.evaluation.results import ScoringInfo
 from fffner.storage.files import write_json
 
 # Each file with the keys of format 1, in their order.

@@ -1,7 +1,7 @@
 import pytest
 
 from fffner.errors import ConfigError, InputError
-from fffner.evaluation.scoring_info import ScoringInfo
+from fffner.evaluation.results import ScoringInfo
 from fffner.pipeline.stages.evaluate import evaluate
 from fffner.records import Entity, Record
 from fffner.storage.files import read_json, write_json

@@ -3,8 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from fffner.datasets.info import DatasetInfo
-from fffner.datasets.splits import read_table
+from fffner.datasets.splits import DatasetInfo, read_table
 from fffner.errors import ConfigError, InputError
 from fffner.formats import read
 from fffner.pipeline.stages.ingest import ingest

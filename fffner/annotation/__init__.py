@@ -1,0 +1,1 @@
+"""Help with annotating: checking annotations, assessing them, and suggesting what to annotate next."""

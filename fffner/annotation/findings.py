@@ -1,0 +1,220 @@
+"""What `fffner check` finds, such as phrases that are annotated in one way here and in another there."""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Self
+
+from fffner.records import Entity, Range, Record
+from fffner.text.sentences import Reach
+from fffner.text.words import words_of
+
+_WARNINGS_OF_A_KIND = 5
+LONGEST_QUOTE = 60
+# The readers' notes are few, and each is about something else.
+READING = "reading"
+# Of these kinds, the warnings name each phrase once, however often it occurs.
+TWO_TYPES, UNLABELLED = "two_types", "unlabelled"
+
+Phrase = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Location:
+    """A record, counted from 1, with its file and place; and a span of its text. What does not apply is None."""
+
+    record: int | None = None
+    source: str | None = None
+    place: str | None = None
+    start: int | None = None
+    end: int | None = None
+    label: str | None = None
+    text: str | None = None
+
+    @classmethod
+    def of(cls, number: int, record: Record, span: Entity | None = None) -> Self:
+        fields = (span.start, span.end, span.label, span.text) if span else ()
+        return cls(number, record.source, record.place, *fields)
+
+    @property
+    def where(self) -> str:
+        return Record("", source=self.source or "", place=self.place or "").where
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One problem, at one location. `other` is what it clashes with, such as the first of two equal texts."""
+
+    kind: str
+    message: str
+    location: Location = Location()
+    other: Location | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        other = self.other and asdict(self.other)
+        return {"kind": self.kind, **asdict(self.location), "other": other, "message": self.message}
+
+
+@dataclass(frozen=True)
+class TypeCount:
+    entities: int
+    records: int
+
+
+@dataclass(frozen=True)
+class Findings:
+    """`counts` has the commonest type first. `findings` is complete, and grouped by kind."""
+
+    records: int
+    counts: dict[str, TypeCount]
+    findings: list[Finding]
+    # The entities that a model trained on the records could not predict in them.
+    reach: Reach = field(default_factory=Reach)
+
+    @property
+    def warnings(self) -> list[str]:
+        """The first few messages of each kind, and how many findings they leave out."""
+        by_kind: defaultdict[str, list[Finding]] = defaultdict(list)
+        for finding in self.findings:
+            by_kind[finding.kind].append(finding)
+        warnings = []
+        for kind, findings in by_kind.items():
+            shown = _different_messages(findings)[: None if kind == READING else _WARNINGS_OF_A_KIND]
+            if hidden := len(findings) - len(shown):
+                shown[-1] += f" ({hidden:,} more of this kind.)"
+            warnings += shown
+        return warnings
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "records": self.records,
+            "counts": {label: asdict(count) for label, count in self.counts.items()},
+            "out_of_reach": self.reach.to_dict(),
+            "warnings": self.warnings,
+            "findings": [finding.to_dict() for finding in self.findings],
+        }
+
+
+def quote(text: str | None) -> str:
+    """The user's text, short enough for a message."""
+    return repr(text if text is None or len(text) <= LONGEST_QUOTE else text[:LONGEST_QUOTE] + "…")
+
+
+def _different_messages(findings: Iterable[Finding]) -> list[str]:
+    first: dict[str | None, str] = {}
+    for finding in findings:
+        subject = finding.location.text if finding.kind in (TWO_TYPES, UNLABELLED) else finding.message
+        first.setdefault(subject, finding.message)
+    return list(first.values())
+
+
+def find_repeats(texts: Iterable[str | None]) -> dict[int, int]:
+    """The index of each text that equals an earlier one, and the index of the first. Blank texts do not count."""
+    first_at: dict[str, int] = {}
+    repeats = {}
+    for index, text in enumerate(texts):
+        if text and not text.isspace() and (first := first_at.setdefault(text, index)) != index:
+            repeats[index] = first
+    return repeats
+
+
+@dataclass(eq=False)
+class Node:
+    """A state of an Aho-Corasick automaton over words. `match` is the node of the longest phrase that ends here."""
+
+    children: dict[str, "Node"] = field(default_factory=dict)
+    phrase: Phrase = ()
+    fallback: "Node | None" = None
+    match: "Node | None" = None
+
+    def step(self, word: str) -> "Node | None":
+        node: Node | None = self
+        while node and word not in node.children:
+            node = node.fallback
+        return node and node.children[word]
+
+
+def automaton(phrases: Iterable[Phrase]) -> Node:
+    root = Node()
+    for phrase in phrases:
+        node = root
+        for word in phrase:
+            node = node.children.setdefault(word, Node())
+        node.phrase = phrase
+    queue = deque([root])
+    while queue:
+        node = queue.popleft()
+        for word, child in node.children.items():
+            child.fallback = (node.fallback and node.fallback.step(word)) or root
+            child.match = child if child.phrase else child.fallback.match
+            queue.append(child)
+    return root
+
+
+def two_types(entities: Iterable[Location]) -> Iterator[Finding]:
+    """Each entity whose type is not the commonest for its text."""
+    by_text: defaultdict[str | None, list[Location]] = defaultdict(list)
+    for entity in entities:
+        by_text[entity.text].append(entity)
+    for alike in by_text.values():
+        commonest = Counter(entity.label for entity in alike).most_common(1)[0][0]
+        usual = next(entity for entity in alike if entity.label == commonest)
+        for entity in alike:
+            if entity.label != commonest:
+                message = (
+                    f"{quote(entity.text)} is labelled {quote(usual.label)} in {usual.where} and "
+                    f"{quote(entity.label)} in {entity.where}. Unless the context decides, use one type."
+                )
+                yield Finding(TWO_TYPES, message, entity, usual)
+
+
+def unlabelled(records: Sequence[Record]) -> Iterator[Finding]:
+    """Each place outside every entity that holds the words of an entity elsewhere."""
+    labelled: dict[Phrase, Location] = {}
+    between_entities: list[tuple[int, Record, list[Range]]] = []
+    for number, record in enumerate(records, 1):
+        words = words_of(record)
+        labelled_to = 0
+        for entity in record.entities:
+            # `words_of` has split the words at the entities' edges, so each lies wholly inside or outside.
+            first, last = bisect_left(words, (entity.start,)), bisect_left(words, (entity.end,))
+            if first < last:
+                between_entities.append((number, record, words[labelled_to:first]))
+                labelled_to = max(labelled_to, last)
+                if len(entity.text) > 1:  # a single character recurs by chance
+                    labelled.setdefault(_phrase(record, words[first:last]), Location.of(number, record, entity))
+        between_entities.append((number, record, words[labelled_to:]))
+
+    root = automaton(labelled)
+    for number, record, words in between_entities:
+        for first, phrase in _matches(root, _phrase(record, words)):
+            start, end, other = words[first][0], words[first + len(phrase) - 1][1], labelled[phrase]
+            here = replace(Location.of(number, record), start=start, end=end, text=record.text[start:end])
+            message = (
+                f"{quote(other.text)} is labelled {quote(other.label)} in {other.where} and unlabelled in "
+                f"{record.where}. An entity left unlabelled teaches the model to miss it."
+            )
+            yield Finding(UNLABELLED, message, here, other)
+
+
+def _phrase(record: Record, words: Iterable[Range]) -> Phrase:
+    return tuple(record.text[start:end] for start, end in words)
+
+
+def _matches(root: Node, words: Phrase) -> Iterator[tuple[int, Phrase]]:
+    """Phrases with the index of their first word. Of those that overlap, the one that starts first, at its longest."""
+    outermost: list[tuple[int, Phrase]] = []
+    node = root
+    for end, word in enumerate(words, 1):
+        node = node.step(word) or root
+        if node.match:
+            first = end - len(node.match.phrase)
+            while outermost and outermost[-1][0] >= first:
+                outermost.pop()
+            outermost.append((first, node.match.phrase))
+    free_from = 0
+    for first, phrase in outermost:
+        if first >= free_from:
+            yield first, phrase
+            free_from = first + len(phrase)

@@ -1,1 +1,0 @@
-"""How good a model would be, judged by cross-validation on its annotations alone."""

@@ -1,0 +1,1 @@
+"""Pretrained networks: loading them, and turning words into vectors by torch or by ONNX Runtime."""

@@ -1,0 +1,277 @@
+"""Runs a transformers network on rows of pieces, and returns the vectors of the pieces that are asked for.
+
+Once asked for its hidden states, a network carries hooks that are local functions, and it relies on a registry that
+only its constructor fills. So it travels as its tensors, and is constructed anew.
+"""
+
+from collections.abc import Sequence
+from itertools import accumulate, chain
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from transformers import AttentionInterface
+
+from fffner.encoders.device import keep_cast_weights, run_halving
+from fffner.encoders.loading import empty_network, first_position, layers_of, position_count
+from fffner.encoders.pieces import Row, RunRows, cpu_batches, gpu_batches, gpu_shape, padded
+
+ATTENTION = "fffner_blocks"
+# The families whose layers pass keyword arguments on to their attention function, and take position ids.
+BLOCK_FAMILIES = frozenset(["bert", "camembert", "distilbert", "electra", "modernbert", "roberta", "xlm-roberta"])
+
+# oneDNN compiles and keeps a kernel for each input length. Rounding the length up keeps them few.
+_LENGTH_STEP = 32
+
+
+class Blocks:
+    """Cuts a [batch, length] input along its length into blocks that do not see each other.
+
+    A block's mask is None, or a boolean [batch, 1, queries or 1, keys] tensor that is true where attention may go.
+    `positions` is [batch, length]. Each call of the network gets a `Blocks` of its own.
+    """
+
+    def __init__(self, lengths: Sequence[int], masks: Sequence[Tensor | None], positions: Tensor) -> None:
+        self.lengths = list(lengths)
+        self._positions = positions
+        self._allowed = list(masks)
+        self._additive: dict[int | None, list[Tensor | None]] = {}
+
+    def split(self, tensor: Tensor, dim: int) -> Sequence[Tensor]:
+        return [tensor] if len(self.lengths) == 1 else tensor.split(self.lengths, dim)
+
+    def masks(self, window: int | None, dtype: torch.dtype) -> list[Tensor | None]:
+        """Each block's additive mask. With a `window`, pieces that far apart or farther do not see each other."""
+        if window not in self._additive:
+            masks: list[Tensor | None] = []
+            for allowed, positions in zip(self._allowed, self.split(self._positions, 1), strict=True):
+                if window is not None:
+                    near = (positions[:, None, :, None] - positions[:, None, None, :]).abs() < window
+                    allowed = near if allowed is None else allowed & near
+                masks.append(None if allowed is None else torch.where(allowed, 0.0, -1e4).to(dtype))
+            self._additive[window] = masks
+        return self._additive[window]
+
+
+class SelectingAttention(nn.Module):
+    """Stands in for the attention of a BERT's last layer, and passes on only the pieces that are read.
+
+    All that follows it works piece by piece. Its parts keep their names, so the saved weights do too.
+    """
+
+    def __init__(self, attention: Any) -> None:
+        super().__init__()
+        self.self = attention.self
+        self.output = attention.output
+        self.training = attention.training
+
+    def forward(
+        self, hidden_states: Tensor, attention_mask: Tensor | None = None, reads: Tensor | None = None, **options: Any
+    ) -> tuple[Tensor, Tensor | None]:
+        """hidden_states: [batch, length, width]. reads: [reads]. Returns [1, reads, width], and attention's weights.
+
+        Without `reads`, it returns every piece, as [batch, length, width].
+        """
+        attended, weights = self.self(hidden_states, attention_mask=attention_mask, **options)
+        if reads is not None:
+            attended, hidden_states = (states.flatten(0, 1)[reads][None] for states in (attended, hidden_states))
+        return self.output(attended, hidden_states), weights
+
+
+def _attend(
+    module: Any,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: Tensor | None,
+    *,
+    blocks: Blocks,
+    applies_dropout: bool,
+    dropout: float = 0.0,
+    scaling: float | None = None,
+    sliding_window: int | None = None,
+    **_: Any,
+) -> tuple[Tensor, None]:
+    """query, key, value: [batch, heads, length, width]. Returns [batch, length, heads, width]."""
+    # MPS refuses dropout where no input needs a gradient, as in frozen layers.
+    if not applies_dropout or (query.device.type == "mps" and not query.requires_grad):
+        dropout = 0.0
+    parts = (blocks.split(tensor.to(value.dtype), 2) for tensor in (query, key, value))
+    outputs = [
+        torch.nn.functional.scaled_dot_product_attention(q, k, v, mask, dropout, scale=scaling).transpose(1, 2)
+        for q, k, v, mask in zip(*parts, blocks.masks(sliding_window, value.dtype), strict=True)
+    ]
+    return torch.cat(outputs, 1), None
+
+
+AttentionInterface.register(ATTENTION, _attend)
+
+
+class NetworkParts(NamedTuple):
+    """A network's class, its configuration, and its parameters and buffers by name."""
+
+    kind: type
+    config: Any
+    tensors: dict[str, Tensor]
+    training: bool
+
+    @classmethod
+    def of(cls, network: Any) -> Self:
+        tensors = chain(network.named_parameters(remove_duplicate=False), network.named_buffers(remove_duplicate=False))
+        return cls(type(network), network.config, dict(tensors), network.training)
+
+    def assemble(self) -> Any:
+        network = empty_network(self.kind, self.config)
+        if hasattr(network, "pooler"):  # as in `load_network`
+            network.pooler = None
+        for name, tensor in self.tensors.items():
+            owner, _, attribute = name.rpartition(".")
+            setattr(network.get_submodule(owner), attribute, tensor)
+        keep_cast_weights(network)
+        return network.train(self.training)
+
+
+class Encoder(nn.Module):
+    """On a CPU the rows of a known family lie end to end; on a GPU, and for other families, they are padded.
+
+    It reads the last layer, or joins the vectors of the `layers` named, counted from 1. A call changes nothing in the
+    encoder or its network, so threads can share them.
+    """
+
+    def __init__(self, network: Any, layers: Sequence[int] = ()) -> None:
+        super().__init__()
+        self.network = network
+        self.layers = layers
+        self.width: int = network.config.hidden_size * (len(layers) or 1)
+        self.takes_masks: bool = network.config.model_type in BLOCK_FAMILIES
+        # Whether rows lie end to end where the family and the device allow it.
+        self.packs = True
+        # Attention dropout rules out the fused kernel on a CPU.
+        self.attention_dropout = True
+        # Stands in for the network once a model has been exported.
+        self.runtime: RunRows | None = None
+        self._selects_reads = False
+        if self.takes_masks:
+            network.config._attn_implementation = ATTENTION
+            last_layer = layers_of(network)[-1]
+            if not layers and hasattr(getattr(last_layer, "attention", None), "output"):
+                last_layer.attention = SelectingAttention(last_layer.attention)
+                self._selects_reads = True
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        return {**state, "_modules": {"network": NetworkParts.of(self.network)}} if self.layers else state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if isinstance(network := state["_modules"]["network"], NetworkParts):
+            state = {**state, "_modules": {"network": network.assemble()}}
+        super().__setstate__(state)
+
+    def forward(self, rows: Sequence[Row]) -> Tensor:
+        """[all reads, width]."""
+        if self.training:
+            return self._run(rows)
+        if self.runtime:
+            return torch.from_numpy(self.runtime(rows))
+        lengths = [len(row.ids) for row in rows]
+        vectors: dict[int, Tensor] = {}
+        for batch in cpu_batches(lengths, packed=self._packed) if self.on_cpu else gpu_batches(lengths):
+            parts = run_halving(self._run, [rows[index] for index in batch], self.network.device)
+            output = parts[0] if len(parts) == 1 else torch.cat(parts)
+            vectors.update(zip(batch, output.split([len(rows[index].reads) for index in batch]), strict=True))
+        return torch.cat([vectors[index] for index in range(len(rows))])
+
+    def to_numpy(self, rows: Sequence[Row]) -> NDArray[np.float32]:
+        """As a call, for code that goes on without torch."""
+        return self(rows).cpu().numpy()
+
+    def read(self, inputs: dict[str, Any], reads: Tensor) -> Tensor:
+        """Run the network. reads: [reads], indices into the batch's rows laid end to end. Returns [reads, width]."""
+        if self.layers:
+            network = self.network.get_encoder() if self.network.config.is_encoder_decoder else self.network
+            states = network(**inputs, output_hidden_states=True).hidden_states
+            return torch.cat([states[layer].flatten(0, 1)[reads] for layer in self.layers], -1).float()
+        if self._selects_reads:
+            return self.network(**inputs, reads=reads)[0].flatten(0, 1).float()
+        return self.network(**inputs)[0].flatten(0, 1)[reads].float()
+
+    def block_inputs(self, ids: Tensor, positions: Tensor, blocks: Blocks) -> dict[str, Any]:
+        """The network's arguments. ids, positions: [batch, length], with positions counted from 0."""
+        return {
+            "input_ids": ids,
+            "position_ids": positions + first_position(self.network.config),
+            "blocks": blocks,
+            "applies_dropout": self.attention_dropout,
+        }
+
+    @property
+    def on_cpu(self) -> bool:
+        return self.network.device.type == "cpu"
+
+    @property
+    def _packed(self) -> bool:
+        return self.packs and self.takes_masks and self.on_cpu
+
+    def _run(self, rows: Sequence[Row]) -> Tensor:
+        """One forward pass. Returns [all reads, width]."""
+        inputs, starts = self._pack(rows) if self._packed else self._pad(rows)
+        reads = [start + read for start, row in zip(starts, rows, strict=False) for read in row.reads]
+        return self.read(inputs, self._tensor(reads + [0] * (-len(reads) % _LENGTH_STEP)))[: len(reads)]
+
+    def _pack(self, rows: Sequence[Row]) -> tuple[dict[str, Any], list[int]]:
+        """The arguments for one [1, total length] input, and where each row starts in it."""
+        if spare := -sum(len(row.ids) for row in rows) % _LENGTH_STEP:
+            rows = [*rows, Row([0] * spare, ())]
+        lengths = [len(row.ids) for row in rows]
+        positions = self._tensor([list(chain.from_iterable(map(_positions, rows)))])
+        masks = [None if row.mask is None else torch.from_numpy(row.mask)[None, None] for row in rows]
+        ids = self._tensor([list(chain.from_iterable(row.ids for row in rows))])
+        return self.block_inputs(ids, positions, Blocks(lengths, masks, positions)), [0, *accumulate(lengths)]
+
+    def _pad(self, rows: Sequence[Row]) -> tuple[dict[str, Any], list[int]]:
+        """The arguments for a [rows, length] input, and where each row starts once it is flattened."""
+        config = self.network.config
+        count, length = self._padded_shape(rows)
+        rows = [*rows, *[Row([0], ())] * (count - len(rows))]
+        ids = self._tensor(padded([row.ids for row in rows], config.pad_token_id or 0, length))
+        present = np.arange(length) < np.array([len(row.ids) for row in rows])[:, None]
+        starts = list(range(0, length * count, length))
+        if not self.takes_masks:
+            options = {"use_cache": False} if config.is_encoder_decoder else {}
+            return {"input_ids": ids, "attention_mask": self._tensor(present), **options}, starts
+        allowed = present[:, None, None, :]
+        if any(row.mask is not None for row in rows):
+            allowed = allowed.repeat(length, 2)
+            for index, row in enumerate(rows):
+                if row.mask is not None:
+                    allowed[index, 0, : len(row.ids), : len(row.ids)] = row.mask
+        positions = self._tensor(padded([_positions(row) for row in rows], 0, length))
+        mask = _send(torch.from_numpy(allowed), self.network.device)
+        return self.block_inputs(ids, positions, Blocks([length], [mask], positions)), starts
+
+    def _padded_shape(self, rows: Sequence[Row]) -> tuple[int, int]:
+        longest = max(len(row.ids) for row in rows)
+        if self.on_cpu:
+            return len(rows), longest
+        count, length = gpu_shape(len(rows), longest)
+        # A family that takes no positions from us numbers the padding too, and must not run out of positions.
+        return count, length if self.takes_masks else max(longest, min(length, position_count(self.network.config)))
+
+    def _tensor(self, values: Any) -> Tensor:
+        return to_device(values, self.network.device)
+
+
+def to_device(values: Any, device: torch.device) -> Tensor:
+    """Integers as a tensor on `device`."""
+    return _send(torch.from_numpy(np.asarray(values, dtype=np.int64)), device)
+
+
+def _send(tensor: Tensor, device: torch.device) -> Tensor:
+    """Copy a tensor to `device`, without making the host wait for a GPU."""
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+
+
+def _positions(row: Row) -> Sequence[int]:
+    return range(len(row.ids)) if row.positions is None else row.positions

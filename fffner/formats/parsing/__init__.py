@@ -1,0 +1,1 @@
+"""What the readers share: from bytes to text, and from tokens, objects and rows to records."""

@@ -1,0 +1,209 @@
+"""Between tag sequences and spans of words, however a file spells its tags."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
+
+from fffner.errors import InputError
+from fffner.formats.options import MAX_RECORD_CHARACTERS, MAX_RECORD_TOKENS, Notes, show, too_large
+from fffner.formats.parsing.decode import without_surrogates
+from fffner.formats.parsing.entities import CharacterSpan, checked_label, entities_from
+from fffner.records import Record
+
+WordSpan = tuple[int, int, str]
+_PREFIXES = frozenset(f"{letter}-" for letter in "BIESLUM")
+
+OUTSIDE = frozenset(("O", "o", "0", "-"))
+UNNAMED_TYPE = "ENTITY"
+_POSITIONS = frozenset("BIESLUM")
+_POSITION = "(?P<position>[BIESLUMbieslum])"
+_JOINED = [
+    *(re.compile(f"{_POSITION}{joint}(?P<type>.*)", re.DOTALL) for joint in "-_"),
+    *(re.compile(f"(?P<type>.+){joint}{_POSITION}", re.DOTALL) for joint in "-_"),
+]
+_STANDARD = re.compile("(?P<position>[BIESLUM])-(?P<type>.*)", re.DOTALL)
+_POSITIONS_ONLY = re.compile(_POSITION)
+# Among bare types, E-MAIL is one more type.
+_BARE_TYPES = re.compile("(?P<position>[BI])-(?P<type>.*)", re.DOTALL)
+_MOST_LEARNED = 200
+
+
+def is_evident_tag(value: str) -> bool:
+    """Whether this is `O` or has a prefix. A bare type is a tag too, but looks like any word."""
+    return value == "O" or value[:2] in _PREFIXES
+
+
+def spans_from_tags(tags: Sequence[str]) -> list[WordSpan]:
+    """The word ranges that tags mark, in any of IO, IOB1, BIO, BIOES, BILOU and BMES. A stray `I-` opens one."""
+    spans: list[WordSpan] = []
+    open_label = None
+    for index, tag in enumerate(tags):
+        if tag == "O":
+            open_label = None
+            continue
+        prefix, label = (tag[0], tag[2:]) if tag[:2] in _PREFIXES else ("I", tag)
+        if prefix in "IMEL" and label == open_label:
+            spans[-1] = (spans[-1][0], index + 1, label)
+        else:
+            spans.append((index, index + 1, label))
+        open_label = label if prefix in "BIM" else None
+    return spans
+
+
+def tags_from_spans(spans: Iterable[WordSpan], length: int) -> list[str]:
+    """BIO tags for `length` words. The spans must not overlap: see `outermost`."""
+    tags = ["O"] * length
+    for start, end, label in spans:
+        tags[start:end] = [f"B-{label}", *[f"I-{label}"] * (end - start - 1)]
+    return tags
+
+
+def outermost(spans: Iterable[WordSpan]) -> list[WordSpan]:
+    """Sorted spans that do not overlap. Of two that do, the longer stays, and of equals the earlier."""
+    kept: list[WordSpan] = []
+    taken: set[int] = set()
+    for span in sorted(spans, key=lambda span: (span[0] - span[1], span[0])):
+        positions = range(span[0], span[1])
+        if taken.isdisjoint(positions):
+            taken.update(positions)
+            kept.append(span)
+    return sorted(kept)
+
+
+def record_from_tokens(
+    tokens: Sequence[str], tags: Sequence[str], *, source: str = "", place: str = "", notes: Notes | None = None
+) -> Record:
+    """A record whose text is the tokens joined by single spaces. Blank tokens are not words."""
+    if len(tokens) != len(tags):
+        raise InputError(f"{Record('', source=source, place=place).where}: {len(tokens)} tokens but {len(tags)} tags.")
+    return record_from_word_spans(tokens, spans_from_tags(tags), source=source, place=place, notes=notes or Notes())
+
+
+def record_from_word_spans(
+    tokens: Sequence[str], spans: Iterable[WordSpan], *, source: str, place: str, notes: Notes
+) -> Record:
+    """As `record_from_tokens`, from token ranges, which may overlap."""
+    where = Record("", source=source, place=place).where
+    text = without_surrogates(" ".join(tokens))
+    if len(tokens) > MAX_RECORD_TOKENS or len(text) > MAX_RECORD_CHARACTERS:
+        raise too_large(where)
+    starts = list(accumulate((len(token) + 1 for token in tokens), initial=0))
+    words = tuple((start, start + len(token)) for start, token in zip(starts, tokens, strict=False) if token.strip())
+    placed = (CharacterSpan(starts[start], starts[end] - 1, checked_label(label, where)) for start, end, label in spans)
+    return Record(text, entities_from(text, placed, where, notes), words, source, place)
+
+
+def spelling_of(tags: Iterable[str]) -> re.Pattern[str]:
+    """The pattern that parts these tags into a position letter and a type. Any that it does not match is bare."""
+    named = {tag for tag in tags if _is_named(tag)}
+    letters = {tag.upper() for tag in named}
+    if letters <= _POSITIONS and letters & {"B", "I"}:
+        return _POSITIONS_ONLY
+    best = max(_JOINED, key=lambda pattern: sum(bool(pattern.fullmatch(tag)) for tag in named))
+    matches = [match for tag in named if (match := best.fullmatch(tag))]
+    positions_by_type = defaultdict(set)
+    for match in matches:
+        positions_by_type[match["type"]].add(match["position"].upper())
+    positions = set().union(*positions_by_type.values())
+    # SIZE_S, SIZE_M and SIZE_L are types: positions would include a B or an I, or mark only single tokens.
+    all_fit = len(matches) == len(named) and (positions & {"B", "I"} or (len(named) > 1 and positions <= {"S", "U"}))
+    paired = any(len(found) > 1 and found & {"B", "I"} for found in positions_by_type.values())
+    is_standard = best is _JOINED[0] and not any(match["position"] in "bisu" for match in matches)
+    if not is_standard and (all_fit or (paired and len(matches) * 2 >= len(named))):
+        return best
+    standard = [tag for tag in named if is_evident_tag(tag)]
+    return _STANDARD if len(standard) * 2 > len(named) or any(tag[0] in "BI" for tag in standard) else _BARE_TYPES
+
+
+def standard_tag(tag: str, spelling: re.Pattern[str]) -> str:
+    """The tag as `O`, or as a position letter, a hyphen and a type. A bare type continues a run of its kind."""
+    if tag in OUTSIDE:
+        return "O"
+    match = spelling.fullmatch(tag)
+    return f"{match['position'].upper()}-{match.groupdict().get('type', UNNAMED_TYPE)}" if match else f"I-{tag}"
+
+
+def evident_tags(cells: Iterable[str]) -> frozenset[str]:
+    """Those of a column's values that are tags by their looks. A bare type is a tag too, but looks like any word."""
+    distinct = frozenset(cells)
+    spelling = spelling_of(distinct)
+    if spelling is _POSITIONS_ONLY and distinct.isdisjoint(OUTSIDE):  # classes of texts, such as B and M
+        return frozenset()
+    positioned = {cell for cell in distinct if spelling.fullmatch(cell) or _STANDARD.fullmatch(cell)}
+    return distinct & (positioned | OUTSIDE if positioned else {"O"})
+
+
+def share_of_tags(cells: Sequence[str]) -> float:
+    evident = evident_tags(cells)
+    return sum(cell in evident for cell in cells) / max(len(cells), 1)
+
+
+class TagReader:
+    """Checks the tags of one file, and gives them in the standard spelling.
+
+    `sample` has the file's first tags, which settle the spelling. If they show none, later tags do.
+    `names` explains integer tags.
+    """
+
+    def __init__(self, source: str, names: Sequence[str] | None, notes: Notes, sample: Iterable[object] = ()) -> None:
+        self._source, self._names, self._notes = source, names, notes
+        written = (tag.strip() for tag in (*(names or ()), *sample) if isinstance(tag, str))
+        self._named = {tag for tag in written if _is_named(tag)}
+        self._spelling = spelling_of(self._named)
+        self._known: dict[str, str] = {}
+        self._first_bare: tuple[str, str] | None = None
+        self._has_positions = False
+
+    def read(self, value: object, where: str) -> str:
+        if isinstance(value, str) and value in self._known:
+            return self._known[value]
+        tag = self._written(value, where)
+        if self._spelling is _BARE_TYPES and _is_named(tag) and len(self._named) < _MOST_LEARNED:
+            self._named.add(tag)
+            self._spelling = spelling_of(self._named)
+        standard = standard_tag(tag, self._spelling)
+        if standard != "O":
+            checked_label(standard[2:], where)
+            self._remark_on(tag, where)
+        if isinstance(value, str) and len(self._known) < _MOST_LEARNED:
+            self._known[value] = standard
+        return standard
+
+    def has_position(self, tag: str) -> bool:
+        return bool(self._spelling.fullmatch(tag))
+
+    def _written(self, value: object, where: str) -> str:
+        """The tag as a name."""
+        if isinstance(value, bool) or not isinstance(value, str | int) or not (tag := str(value).strip()):
+            raise InputError(f"{where}: a token has no tag (found {show(value)}). Write O for a token in no entity.")
+        if not _is_integer(tag) or (tag == "0" and self._named and not self._names):
+            return tag
+        if not self._names:
+            raise InputError(
+                f"{where}: the tag {show(value)} is an integer, and nothing says which name it stands for. "
+                "Give the names in order, as in --tag-names O,B-PER,I-PER (tag_names in Python and in params.yaml)."
+            )
+        if len(tag) > 9 or not 0 <= int(tag) < len(self._names):
+            last = len(self._names) - 1
+            raise InputError(f"{where}: the tag {show(value)} has no name; the names cover 0 to {last}.")
+        return self._names[int(tag)].strip()
+
+    def _remark_on(self, tag: str, where: str) -> None:
+        if not self.has_position(tag):
+            self._first_bare = self._first_bare or (tag, where)
+        else:
+            self._has_positions = True
+            if self._spelling is _POSITIONS_ONLY:
+                self._notes.warn(f"{self._source}: the tags name no type, so every entity has the type {UNNAMED_TYPE}.")
+        if self._first_bare and self._has_positions:
+            bare, at = self._first_bare
+            self._notes.warn(f"{at}: {show(bare)} has no prefix, unlike other tags. Read as a type.")
+
+
+def _is_integer(tag: str) -> bool:
+    return tag.removeprefix("-").isdecimal()
+
+
+def _is_named(tag: str) -> bool:
+    return bool(tag) and tag not in OUTSIDE and not _is_integer(tag)

@@ -1,0 +1,1 @@
+"""What labels text without training."""

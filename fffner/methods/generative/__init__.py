@@ -1,1 +1,0 @@
-"""Methods on an encoder-decoder backbone, which write or score text."""

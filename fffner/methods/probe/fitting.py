@@ -1,0 +1,237 @@
+"""Fits the four small models that turn words' features into scored spans, with unlabelled text if there is any.
+
+Each round pools a name's type over all its mentions, takes the surest mentions of each type as further examples, and
+fits again. So what one context gives away about a name teaches the model the name's other contexts.
+
+
+1. The word model, a ridge regression, says whether a word starts an entity, ends one or lies in one, and of which type.
+2. The edge model turns those outputs, for a word and its neighbours, into probabilities of the first three.
+3. The span model gives the probability that a span is an entity.
+4. The type model, a ridge regression on the mean of a span's words and on the word before, gives its type.
+
+The second and third, and the fourth's temperature, are fitted on outputs for sentences that were left out, so their
+probabilities hold for new text. They start from weights that already work, so a single sentence is enough.
+"""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import linalg
+from threadpoolctl import threadpool_limits
+
+from fffner.methods.probe.linear import (
+    TypeModel,
+    balance,
+    count_within,
+    fit_logistic,
+    fit_ridge,
+    fit_types,
+    type_features,
+)
+from fffner.methods.probe.scoring import (
+    OUTPUT_SCALE,
+    Weights,
+    candidates,
+    edge_features,
+    features_of_spans,
+)
+from fffner.methods.spans import Floats, affine, all_spans, is_entity, softmax, word_targets
+from fffner.text.sentences import Sentence
+from fffner.text.words import CASE_FEATURES
+
+logger = logging.getLogger(__name__)
+
+# A span counts as a mention from this probability.
+_LIKELY = 0.5
+# With fewer mentions there is nothing to pool. The most bounds time and memory.
+_FEWEST_MENTIONS, _MOST_MENTIONS = 50, 2500
+# The rounds fit on this many principal components of the mentions, which keeps them from learning noise by heart.
+_COMPONENTS = 128
+# The share of each type's mentions that each round takes.
+_SHARES = (0.3, 0.425, 0.55, 0.675, 0.8)
+# All mentions taken weigh this many times as much as the annotated entities together.
+_MENTIONS_WEIGHT = 2
+# The result's share in the final weights. Above this many annotated entities, it shrinks in proportion.
+_MIX, _FEW_ENTITIES = 0.5, 200
+# The share of mentions that have their name's usual type: at the first the result is not used, and at the second fully.
+_AGREEMENT = (0.7, 0.9)
+
+# The ridge penalty, for each feature, and those of the logistic regressions.
+_WORD_PENALTY = 0.7
+_EDGE_PENALTY, _SPAN_PENALTY = 10, 3
+# Letter case is scaled up by this, to escape some of the penalty.
+_CASE_SCALE = 10
+# A feature's variance is drawn towards the usual one, as if by this many more words.
+_PRIOR_WORDS = 20
+# Before any fitting, an edge's logit is this slope times the word model's output above this level.
+_PRIOR_SLOPE, _PRIOR_LEVEL = 10, 0.4
+# Before any fitting, the span model's weights on the first of `span_features`, and its bias.
+_PRIOR_SPAN_WEIGHTS, _PRIOR_SPAN_BIAS = (0.5, 0.5, 0.25, 0.25, 0.25, 0.25), 1
+# The edge and span models have few weights, and learn from at most this many words and spans.
+_MOST_WORDS, _MOST_SPANS = 8000, 300_000
+# A span has at most this many words, or half as many again as the longest entity seen.
+_LONGEST_SPAN = 10
+
+
+def self_trained(model: TypeModel, weights: Weights, unlabelled: Iterable[tuple[Sentence, Floats]]) -> Floats:
+    """New weights for the type model. Each unlabelled sentence comes with its `word_features`."""
+    mentions = list(islice(_mentions(weights, unlabelled), _MOST_MENTIONS))
+    if len(mentions) < _FEWEST_MENTIONS:
+        logger.warning("The unlabelled text has no effect: it seems to hold only %d entities.", len(mentions))
+        return model.weights
+    with threadpool_limits(1):  # the same result on every machine
+        return _refitted(model, mentions)
+
+
+def _refitted(model: TypeModel, mentions: Sequence[tuple[str, Floats]]) -> Floats:
+    names = np.unique([name for name, _ in mentions], return_inverse=True)[1]
+    rows = np.stack([row for _, row in mentions])
+    logits = rows @ model.weights[:-1] + model.weights[-1]
+    mix = _MIX * min(1, _FEW_ENTITIES / len(model.types)) * _trust_in_names(softmax(logits), names)
+    basis = _principal_components(rows * model.scale) * model.scale[:, None]
+    annotated, found = model.rows @ basis, rows @ basis
+    by_name, unscaled = balance(names), np.ones(basis.shape[1], np.float32)
+    for share in _SHARES:
+        chosen, types = _surest(softmax(logits), names, share)
+        weight = balance(types) * by_name[chosen]
+        weight = np.append(balance(model.types), weight * _MENTIONS_WEIGHT * len(annotated) / weight.sum())
+        targets = np.eye(logits.shape[1])[np.append(model.types, types)]
+        fitted, _ = fit_ridge([annotated, found[chosen]], targets, unscaled, model.penalty, 0, weight)
+        fitted *= model.temperature
+        logits = found @ fitted[:-1] + fitted[-1]
+    return (1 - mix) * model.weights + mix * np.vstack([basis @ fitted[:-1], fitted[-1]])
+
+
+def _mentions(weights: Weights, unlabelled: Iterable[tuple[Sentence, Floats]]) -> Iterator[tuple[str, Floats]]:
+    """The name and the `type_features` of each likely entity that overlaps no likelier one."""
+    for sentence, features in unlabelled:
+        spans, logits, _ = candidates(sentence.words, features, weights, _LIKELY)
+        taken, rows = np.zeros(len(sentence.words), dtype=bool), type_features(features, spans)
+        for index in np.argsort(-logits, kind="stable"):
+            words = slice(*spans[index])
+            if not taken[words].any():
+                taken[words] = True
+                yield " ".join(sentence.words[words]).casefold(), rows[index]
+
+
+def _principal_components(rows: Floats) -> Floats:
+    """[features, components], from the products of the rows, which are fewer than the features."""
+    centred = rows - rows.mean(0)
+    variances, mixes = linalg.eigh(
+        centred @ centred.T, subset_by_index=[max(0, len(rows) - _COMPONENTS), len(rows) - 1]
+    )
+    real = variances > 1e-5 * variances[-1]
+    return centred.T @ (mixes[:, real] / np.sqrt(variances[real]))
+
+
+def _trust_in_names(probabilities: Floats, names: NDArray[np.intp]) -> float:
+    """From 0 to 1. Where a type is a role, as a flight's origin and destination are, a name says little about it."""
+    repeated = np.bincount(names)[names] > 2
+    agrees = probabilities.argmax(1) == _pooled(probabilities, names).argmax(1)
+    return float(np.interp(agrees[repeated].mean(), _AGREEMENT, (0, 1))) if repeated.any() else 1
+
+
+def _pooled(probabilities: Floats, names: NDArray[np.intp]) -> Floats:
+    """[mentions, types]: the mean over all mentions of each one's name."""
+    totals = np.zeros((names.max() + 1, probabilities.shape[1]))
+    np.add.at(totals, names, probabilities)
+    return (totals / np.bincount(names)[:, None])[names]
+
+
+def _surest(probabilities: Floats, names: NDArray[np.intp], share: float) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """That share of each type's mentions, and their types. A mention and its name have an equal say."""
+    votes = probabilities + _pooled(probabilities, names)
+    types, order = votes.argmax(1), np.argsort(-votes.max(1), kind="stable")
+    by_type = (order[types[order] == kind] for kind in np.unique(types))
+    chosen = np.concatenate([members[: int(np.ceil(share * len(members)))] for members in by_type])
+    return chosen, types[chosen]
+
+
+def fit(
+    sentences: Sequence[Sentence],
+    features: Sequence[Floats],
+    labels: Sequence[str],
+    seed: int,
+    unlabelled: Iterable[tuple[Sentence, Floats]] | None = None,
+) -> tuple[Weights, list[Floats]]:
+    """The weights, and the word model's outputs for each sentence: as if left out, for the first `_MOST_WORDS` words.
+
+    `features` holds each sentence's `word_features`, and each unlabelled sentence comes with its own. Sentences with
+    the same words are left out together.
+    """
+    copies: dict[tuple[str, ...], dict[object, int]] = defaultdict(dict)
+    for index, sentence in enumerate(sentences):
+        copies[sentence.words][sentence.entities] = index
+    # A random order, since only the first groups may reach the edge and span models.
+    groups = [list(found.values()) for found in copies.values()]
+    groups = [groups[index] for index in np.random.default_rng(seed).permutation(len(groups))]
+    longest = max(_LONGEST_SPAN, *(3 * (end - start) // 2 for s in sentences for start, end, _ in s.entities))
+    with threadpool_limits(1):  # the same result on every machine
+        scale = _scale(features)
+        words, outputs = _fit_words(
+            sentences, features, groups, labels, scale, min(_MOST_WORDS, _MOST_SPANS // longest)
+        )
+        left_out = dict(zip((index for group in groups for index in group), outputs, strict=False))
+        checked = [sentences[index] for index in left_out]
+        edges = _fit_edges(checked, outputs)
+        spans = _fit_spans(checked, outputs, edges, longest)
+        types = fit_types(sentences, features, groups, labels, scale)
+    weights = Weights(*(np.asarray(array, np.float32) for array in (words, edges, spans, types.weights, [longest])))
+    if unlabelled is not None:
+        weights = weights._replace(types=self_trained(types, weights, unlabelled).astype(np.float32))
+    return weights, [left_out[i] if i in left_out else affine(rows, weights.words) for i, rows in enumerate(features)]
+
+
+def _scale(features: Sequence[Floats]) -> Floats:
+    """[features]: what brings each to a variance of about 1."""
+    count = sum(map(len, features))
+    mean = sum(rows.sum(0, np.float64) for rows in features) / count
+    variance = np.maximum(sum(np.square(rows, dtype=np.float32).sum(0) for rows in features) / count - mean**2, 0)
+    usual = np.median(variance[:-CASE_FEATURES]) + 1e-6
+    scale = ((count * variance + _PRIOR_WORDS * usual) / (count + _PRIOR_WORDS)) ** -0.5
+    scale[-CASE_FEATURES:] = _CASE_SCALE
+    return scale.astype(np.float32)
+
+
+def _fit_words(
+    sentences: Sequence[Sentence],
+    features: Sequence[Floats],
+    groups: Sequence[Sequence[int]],
+    labels: Sequence[str],
+    scale: Floats,
+    most_checked_words: int,
+) -> tuple[Floats, list[Floats]]:
+    """The word model, and its outputs for the sentences of the first groups, each as if left out."""
+    targets = []
+    for sentence in (sentences[index] for group in groups for index in group):
+        in_type = np.zeros((len(sentence.words), len(labels)), np.float32)
+        for start, end, label in sentence.entities:
+            in_type[start:end, labels.index(label)] = 1
+        targets.append(np.hstack([word_targets(sentence), in_type]))
+    rows = [features[group[0]] if len(group) == 1 else np.concatenate([features[i] for i in group]) for group in groups]
+    checked = count_within(rows, most_checked_words)
+    weights, left_out = fit_ridge(rows, np.concatenate(targets), scale, _WORD_PENALTY * len(scale), checked)
+    return weights, [
+        part for group, outputs in zip(groups, left_out, strict=False) for part in np.split(outputs, len(group))
+    ]
+
+
+def _fit_edges(sentences: Sequence[Sentence], outputs: Sequence[Floats]) -> Floats:
+    features = np.concatenate(list(map(edge_features, outputs)))
+    targets = np.concatenate(list(map(word_targets, sentences)))
+    priors = np.eye(3, features.shape[1] + 1) * _PRIOR_SLOPE / OUTPUT_SCALE
+    priors[:, -1] = -_PRIOR_SLOPE * _PRIOR_LEVEL
+    return np.stack([fit_logistic(features, targets[:, edge], _EDGE_PENALTY, priors[edge]) for edge in range(3)], 1)
+
+
+def _fit_spans(sentences: Sequence[Sentence], outputs: Sequence[Floats], edges: Floats, longest: int) -> Floats:
+    spans = [all_spans(len(sentence.words), longest) for sentence in sentences]
+    triples = zip(sentences, outputs, spans, strict=True)
+    features = np.concatenate([features_of_spans(s.words, output, edges, found) for s, output, found in triples])
+    prior = np.zeros(features.shape[1] + 1)
+    prior[: len(_PRIOR_SPAN_WEIGHTS)], prior[-1] = _PRIOR_SPAN_WEIGHTS, _PRIOR_SPAN_BIAS
+    return fit_logistic(features, np.concatenate(list(map(is_entity, sentences, spans))), _SPAN_PENALTY, prior)

@@ -1,1 +1,0 @@
-"""Exports: writing a model's networks as ONNX graphs, and running them on a CPU."""

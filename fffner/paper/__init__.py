@@ -1,1 +1,0 @@
-"""The FFF-NER paper: a preset for each table and figure, and the published scores."""

@@ -1,0 +1,105 @@
+"""Every record scored by a model that saw neither it, its document nor a copy of its text."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fffner.datasets.documents import group_documents
+from fffner.encoders.frozen import remembering_vectors
+from fffner.labellers.rules import Rule, RuleMatcher
+from fffner.methods.base import MethodContext
+from fffner.model.model import Model
+from fffner.progress import progress, without_progress
+from fffner.records import Range, Record
+from fffner.training.fitting import Fitting
+
+# The shares of each fold's training documents that the learning curve is drawn through.
+CURVE_SHARES = (0.25, 0.5, 1.0)
+# A method that fits in a moment gets more folds, so that each model lacks less of the data.
+_FOLDS, _FOLDS_WITHOUT_EPOCHS = 5, 10
+# The cost of cross-validating a method with epochs, in trainings on all the records.
+TRAININGS = (_FOLDS - 1) * sum(CURVE_SHARES)
+# Weaker candidates change no score and make no suspect.
+LOWEST_CANDIDATE = 0.01
+
+
+class Round(NamedTuple):
+    """One pass over the folds: each record with its candidates, and the mean number of records trained on."""
+
+    scored: list[Record]
+    trained_on: float
+
+
+class CrossValidation(NamedTuple):
+    """`rounds` has one for each of `CURVE_SHARES`. `groups` holds the indices of records that stayed together.
+
+    `types` has each record's `Method.judge_types`, from the last round.
+    """
+
+    rounds: list[Round]
+    types: list[dict[Range, dict[str, float]]]
+    groups: list[list[int]]
+    folds: int
+    threshold: float
+
+
+def cross_validate(
+    context: MethodContext[Any], records: Sequence[Record], rules: Sequence[Rule] = ()
+) -> CrossValidation:
+    """A fold whose training records hold no entity, as when there is one document, gets no candidates."""
+    kind, groups = Fitting(context, records).kind, group_documents(records)
+    count = min(len(groups), _FOLDS if kind.epoch_count(context.settings) else _FOLDS_WITHOUT_EPOCHS)
+    random = np.random.default_rng(context.seed)
+    folds = deal(groups, records, count, random)
+    context = lenient(context)
+    scored = [[replace(record, entities=()) for record in records] for _ in CURVE_SHARES]
+    types: list[dict[Range, dict[str, float]]] = [{} for _ in records]
+    sizes, threshold = np.zeros(len(CURVE_SHARES)), 0.0
+    matcher = RuleMatcher(rules)
+    with remembering_vectors(), progress("Cross-validating", count * len(CURVE_SHARES)) as advance:
+        for fold in folds:
+            held_out = [index for group in fold for index in group]
+            others = [group for other in folds if other is not fold for group in other]
+            for number, chosen in enumerate(_growing_samples(others, random)):
+                training = [records[index] for index in chosen]
+                sizes[number] += len(training) / count
+                if any(record.entities for record in training):
+                    with without_progress():
+                        trained = Fitting(context, training).run()
+                    # The first fit settles whether a default encoder can be had.
+                    context, threshold = trained.method.context, trained.method.threshold
+                    model = Model(*trained, matcher)
+                    found = model.candidates([records[index] for index in held_out], floor=LOWEST_CANDIDATE)
+                    for index, record in zip(held_out, found, strict=True):
+                        scored[number][index] = record
+                        if CURVE_SHARES[number] == 1:
+                            types[index] = trained.method.judge_types(records[index])
+                advance(1)
+    return CrossValidation(list(map(Round, scored, sizes.tolist())), types, groups, count, threshold)
+
+
+def lenient(context: MethodContext[Any]) -> MethodContext[Any]:
+    """A model of a few records may well learn nothing. In a cross-validation that is a result, and no error."""
+    train = context.settings.train.model_copy(update={"min_f1": 0})
+    return context.changed(settings=context.settings.model_copy(update={"train": train}))
+
+
+def deal(
+    groups: Sequence[list[int]], records: Sequence[Record], count: int, random: np.random.Generator
+) -> list[list[list[int]]]:
+    """Deal the groups out in the order of their rarest type, so that every type is spread over the folds."""
+    labels = [{entity.label for index in group for entity in records[index].entities} for group in groups]
+    frequency = Counter(label for found in labels for label in found)
+    rarest = [min(((frequency[label], label) for label in found), default=(0, "")) for found in labels]
+    order = sorted(random.permutation(len(groups)).tolist(), key=rarest.__getitem__)
+    return [[groups[index] for index in order[fold::count]] for fold in range(count)]
+
+
+def _growing_samples(groups: Sequence[list[int]], random: np.random.Generator) -> Iterator[list[int]]:
+    """The indices of the records in each of `CURVE_SHARES` of the groups. Each sample holds the one before."""
+    order = random.permutation(len(groups))
+    for share in CURVE_SHARES:
+        yield sorted(index for group in order[: int(np.ceil(share * len(groups)))] for index in groups[group])
