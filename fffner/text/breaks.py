@@ -6,13 +6,15 @@ A saved model depends on these lists. To change one, add a version of `Splitting
 import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import regex
 
 from fffner.records import Range
-from fffner.text.sentences import Splitting
 from fffner.text.words import is_unspaced
+
+if TYPE_CHECKING:
+    from fffner.text.sentences import Splitting
 
 # A line is full if the next word would take it past this share of the width. Proportional type makes lines uneven.
 _FULL = 0.8
@@ -199,7 +201,7 @@ def word_shape(word: str) -> str:
     return "X" if first.isupper() else "x" if first.isalpha() else "0" if first.isalnum() else first
 
 
-def sentence_breaks(text: str, ranges: Sequence[Range], splitting: Splitting) -> Iterator[Break]:
+def sentence_breaks(text: str, ranges: Sequence[Range], splitting: "Splitting") -> Iterator[Break]:
     """The breaks between the words of `split_words`, less those that the splitting knows to be false."""
     words = [text[start:end] for start, end in ranges]
     wide_stops = _WIDE_STOPS[splitting.sentence_rules]
