@@ -182,7 +182,7 @@ def _distinct(passages: Iterable[Passage]) -> Iterable[Passage]:
 def suggest(
     texts: Iterable[str | Record | None],
     *,
-    model: Model | None = None,
+    model: "Model | None" = None,
     count: int = 20,
     documents: bool = False,
     sentences: int = 2000,

@@ -9,7 +9,7 @@ import transformers
 from fffner import __version__
 from fffner.encoders.loading import revision_of
 from fffner.methods.base import Method
-from fffner.model.folder import anonymous
+from fffner.model.annotations import anonymous
 from fffner.model.model import Model
 from fffner.model.overlap import hash_training
 from fffner.records import Record

@@ -10,8 +10,8 @@ from pydantic import ValidationError
 from safetensors import safe_open
 
 from fffner.errors import ModelError
+from fffner.model.annotations import load_annotations
 from fffner.model.card import labels_missing_from_card
-from fffner.model.folder import load_annotations
 from fffner.storage.hashes import hash_file, hash_records
 from fffner.storage.manifest import (
     ANNOTATIONS,
