@@ -22,7 +22,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 # For a backbone with only .bin weights, transformers would ask the hub to convert them and open a pull request.
 os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "ConfigError",

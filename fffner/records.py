@@ -9,7 +9,15 @@ Range = tuple[int, int]
 
 @dataclass(frozen=True, order=True, slots=True)
 class Entity:
-    """A labelled stretch of a text: `text[start:end]`. Only predictions have a score, from 0 to 1."""
+    """A labelled span of a text.
+
+    Attributes:
+        start: The offset of its first character, in code points.
+        end: The offset after its last character.
+        label: Its type, such as "PER".
+        text: Its characters: `record.text[start:end]`.
+        score: The model's confidence, from 0 to 1. An annotation has None.
+    """
 
     start: int
     end: int
@@ -25,11 +33,21 @@ class Entity:
 
 @dataclass(frozen=True, slots=True)
 class Record:
-    """A text with its entities, sorted by position.
+    """A text with its entities. Equality ignores `source`, `place` and `meta`.
 
-    `words` holds character ranges where the input came as tokens, and is None where fffner splits the text itself.
-    `source` and `place` say where it was read, for messages: "train.conll" and "line 12".
-    `meta` holds the other columns or keys of its row, such as an id or a date, as JSON values. Equality ignores it.
+    Attributes:
+        text: The text, as it was given.
+        entities: Its entities, sorted by position.
+        words: The character range of each token if the input came as tokens, or None if fffner splits the text.
+        source: The file that it was read from, such as "train.conll".
+        place: Its place in that file, such as "line 12".
+        meta: The other columns or keys of its row, such as an id or a date. Prediction passes them through.
+
+    Example:
+        ```python
+        record = fffner.Record("Tom left", (fffner.Entity(0, 3, "PER", "Tom"),), meta={"id": 7})
+        print(record.to_dict())
+        ```
     """
 
     text: str

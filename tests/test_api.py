@@ -9,6 +9,8 @@ import pytest
 from tiny import GLANCE, LEARN, toy_corpus
 
 import fffner
+from fffner.annotation.findings import CheckResult
+from fffner.evaluation.results import EvaluationResult
 from fffner.storage.destinations import claimed_checkpoints
 
 
@@ -163,3 +165,8 @@ def test_suggest_works_with_and_without_a_model(toy_model):
     assert all(record.entities == toy_model.predict(record.text).entities for record in picked)
     with pytest.raises(fffner.InputError, match="takes a list of texts"):
         fffner.suggest(texts[0])
+
+
+def test_results_have_the_keys_that_their_types_declare(toy_model, backbone):
+    assert toy_model.evaluate(toy_corpus(3)).keys() == EvaluationResult.__required_keys__
+    assert fffner.check(toy_corpus(3), backbone=backbone()).keys() == CheckResult.__required_keys__

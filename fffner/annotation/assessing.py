@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
 from os import PathLike
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy import stats
@@ -15,7 +15,7 @@ from fffner.config.relabelling import Relabelling
 from fffner.datasets.splits import labels_of
 from fffner.decoding import resolve
 from fffner.evaluation.metrics import TypeScores, measure
-from fffner.evaluation.results import Assessment, CurvePoint, Estimate
+from fffner.evaluation.results import Assessment, CurvePoint, Estimate, Scores
 from fffner.formats import ReadOptions
 from fffner.labellers.rule_files import RuleSources, read_rules
 from fffner.labellers.rules import Rule
@@ -61,7 +61,7 @@ def curve_exponent(records: Sequence[float], f1: Sequence[float], entities: int,
     return float(np.clip(trust * slope + (1 - trust) * expected, *_EXPONENTS))
 
 
-def extended(f1: float, exponent: float, growth: float) -> float:
+def extrapolated(f1: float, exponent: float, growth: float) -> float:
     """The F1 to expect from `growth` times as many records."""
     return float(100 - (100 - f1) * growth ** (-_FLATTENING * exponent))
 
@@ -132,13 +132,13 @@ def estimate_quality(method: str, records: Sequence[Record], validation: CrossVa
     def estimate(scores: TypeScores, labels: Sequence[str], exponent: float) -> Estimate:
         totals = [[sum(counter[label] for label in labels) for counter in document] for document in counts]
         low, high = f1_interval([(correct, gold + guessed) for correct, gold, guessed in totals])
-        high = extended(high, exponent, growth)
+        high = extrapolated(high, exponent, growth)
         too_few = sum(gold > 0 for _, gold, _ in totals) < _FEWEST_DOCUMENTS or high - low > _WIDEST_INTERVAL
         return Estimate(
             **{field.name: getattr(scores, field.name) for field in fields(TypeScores)},
             f1_interval=(low, high),
             too_few=too_few,
-            f1_with_twice_the_annotations=None if too_few else extended(scores.f1, exponent, 2),
+            f1_with_twice_the_annotations=None if too_few else extrapolated(scores.f1, exponent, 2),
         )
 
     per_type = {}
@@ -195,6 +195,50 @@ def assess_annotations(
     return Assessed(gold, estimate_quality(method, gold, validation))
 
 
+class EstimatedScores(Scores):
+    """Cross-validated scores. It also has the keys of `Scores`.
+
+    Attributes:
+        f1_interval: The ends of F1's 95% interval.
+        too_few: Whether the interval is so wide that the scores say next to nothing.
+        f1_with_twice_the_annotations: An extrapolation of the learning curve, or None if there are too few.
+    """
+
+    f1_interval: list[float]
+    too_few: bool
+    f1_with_twice_the_annotations: float | None
+
+
+class AssessmentResult(EstimatedScores):
+    """What `fffner.assess` returns, and `fffner assess --json` prints. It also has the keys of `EstimatedScores`.
+
+    Attributes:
+        format_version: The version of this layout.
+        method: The method that was cross-validated.
+        records: The number of records.
+        documents: The number of groups of records that stayed together.
+        folds: The number of folds.
+        untyped: The `precision`, `recall` and `f1` when labels are ignored.
+        per_type: The scores of each type.
+        confusions: How often (`count`) an `actual` type was given a `predicted` one. None stands for no entity.
+        learning_curve: The `f1` of models that learned from fewer `records`.
+        summary: The findings as sentences.
+        suspects: The labels that look wrong, the surest first, each with its `record`, offsets and `suggested` type.
+    """
+
+    format_version: int
+    method: str
+    records: int
+    documents: int
+    folds: int
+    untyped: dict[str, float]
+    per_type: dict[str, EstimatedScores]
+    confusions: list[dict[str, Any]]
+    learning_curve: list[dict[str, float]]
+    summary: list[str]
+    suspects: list[dict[str, Any]]
+
+
 def assess(
     data: Annotations,
     *,
@@ -212,13 +256,36 @@ def assess(
     text_column: str | None = None,
     seed: int = 0,
     device: str | None = None,
-) -> dict[str, Any]:
+) -> AssessmentResult:
     """Say how good a model of these annotations would be, by cross-validation. It needs no test set.
 
-    The arguments and errors are those of `train`. A method that fine-tunes takes about seven times as long as training.
+    A method that fine-tunes takes about seven times as long as training. The errors are those of `train`.
+
+    Args:
+        data: Annotations, as for `train`.
+        rules: Rules, as for `train`. Those of a type that is not annotated are left out.
+        rename: New names for types: `{"PER": "PERSON"}`. Two that get one name are merged.
+        drop: Types to leave out.
+        method: The method to cross-validate. The default, "probe", fits in seconds.
+        recipe: "fast" (the default) or "paper".
+        language: "english", or "multilingual" for any other. By default the text decides.
+        backbone: A Hugging Face name or a local folder. By default the method's own.
+        settings: Changes to the recipe, by section: `{"sample": {"epochs": 20}}`.
+        tag_names: The tags that integer tags stand for, in order.
+        input_format: The format of `data`, as for `--from`. By default its content decides.
+        encoding: Its encoding, such as "cp1252". By default it is detected.
+        text_column: The column or key that holds its text.
+        seed: It decides the folds, and the training in each.
+        device: "cpu", "mps", "cuda" or "cuda:N". By default the fastest present.
 
     Returns:
         What `fffner assess --json` prints: `summary`, `f1`, `f1_interval`, `per_type`, `suspects` and more.
+
+    Example:
+        ```python
+        result = fffner.assess("annotations.jsonl")
+        print(result["f1"], *result["summary"])
+        ```
     """
     reading = ReadOptions(format=input_format, encoding=encoding, text_column=text_column)
     assessed = assess_annotations(
@@ -231,4 +298,4 @@ def assess(
         seed=seed,
         device=device,
     )
-    return assessed.assessment.model_dump(mode="json")
+    return cast(AssessmentResult, assessed.assessment.model_dump(mode="json"))

@@ -12,6 +12,7 @@ import regex
 from fffner.annotation.findings import (
     LONGEST_QUOTE,
     READING,
+    CheckResult,
     Finding,
     Findings,
     Location,
@@ -244,8 +245,17 @@ def check(
     input_format: str | None = None,
     encoding: str | None = None,
     text_column: str | None = None,
-) -> dict[str, Any]:
-    """Count the annotations, and find what will hurt training. The arguments are those of `train`.
+) -> CheckResult:
+    """Count the annotations, and find what will hurt training.
+
+    Args:
+        data: Annotations, as for `train`.
+        language: "english" or "multilingual". It picks the vocabulary to check. By default the text decides.
+        backbone: A Hugging Face name or a local folder, whose vocabulary is checked against the text.
+        tag_names: The tags that integer tags stand for, in order.
+        input_format: The format of `data`, as for `--from`. By default its content decides.
+        encoding: Its encoding, such as "cp1252". By default it is detected.
+        text_column: The column or key that holds its text.
 
     Returns:
         What `fffner check --json` prints: the counts, and every finding with its record and offsets.
@@ -253,6 +263,12 @@ def check(
     Raises:
         InputError: The data cannot be read.
         ModelError: The backbone that was named cannot be loaded.
+
+    Example:
+        ```python
+        for warning in fffner.check("annotations.jsonl")["warnings"]:
+            print(warning)
+        ```
     """
     notes, reading = Notes(), ReadOptions(format=input_format, encoding=encoding, text_column=text_column)
     records = annotated_records(data, "check", tag_names, reading, notes)

@@ -1,10 +1,13 @@
 """What `fffner check` finds, such as phrases that are annotated in one way here and in another there."""
 
 from bisect import bisect_left
-from collections import Counter, defaultdict, deque
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Self
+from itertools import accumulate
+from typing import Any, Self, TypedDict
+
+import ahocorasick
 
 from fffner.records import Entity, Range, Record
 from fffner.text.sentences import Reach
@@ -16,8 +19,8 @@ LONGEST_QUOTE = 60
 READING = "reading"
 # Of these kinds, the warnings name each phrase once, however often it occurs.
 TWO_TYPES, UNLABELLED = "two_types", "unlabelled"
-
-Phrase = tuple[str, ...]
+# A longer entity is not looked for elsewhere. The search takes time in proportion to this.
+_LONGEST_PHRASE = 100
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,25 @@ class TypeCount:
     records: int
 
 
+class CheckResult(TypedDict):
+    """What `fffner.check` returns, and `fffner check --json` prints.
+
+    Attributes:
+        records: The number of records.
+        counts: For each type, the commonest first, its number of `entities` and of `records` that have one.
+        out_of_reach: The `entities` that a model could not predict, their `share`, and their number by `causes`.
+        warnings: The first few messages of each kind.
+        findings: Every problem, with its `kind`, `message`, `record`, `source`, `place`, `start`, `end`, `label` and
+            `text`. `other` is the place that it conflicts with, if there is one.
+    """
+
+    records: int
+    counts: dict[str, dict[str, int]]
+    out_of_reach: dict[str, Any]
+    warnings: list[str]
+    findings: list[dict[str, Any]]
+
+
 @dataclass(frozen=True)
 class Findings:
     """`counts` has the commonest type first. `findings` is complete, and grouped by kind."""
@@ -86,7 +108,7 @@ class Findings:
             warnings += shown
         return warnings
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> CheckResult:
         return {
             "records": self.records,
             "counts": {label: asdict(count) for label, count in self.counts.items()},
@@ -119,39 +141,6 @@ def find_repeats(texts: Iterable[str | None]) -> dict[int, int]:
     return repeats
 
 
-@dataclass(eq=False)
-class Node:
-    """A state of an Aho-Corasick automaton over words. `match` is the node of the longest phrase that ends here."""
-
-    children: dict[str, "Node"] = field(default_factory=dict)
-    phrase: Phrase = ()
-    fallback: "Node | None" = None
-    match: "Node | None" = None
-
-    def step(self, word: str) -> "Node | None":
-        node: Node | None = self
-        while node and word not in node.children:
-            node = node.fallback
-        return node and node.children[word]
-
-
-def automaton(phrases: Iterable[Phrase]) -> Node:
-    root = Node()
-    for phrase in phrases:
-        node = root
-        for word in phrase:
-            node = node.children.setdefault(word, Node())
-        node.phrase = phrase
-    queue = deque([root])
-    while queue:
-        node = queue.popleft()
-        for word, child in node.children.items():
-            child.fallback = (node.fallback and node.fallback.step(word)) or root
-            child.match = child if child.phrase else child.fallback.match
-            queue.append(child)
-    return root
-
-
 def two_types(entities: Iterable[Location]) -> Iterator[Finding]:
     """Each entity whose type is not the commonest for its text."""
     by_text: defaultdict[str | None, list[Location]] = defaultdict(list)
@@ -171,7 +160,7 @@ def two_types(entities: Iterable[Location]) -> Iterator[Finding]:
 
 def unlabelled(records: Sequence[Record]) -> Iterator[Finding]:
     """Each place outside every entity that holds the words of an entity elsewhere."""
-    labelled: dict[Phrase, Location] = {}
+    labelled: dict[str, Location] = {}
     between_entities: list[tuple[int, Record, list[Range]]] = []
     for number, record in enumerate(records, 1):
         words = words_of(record)
@@ -182,14 +171,16 @@ def unlabelled(records: Sequence[Record]) -> Iterator[Finding]:
             if first < last:
                 between_entities.append((number, record, words[labelled_to:first]))
                 labelled_to = max(labelled_to, last)
-                if len(entity.text) > 1:  # a single character recurs by chance
+                if len(entity.text) > 1 and last - first <= _LONGEST_PHRASE:  # a single character recurs by chance
                     labelled.setdefault(_phrase(record, words[first:last]), Location.of(number, record, entity))
         between_entities.append((number, record, words[labelled_to:]))
 
-    root = automaton(labelled)
-    for number, record, words in between_entities:
-        for first, phrase in _matches(root, _phrase(record, words)):
-            start, end, other = words[first][0], words[first + len(phrase) - 1][1], labelled[phrase]
+    phrases = ahocorasick.Automaton()
+    for phrase, location in labelled.items():
+        phrases.add_word(phrase, (phrase.count("\n") - 1, location))
+    phrases.make_automaton()
+    for number, record, words in between_entities if labelled else ():
+        for start, end, other in _matches(phrases, record, words):
             here = replace(Location.of(number, record), start=start, end=end, text=record.text[start:end])
             message = (
                 f"{quote(other.text)} is labelled {quote(other.label)} in {other.where} and unlabelled in "
@@ -198,23 +189,19 @@ def unlabelled(records: Sequence[Record]) -> Iterator[Finding]:
             yield Finding(UNLABELLED, message, here, other)
 
 
-def _phrase(record: Record, words: Iterable[Range]) -> Phrase:
-    return tuple(record.text[start:end] for start, end in words)
+def _phrase(record: Record, words: Iterable[Range]) -> str:
+    """The words with a line feed on both sides of each, so that only whole words match."""
+    return "".join("\n" + record.text[start:end].replace("\n", " ") for start, end in words) + "\n"
 
 
-def _matches(root: Node, words: Phrase) -> Iterator[tuple[int, Phrase]]:
-    """Phrases with the index of their first word. Of those that overlap, the one that starts first, at its longest."""
-    outermost: list[tuple[int, Phrase]] = []
-    node = root
-    for end, word in enumerate(words, 1):
-        node = node.step(word) or root
-        if node.match:
-            first = end - len(node.match.phrase)
-            while outermost and outermost[-1][0] >= first:
-                outermost.pop()
-            outermost.append((first, node.match.phrase))
+def _matches(phrases: Any, record: Record, words: Sequence[Range]) -> Iterator[tuple[int, int, Location]]:
+    """The characters of each phrase among the words. Of two that overlap, the first is kept, at its longest."""
+    line_feeds = list(accumulate((end - start + 1 for start, end in words), initial=0))
+    longest: dict[int, tuple[int, Location]] = {}
+    for position, (length, location) in phrases.iter(_phrase(record, words)):
+        longest[bisect_left(line_feeds, position) - length] = length, location
     free_from = 0
-    for first, phrase in outermost:
+    for first, (length, location) in sorted(longest.items()):
         if first >= free_from:
-            yield first, phrase
-            free_from = first + len(phrase)
+            free_from = first + length
+            yield words[first][0], words[free_from - 1][1], location

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from os import PathLike
 from random import Random
-from typing import TYPE_CHECKING
 
 import numpy as np
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
@@ -16,15 +15,13 @@ from fffner.annotation.passages import Passage, known_texts, new_documents, new_
 from fffner.decoding import resolve_by_type
 from fffner.errors import ConfigError, InputError
 from fffner.model.inputs import text_records, unlabelled_records
+from fffner.model.model import Model
 from fffner.model.overlap import TrainingText
 from fffner.progress import counted
 from fffner.records import Entity, Record
 from fffner.text.identity import text_key
 from fffner.text.sentences import UNTRAINED
 from fffner.text.words import words_of
-
-if TYPE_CHECKING:
-    from fffner.model.model import Model
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +35,7 @@ _DOCUMENTS_FOR_EACH_PICK = 5
 
 
 def pick_texts(
-    model: "Model | None",
+    model: Model | None,
     text: Iterable[Record],
     done: Iterable[Record] = (),
     *,
@@ -69,7 +66,7 @@ def pick_texts(
     logger.info("Picking from %d of the %d unlabelled %s.", len(records), total, unit)
     if len(records) < count:
         logger.warning("There are only %d different new %s to pick from.", len(records), unit)
-    if model is None or not model.manifest.learned_labels:  # rules have no doubts
+    if model is None or not model.manifest.learned_labels:  # rules give no scores to rank by
         picked = [records[index] for index in pick_varied(records, count)]
         return list(model.predict_many(picked)) if model else picked
     scored = list(counted("Labelling", model.candidates(records), len(records)))
@@ -151,7 +148,7 @@ def _doubts(scored: Sequence[Record], thresholds: Mapping[str, float]) -> list[d
 def _random_choice(passages: Iterable[Passage], sentences: int, fewest: int, seed: int) -> tuple[list[Passage], int]:
     """At least `fewest` passages, and beyond that up to so many sentences, in their order; and how many there were.
 
-    Each passage draws a lot, and the lowest lots make room, so any corpus streams. Fragments make room first.
+    This is reservoir sampling, so a corpus of any size streams. Fragments are evicted first.
     """
     random = Random(seed)
     kept: list[tuple[bool, float, int, Passage]] = []
@@ -182,7 +179,7 @@ def _distinct(passages: Iterable[Passage]) -> Iterable[Passage]:
 def suggest(
     texts: Iterable[str | Record | None],
     *,
-    model: "Model | None" = None,
+    model: Model | None = None,
     count: int = 20,
     documents: bool = False,
     sentences: int = 2000,
@@ -206,6 +203,13 @@ def suggest(
     Raises:
         InputError: `texts` is no list of texts, or holds none that is new.
         ConfigError: `count` or `sentences` is below 1.
+
+    Example:
+        ```python
+        texts = ["Tom lives in Oslo.", "The ferry to Bergen was late.", "Nothing happened."]
+        for record in fffner.suggest(texts, count=2):
+            print(record.text)
+        ```
     """
     if min(count, sentences) < 1:
         raise ConfigError(f"count and sentences must be 1 or more, found {count} and {sentences}.")

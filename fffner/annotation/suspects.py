@@ -69,7 +69,7 @@ def _disagreements(
     for entity in record.entities:
         for character in range(entity.start, entity.end):
             annotated[character].append(entity)
-    rivals = {entity: list(_other_type(entity, types)) for entity in record.entities}
+    alternatives = {entity: list(_other_type(entity, types)) for entity in record.entities}
     for guess in resolve(candidates, _LOWEST_SCORE):
         touched = sorted({entity for character in range(guess.start, guess.end) for entity in annotated[character]})
         same_range = [entity for entity in touched if (entity.start, entity.end) == (guess.start, guess.end)]
@@ -79,16 +79,16 @@ def _disagreements(
             entity = max(touched, key=lambda e: min(e.end, guess.end) - max(e.start, guess.start))
             ratio = _score(guess) / max(scores.get((entity.start, entity.end), 0), LOWEST_CANDIDATE)
             evidence = _EDGE_WEIGHT * _score(guess) ** 0.5 * min(1, log(ratio, _SURE_EDGE_RATIO))
-            rivals[entity].append(replace(guess, score=evidence))
+            alternatives[entity].append(replace(guess, score=evidence))
         elif same_range[0].label == guess.label:  # as where a rule agrees with it
-            rivals[same_range[0]].clear()
-        elif (guess.start, guess.end) not in types or _score(guess) == 1:  # a rule's match needs no second opinion
-            rivals[same_range[0]].append(guess)
-    yield from ((entity, max(found, key=_score)) for entity, found in rivals.items() if found)
+            alternatives[same_range[0]].clear()
+        elif (guess.start, guess.end) not in types or _score(guess) == 1:  # a rule's match has no type probabilities
+            alternatives[same_range[0]].append(guess)
+    yield from ((entity, max(found, key=_score)) for entity, found in alternatives.items() if found)
 
 
 def _other_type(entity: Entity, types: JudgedTypes) -> Iterator[Entity]:
-    """The entity with a likelier type, if there is one. A model that never met its type has no say."""
+    """The entity with a likelier type, if there is one. A model that was not trained on its type gives none."""
     probabilities = types.get((entity.start, entity.end), {})
     if entity.label in probabilities and (best := max(probabilities, key=probabilities.__getitem__)) != entity.label:
         probability = max(probabilities[entity.label], _SURE_TYPE_PROBABILITY)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, TypedDict, cast
 
 from pydantic import BaseModel
 
@@ -17,6 +17,51 @@ ASSESSMENT_FILE = "assessment.json"
 SCORES_FILE = "scores.json"
 ScoredSplit = Literal["test", "dev"]
 ScoredSample = Literal["whole", "rotating"]
+
+
+class Scores(TypedDict):
+    """Exact-match scores from 0 to 100, and the numbers of gold, predicted and correct entities behind them."""
+
+    precision: float
+    recall: float
+    f1: float
+    gold: int
+    predicted: int
+    correct: int
+
+
+class EvaluationResult(Scores):
+    """What `Model.evaluate` returns, and `fffner evaluate --json` prints. It also has the keys of `Scores`.
+
+    Attributes:
+        f1_interval: The ends of F1's 95% bootstrap interval.
+        untyped: The `precision`, `recall` and `f1` when labels are ignored.
+        per_type: The scores of each type.
+        candidate_recall: The share of gold entities that the model considered, for methods that propose spans.
+        records: The number of gold records.
+        confusions: How often (`count`) an `actual` type was given a `predicted` one. None stands for no entity.
+        thresholds: The threshold of each type, at which all of the above was measured.
+        trained_on: How many of the records the model was trained on, or None if that is not known.
+        out_of_reach: The gold `entities` that the model cannot predict, their `share`, and their number by `causes`.
+        warnings: Reasons not to trust the scores.
+        picked: With `pick_thresholds`, the new `thresholds` and the scores that they give.
+        calibration: How well the model's scores agree with the share of entities that is correct.
+        curves: Precision and recall at each threshold, for `all` types and `per_type`.
+    """
+
+    f1_interval: list[float]
+    untyped: dict[str, float]
+    per_type: dict[str, Scores]
+    candidate_recall: float | None
+    records: int
+    confusions: list[dict[str, Any]]
+    thresholds: dict[str, float]
+    trained_on: int | None
+    out_of_reach: dict[str, Any]
+    warnings: list[str]
+    picked: dict[str, Any] | None
+    calibration: dict[str, Any]
+    curves: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -37,10 +82,9 @@ class Evaluation:
     # The gold entities that the model's splitting keeps it from predicting.
     reach: Reach = field(default_factory=Reach)
 
-    def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints: the keys of the pipeline's `metrics.json`, and more."""
+    def to_dict(self) -> EvaluationResult:
         per_type = {label: list(map(asdict, curve.points())) for label, curve in self.type_curves.items()}
-        return {
+        result = {
             **self.metrics.to_dict(),
             "thresholds": self.thresholds,
             "trained_on": self.trained_on,
@@ -50,6 +94,7 @@ class Evaluation:
             "calibration": asdict(self.calibration),
             "curves": {"all": list(map(asdict, self.curve.points())), "per_type": per_type},
         }
+        return cast(EvaluationResult, result)
 
 
 class Estimate(BaseModel):

@@ -48,16 +48,20 @@ class _Match(NamedTuple):
 
 
 class RuleMatcher:
-    """Finds the entities that rules mark. It never changes, so threads can share it."""
+    """The `Labeller` that finds the entities that rules mark. It never changes, so threads can share it."""
 
     def __init__(self, rules: Iterable[Rule] = ()) -> None:
         self.rules = tuple(rules)
+        self.labels = tuple(sorted({rule.label for rule in self.rules}))
         kinds = {rule.kind for rule in self.rules}
         self._phrases = {kind: _automaton(self.rules, kind) for kind in ("phrase", "caseless") if kind in kinds}
         self._expressions = {n: regex.compile(rule.text) for n, rule in enumerate(self.rules) if rule.kind == "regex"}
 
     def __reduce__(self) -> tuple[type["RuleMatcher"], tuple[tuple[Rule, ...]]]:
         return RuleMatcher, (self.rules,)
+
+    def predict_many(self, texts: Iterable[Record], *, nested: bool = False) -> Iterator[Record]:
+        return (replace(record, entities=tuple(self.find(record, nested=nested))) for record in texts)
 
     def find(self, record: Record, *, nested: bool = False) -> list[Entity]:
         """The matches, with a score of 1. Of two that overlap, the longer wins, then the first, then the rule above.
@@ -150,18 +154,15 @@ def save_rules(rules: Sequence[Rule], path: Path) -> None:
 
 
 def load_rules(folder: Path, manifest: Manifest) -> list[Rule]:
-    rules = read_stored_rules(folder / RULES) if RULES in manifest.files else []
+    try:
+        lines = (folder / RULES).read_bytes().splitlines() if RULES in manifest.files else []
+        # One call of the parser is several times as fast as one for each line.
+        rules = list(map(_rule, json.loads(b"[%b]" % b",".join(lines))))
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise ModelError(f"{folder / RULES} is damaged: {error}.") from None
     if {rule.label for rule in rules} != manifest.rules.keys():
         raise ModelError(f"The model {folder} is damaged: the rules' types in {MANIFEST} do not fit {RULES}.")
     return rules
-
-
-def read_stored_rules(path: Path) -> list[Rule]:
-    try:
-        # One call of the parser is several times as fast as one for each line.
-        return list(map(_rule, json.loads(b"[%b]" % b",".join(path.read_bytes().splitlines()))))
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise ModelError(f"{path} is damaged: {error}.") from None
 
 
 def _rule(fields: dict[str, Any]) -> Rule:

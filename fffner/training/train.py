@@ -139,12 +139,21 @@ def train(
         device: "cpu", "mps", "cuda" or "cuda:N". By default the fastest present.
         checkpoints: A folder for a checkpoint, from which the same call resumes after a crash. Delete it afterwards.
 
+    Returns:
+        The trained model. `Model.save` stores it.
+
     Raises:
         InputError: The data or the rules cannot be read, or the data holds no entity.
         ConfigError: A name or a setting is unknown or out of range.
         ModelError: The backbone cannot be loaded.
         TrainingError: Training diverged, learned nothing or ran out of memory.
         OutputError: The disk is full, or `checkpoints` cannot be written or is in use by another training.
+
+    Example:
+        ```python
+        model = fffner.train("annotations.jsonl", method="probe")
+        print(model.predict("Tom lives in Oslo").entities)
+        ```
     """
     relabelling, given_rules = Relabelling.of(rename, drop), [] if rules is None else read_rules(rules)
     if data is None and not given_rules:

@@ -6,8 +6,7 @@ from tiny import GLANCE, distinct_toy_corpus, swapped, toy_corpus
 
 import fffner
 from fffner import Entity, Record
-from fffner.annotation import assessing as curve
-from fffner.annotation.assessing import f1_interval
+from fffner.annotation.assessing import AssessmentResult, EstimatedScores, curve_exponent, extrapolated, f1_interval
 from fffner.annotation.suspects import correction_tasks, find_suspects
 
 RECORDS = distinct_toy_corpus()[:70]
@@ -29,6 +28,8 @@ def test_the_estimate_matches_unseen_text_and_the_planted_faults_come_first(back
     assert (found["records"], found["folds"], sorted(found["per_type"])) == (70, 10, ["LOC", "PER"])
     assert [point["records"] for point in found["learning_curve"]] == pytest.approx([16, 32, 63], abs=1.5)
     assert found["summary"][0].startswith("On new text like this, expect an F1 of about")
+    assert found.keys() == AssessmentResult.__required_keys__
+    assert found["per_type"]["PER"].keys() == EstimatedScores.__required_keys__
     first = {(s["record"], s["kind"], s["label"], s["suggested"]) for s in found["suspects"][:4]}
     assert first >= {(missed + 1, "missed entity", None, "PER"), (wrong + 1, "wrong type", "LOC", "PER")}
     assert found == fffner.assess(records, backbone=backbone())
@@ -90,5 +91,5 @@ def test_intervals_cover_the_truth_where_errors_cluster(documents, recall):
 
 
 def test_a_flat_curve_promises_less_than_a_steep_one():
-    flat, steep = (curve.exponent([25, 50, 100], f1, 2000, 0.25) for f1 in ([70, 70, 70], [40, 58, 70]))
-    assert 70 < curve.extended(70, flat, 2) < 71 < 75 < curve.extended(70, steep, 2) < 80
+    flat, steep = (curve_exponent([25, 50, 100], f1, 2000, 0.25) for f1 in ([70, 70, 70], [40, 58, 70]))
+    assert 70 < extrapolated(70, flat, 2) < 71 < 75 < extrapolated(70, steep, 2) < 80

@@ -5,12 +5,14 @@ import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
+import fffner
 from fffner.errors import ConfigError, InputError
 from fffner.labellers.rule_files import read_rules
-from fffner.labellers.rules import Rule, RuleMatcher, read_stored_rules, save_rules
+from fffner.labellers.rules import Rule, RuleMatcher, load_rules, save_rules
 from fffner.records import Record
 
 RULES = [Rule("CITY", "phrase", "São Paulo"), Rule("CODE", "regex", r"\d{2,4}-[A-Z]")]
@@ -108,7 +110,16 @@ def test_rules_in_a_workbook_or_in_parquet(suffix, tmp_path):
 def test_stored_rules_read_back_both_ways(tmp_path):
     rules = [*RULES, Rule("X", "caseless", "san jose"), Rule("X", "regex", "a\u2028\n\x85b"), Rule("X", "phrase", '"')]
     save_rules(rules, tmp_path / "rules.jsonl")
-    assert read_stored_rules(tmp_path / "rules.jsonl") == read_rules(tmp_path / "rules.jsonl") == rules
+    manifest = SimpleNamespace(files={"rules.jsonl": ""}, rules={rule.label: 1 for rule in rules})
+    assert load_rules(tmp_path, manifest) == read_rules(tmp_path / "rules.jsonl") == rules
+
+
+def test_rules_and_a_model_of_them_label_alike():
+    texts = [Record("São Paulo has 12-B", meta={"id": 1}), Record("nothing")]
+    rules, model = RuleMatcher(RULES), fffner.train(rules=[rule.to_dict() for rule in RULES])
+    assert rules.labels == model.labels == ("CITY", "CODE")
+    assert list(rules.predict_many(texts)) == list(model.predict_many(texts))
+    assert [len(record.entities) for record in rules.predict_many(texts)] == [2, 0]
 
 
 @pytest.mark.parametrize(
