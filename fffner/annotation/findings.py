@@ -195,13 +195,14 @@ def _phrase(record: Record, words: Iterable[Range]) -> str:
 
 
 def _matches(phrases: Any, record: Record, words: Sequence[Range]) -> Iterator[tuple[int, int, Location]]:
-    """The characters of each phrase among the words. Of two that overlap, the first is kept, at its longest."""
+    """The characters of each phrase that lies inside no other. Of two that overlap, the first is kept."""
     line_feeds = list(accumulate((end - start + 1 for start, end in words), initial=0))
     longest: dict[int, tuple[int, Location]] = {}
     for position, (length, location) in phrases.iter(_phrase(record, words)):
         longest[bisect_left(line_feeds, position) - length] = length, location
-    free_from = 0
+    kept_to = seen_to = 0
     for first, (length, location) in sorted(longest.items()):
-        if first >= free_from:
-            free_from = first + length
-            yield words[first][0], words[free_from - 1][1], location
+        if first >= kept_to and first + length > seen_to:
+            kept_to = first + length
+            yield words[first][0], words[kept_to - 1][1], location
+        seen_to = max(seen_to, first + length)

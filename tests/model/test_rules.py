@@ -14,6 +14,7 @@ from fffner.errors import ConfigError, InputError
 from fffner.labellers.rule_files import read_rules
 from fffner.labellers.rules import Rule, RuleMatcher, load_rules, save_rules
 from fffner.records import Record
+from fffner.storage.manifest import RULES as RULES_FILE
 
 RULES = [Rule("CITY", "phrase", "São Paulo"), Rule("CODE", "regex", r"\d{2,4}-[A-Z]")]
 
@@ -109,9 +110,9 @@ def test_rules_in_a_workbook_or_in_parquet(suffix, tmp_path):
 
 def test_stored_rules_read_back_both_ways(tmp_path):
     rules = [*RULES, Rule("X", "caseless", "san jose"), Rule("X", "regex", "a\u2028\n\x85b"), Rule("X", "phrase", '"')]
-    save_rules(rules, tmp_path / "rules.jsonl")
-    manifest = SimpleNamespace(files={"rules.jsonl": ""}, rules={rule.label: 1 for rule in rules})
-    assert load_rules(tmp_path, manifest) == read_rules(tmp_path / "rules.jsonl") == rules
+    save_rules(rules, tmp_path / RULES_FILE)
+    manifest = SimpleNamespace(files={RULES_FILE: ""}, rules={rule.label: 1 for rule in rules})
+    assert load_rules(tmp_path, manifest) == read_rules(tmp_path / RULES_FILE) == rules
 
 
 def test_rules_and_a_model_of_them_label_alike():
