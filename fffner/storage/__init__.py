@@ -1,1 +1,1 @@
-"""Atomic writes, content hashes, and the formats that several packages read."""
+"""Atomic writes, locks, content hashes, and the JSON and Parquet files that several packages read."""

@@ -9,8 +9,7 @@ from contextvars import ContextVar
 from pathlib import Path
 
 from fffner.errors import OutputError
-from fffner.storage.failures import writing_to
-from fffner.storage.files import DestinationRefusedError, atomic_file, is_stream, private_folder, real_path
+from fffner.storage.files import DestinationRefusedError, atomic_file, is_stream, private_folder, real_path, writing_to
 from fffner.storage.locks import LockState, try_lock
 
 SCHEME = "hf://"
@@ -22,7 +21,7 @@ _claimed: ContextVar[frozenset[Path]] = ContextVar("claimed", default=frozenset(
 
 
 def hub_address(path: Path) -> str | None:
-    """The address as it was typed, or None for a real path. `Path` has dropped one of its two slashes."""
+    """The `hf://` address that `path` was made from, or None for a local path. `Path` drops one of the slashes."""
     return SCHEME + "/".join(path.parts[1:]) if path.parts[:1] == ("hf:",) else None
 
 
@@ -69,9 +68,9 @@ def check_destination(path: Path) -> None:
 
 @contextmanager
 def claimed_checkpoints(folder: Path, model: Path | None = None) -> Iterator[None]:
-    """Keep other trainings out of a folder of checkpoints. A caller that holds the claim may claim it again.
+    """Lock a folder of checkpoints against other trainings. A caller that holds the lock may take it again.
 
-    Messages name `model`, if the folder stands beside one.
+    If `model` is given, error messages name it in place of the folder.
     """
     target, name = real_path(folder), model or folder
     if target in _claimed.get():
@@ -92,6 +91,7 @@ def claimed_checkpoints(folder: Path, model: Path | None = None) -> Iterator[Non
 
 
 def _state(path: Path) -> tuple[int, int, int] | None:
+    """A value that changes when the file is written or replaced. None if there is no file."""
     try:
         found = path.stat()
     except FileNotFoundError:

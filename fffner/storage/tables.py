@@ -1,4 +1,4 @@
-"""Parquet files. Each of fffner's own names its kind and schema version in its metadata."""
+"""Reads and writes Parquet files. fffner's own files have their kind and schema version in their metadata."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -62,7 +62,7 @@ def write_rows(path: Path, kind: str, rows: Iterable[dict[str, Any]]) -> None:
 
 @contextmanager
 def open_parquet(source: Path | bytes, name: str) -> Iterator[tuple[pa.Schema, Iterator[dict[str, Any]]]]:
-    """The schema and the rows of any Parquet file, which is measured before a row is unpacked.
+    """Yield the schema and the rows of any Parquet file, after checking that it does not unpack to a huge size.
 
     Raises:
         InputError: The file is damaged, or unpacks to more than the limit.
@@ -121,7 +121,7 @@ def read_records(path: Path, content: bytes | None = None) -> Iterator[Record]:
 
 
 def _unpacked_sizes(stream: pa.NativeFile, file: pq.ParquetFile, limit: int) -> Iterator[int]:
-    """The bytes that the file unpacks to, in parts. Those that the footer tells come first, as they cost nothing."""
+    """The file's unpacked size, as parts to add up. Sizes from the footer come first, as they need no reading."""
     metadata, row_bytes = file.metadata, _ROW_BYTES + 8 * _reserved_values(pa.struct(file.schema_arrow))
     groups, columns = map(metadata.row_group, range(metadata.num_row_groups)), range(metadata.num_columns)
     strings = []
@@ -132,7 +132,7 @@ def _unpacked_sizes(stream: pa.NativeFile, file: pq.ParquetFile, limit: int) -> 
             yield chunk.total_uncompressed_size + chunk.num_values * (_VALUE_BYTES + width)
             if chunk.physical_type == "BYTE_ARRAY" and chunk.num_values:
                 strings.append((number, max(group.num_rows, 1), column, chunk))
-    # Two encodings store a string once and repeat it, so only its values tell the size.
+    # Delta and dictionary encodings store a repeated string once, so their values must be read to be measured.
     opened = partial(pq.ParquetFile, stream, metadata=metadata, arrow_extensions_enabled=False, **_STREAMING)
     plain, indexed = opened().reader, opened(read_dictionary=columns).reader
     for number, rows, column, chunk in strings:

@@ -15,9 +15,9 @@ import pytest
 from safetensors.numpy import save_file
 
 from fffner.errors import OutputError
-from fffner.storage import files as swap
+from fffner.storage import files
 from fffner.storage.destinations import claimed_checkpoints, output_file
-from fffner.storage.files import atomic_file, atomic_folder, remove_leftovers, replace_link, write_text
+from fffner.storage.files import atomic_file, atomic_folder, replace_link, write_text
 
 
 def names(folder):
@@ -102,7 +102,6 @@ def test_the_next_write_removes_a_killed_writers_leftovers_and_never_a_live_ones
     with other_process("files", function, tmp_path / "out"):
         [live] = tmp_path.glob(".out.[0-9a-f]*.tmp")
         write_text(tmp_path / "out", "first")
-        remove_leftovers(tmp_path / "out")
         assert live.exists()
     write_text(tmp_path / "out", "second")
     assert names(tmp_path) == [".out.my-notes.tmp", "out"]
@@ -161,7 +160,7 @@ def test_the_longest_name_can_be_written(tmp_path):
 @pytest.mark.parametrize("in_one_step", [True, False])
 def test_a_folder_keeps_all_but_the_files_named(tmp_path, in_one_step, monkeypatch):
     if not in_one_step:
-        monkeypatch.setattr(swap, "_exchange", lambda *_: False)
+        monkeypatch.setattr(files, "_exchange", lambda *_: False)
     for name in ("old/gone", "mixed/gone", "mixed/mine", "mine"):
         write_text(tmp_path / "out" / name, name)
     with atomic_folder(tmp_path / "out", lambda _: {"old/gone", "mixed/gone"}) as folder:
