@@ -14,16 +14,24 @@ from typing import Any, NamedTuple, get_args
 
 from fffner.errors import InputError
 from fffner.records import Range, Record
-from fffner.text.affixes import USUAL_CUTS, Affix, CutKind, cut_offsets, finer_words, is_usual_cut, possible_affixes
 from fffner.text.breaks import Break, line_breaks, sentence_breaks, word_shape
 from fffner.text.sentences import UNTRAINED, Splitting, training_sentences
-from fffner.text.words import split_words
+from fffner.text.words import (
+    USUAL_CUTS,
+    Affix,
+    CutKind,
+    cut_offsets,
+    finer_words,
+    is_usual_cut,
+    possible_affixes,
+    split_words,
+)
 
-# A usual kind of cut is given up once it has split so many entities or tokens, and never lain at an entity's edge.
+# A usual kind of cut is turned off if it splits this many entities or tokens and is never at an entity's edge.
 _USELESS_CUTS = 30
 # The characters that are looked at on each side of an entity's edge.
 _CONTEXT = 20
-# An affix is learned if at least this share of the entities' words that have it are parted from it.
+# An affix is learned if entities leave it out of at least this share of the words that have it.
 _AFFIX_SHARE = 0.25
 _MOST_AFFIXES = 100
 # Letters that might be a name count as an affix only beside so many different stems.
@@ -32,8 +40,8 @@ _STEMS_IN_DOUBT = 5
 _CASE_ENDINGS = "দের থেকে ದಲ್ಲಿ ನಲ್ಲಿ ಯಲ್ಲಿ യിൽ യുടെ मध्ये च्या हून कडे साठी யில் வில் யின் வின் க்கு లోని"
 # A shape of break is false if it lies inside an entity after so many different words, and in this share of its cases.
 _FALSE_BREAK_WORDS, _FALSE_BREAK_SHARE = 3, 0.05
-# Where no entity crosses a line break, so many entities beside one show that none will. Lines that seem to be wrapped
-# need more proof, since wrapping often falls beside an entity by chance.
+# If no entity crosses a line break and this many touch one, entities are taken to stop at line breaks. Wrapped lines
+# need more evidence, since wrapping often falls beside an entity by chance.
 _ENTITIES_AT_LINE_ENDS, _ENTITIES_AT_WRAPS = 3, 15
 # This share of the sentences, or of a type's entities, are no longer than their usual length.
 _USUAL_SHARE = 0.9
@@ -61,7 +69,7 @@ class _Annotated(NamedTuple):
 
 
 def learn_splitting(records: Sequence[Record]) -> Splitting:
-    """The splitting for a model that is trained on the records. Their order plays no part."""
+    """The splitting for a model that is trained on the records. Their order does not matter."""
     records = _without_outliers(records)
     texts = list(map(_Annotated.of, records))
     raw = [text for text in texts if text.record.words is None]
@@ -83,13 +91,13 @@ def _is_useful(kind: CutKind, texts: Sequence[_Annotated]) -> bool:
             useless += sum(map(text.is_inside, cuts))
         else:  # Tokens stay whole in training, so only a cut that their tokeniser has made too is of use.
             useless += len(cuts)
-            at_edges += _parted_by_tokens(record.text, edges, kind)
+            at_edges += _has_affix_token(record.text, edges, kind)
     if kind == "capitals":  # A missing space makes such an edge too.
         return at_edges >= max(2, _AFFIX_SHARE * (at_edges + useless))
     return at_edges > 0 or (kind in USUAL_CUTS and useless < _USELESS_CUTS)
 
 
-def _parted_by_tokens(text: str, edges: set[int], kind: CutKind) -> bool:
+def _has_affix_token(text: str, edges: set[int], kind: CutKind) -> bool:
     """Whether an entity has a particle or a prefix beside it as a token of its own: "서울 에서"."""
     if kind not in ("korean", "arabic", "hebrew") or text.isascii():
         return False
@@ -103,8 +111,8 @@ def _parted_by_tokens(text: str, edges: set[int], kind: CutKind) -> bool:
 
 
 def _affixes(texts: Sequence[_Annotated], cuts: tuple[CutKind, ...]) -> tuple[Affix, ...]:
-    """What entities leave of their first and last words. A slip of the mouse does so too, but seldom twice alike."""
-    parted: defaultdict[Affix, set[str]] = defaultdict(set)
+    """The affixes that entities leave out of their first and last words. Most must recur, to rule out mistakes."""
+    left_out: defaultdict[Affix, set[str]] = defaultdict(set)
     whole: defaultdict[Affix, set[str]] = defaultdict(set)
     in_doubt: set[Affix] = set()
     entities = {entity.text.lower() for text in texts for entity in text.record.entities}
@@ -119,11 +127,10 @@ def _affixes(texts: Sequence[_Annotated], cuts: tuple[CutKind, ...]) -> tuple[Af
                 if outer in edges:
                     whole[affix].add(word.lower())
                 elif start + offset in edges and start + offset not in known:
-                    parted[affix].add(word.lower())
+                    left_out[affix].add(word.lower())
                     # Only small letters beside a capitalised stem show by their case that they are no name.
-                    if not affix.capital or affix.letters != (
-                        word[:offset] if affix.side == "start" else word[offset:]
-                    ):
+                    as_written = word[:offset] if affix.side == "start" else word[offset:]
+                    if not affix.capital or affix.letters != as_written:
                         in_doubt.add(affix)
 
     def is_learned(affix: Affix) -> bool:
@@ -136,9 +143,9 @@ def _affixes(texts: Sequence[_Annotated], cuts: tuple[CutKind, ...]) -> tuple[Af
             return False
         else:
             fewest = _STEMS_IN_DOUBT if affix in in_doubt else 2
-        return len(parted[affix]) >= max(fewest, _AFFIX_SHARE * (len(parted[affix]) + len(whole[affix])))
+        return len(left_out[affix]) >= max(fewest, _AFFIX_SHARE * (len(left_out[affix]) + len(whole[affix])))
 
-    commonest = sorted(filter(is_learned, parted), key=lambda affix: (-len(parted[affix]), affix))
+    commonest = sorted(filter(is_learned, left_out), key=lambda affix: (-len(left_out[affix]), affix))
     return tuple(sorted(commonest[:_MOST_AFFIXES]))
 
 
@@ -154,7 +161,7 @@ def _false_breaks(texts: Sequence[_Annotated]) -> dict[str, Any]:
     last_stops: Counter[str] = Counter()
     false: defaultdict[str, list[Break]] = defaultdict(list)
     for text in texts:
-        for found in sentence_breaks(text.record.text, text.words, UNTRAINED):
+        for found in sentence_breaks(text.record.text, text.words, UNTRAINED.sentence_rules):
             cases[found.shape] += 1
             if text.is_inside(found.offset):
                 false[found.shape].append(found)
@@ -221,5 +228,5 @@ def _longest_entity(entities: Mapping[tuple[str, str], int]) -> int:
 
 
 def _usual_length(lengths: Sequence[int]) -> int:
-    """Rounded down, so that the longest of several never decides."""
+    """The `_USUAL_SHARE` quantile. Its position is rounded down, so that one long outlier cannot set it."""
     return sorted(lengths)[int(_USUAL_SHARE * (len(lengths) - 1))] if lengths else 0

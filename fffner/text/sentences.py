@@ -4,34 +4,26 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple, TypedDict
 
 from pydantic import BaseModel, Field
 
 from fffner.errors import InputError
 from fffner.records import Entity, Range, Record
-from fffner.text.affixes import USUAL_CUTS, Affix, CutKind, finer_words
-from fffner.text.breaks import line_breaks, sentence_breaks
-from fffner.text.words import cut_words, split_words, words_of
+from fffner.text.breaks import Break, line_breaks, sentence_breaks
+from fffner.text.words import USUAL_CUTS, Affix, CutKind, cut_words, finer_words, split_words, words_of
 
 # The word that a model reads for a line break. Most tokenizers drop white space, and every backbone knows this mark.
 LINE_BREAK = ";"
 # A sentence is read whole up to this many times `Splitting.window_words`.
 _WINDOWS_READ_WHOLE = 2
 
-Obstacle = Literal["word", "sentence", "line", "window"]
-OBSTACLES: dict[Obstacle, str] = {
-    "word": "with an edge inside a word",
-    "sentence": "across what is taken for a sentence's end",
-    "line": "across a line break",
-    "window": "too long for the overlap of two windows",
-}
-
 
 class Splitting(BaseModel, frozen=True, extra="forbid"):
-    """A model's manifest records it. The defaults are what a model of format 1 does.
+    """How a model splits raw text into words and sentences. The model's manifest stores it.
 
-    It applies to raw text alone: a record of tokens is one sentence of those tokens.
+    The defaults are what a model of format 1 does. It applies only to raw text: a record of tokens is one sentence of
+    those tokens.
     """
 
     # The version of the rules that say where a sentence ends.
@@ -40,7 +32,7 @@ class Splitting(BaseModel, frozen=True, extra="forbid"):
     abbreviation_shapes: tuple[str, ...] = ()
     # A model of format 2 lists the words themselves, in lower case: "bldg.". They can be names, so training lists none.
     abbreviations: tuple[str, ...] = ()
-    # Shapes of a sentence's end that end none in these texts. See `Break.shape`.
+    # Shapes of a break that look like a sentence's end, but are not one in these texts. See `Break.shape`.
     false_breaks: tuple[str, ...] = ()
     # Where words are cut finer.
     cuts: tuple[CutKind, ...] = ()
@@ -52,8 +44,16 @@ class Splitting(BaseModel, frozen=True, extra="forbid"):
     # A sentence that is far longer than this many words is read in windows of this length.
     window_words: int | None = Field(default=None, ge=3)
 
+    def is_false_break(self, found: Break) -> bool:
+        """Whether the model has learned that a sentence continues at such a break."""
+        return (
+            found.shape in self.false_breaks
+            or found.abbreviation_shape in self.abbreviation_shapes
+            or found.word.lower() + found.stop in self.abbreviations
+        )
 
-# For text that no model has a say in, and the start from which a model's splitting is learned.
+
+# Used where there is no model, and as the starting point when a model learns its splitting.
 UNTRAINED = Splitting(sentence_rules=2, cuts=USUAL_CUTS, line_breaks="unwrapped")
 
 
@@ -73,7 +73,7 @@ class Sentence:
     ranges: tuple[Range, ...]
     entities: tuple[Span, ...] = ()
     where: str = ""
-    # A long sentence becomes overlapping windows. `core` is the range of words that this window answers for.
+    # A long sentence becomes overlapping windows. `core` is the range of words that this window predicts.
     core: tuple[float, float] = (0, float("inf"))
     # The indices of the words that stand for a line break, and whether an entity may hold one.
     line_breaks: tuple[int, ...] = ()
@@ -172,13 +172,14 @@ def prediction_sentences(
 
 
 def _split(record: Record, splitting: Splitting) -> _SplitText:
-    """A word is cut where one of the record's entities starts or ends inside it, and no sentence ends inside one."""
+    """Split a record. Words are also cut at the edges of its entities, and no sentence ends inside an entity."""
     text = record.text
     if record.words is not None:
         ranges = words_of(record)
         return _SplitText([text[start:end] for start, end in ranges], ranges, [0, len(ranges)] if ranges else [], [])
     ranges = split_words(text)
-    offsets = {found.offset for found in sentence_breaks(text, ranges, splitting)}
+    candidates = sentence_breaks(text, ranges, splitting.sentence_rules)
+    offsets = {found.offset for found in candidates if not splitting.is_false_break(found)}
     ranges = finer_words(text, ranges, splitting.cuts, splitting.affixes)
     if record.entities:
         ranges = cut_words(ranges, (edge for entity in record.entities for edge in (entity.start, entity.end)))
@@ -209,9 +210,32 @@ def _inner_words(spans: Sequence[Span]) -> set[int]:
     return inner
 
 
+Obstacle = Literal["word", "sentence", "line", "window"]
+OBSTACLES: dict[Obstacle, str] = {
+    "word": "with an edge inside a word",
+    "sentence": "across what is taken for a sentence's end",
+    "line": "across a line break",
+    "window": "too long for the overlap of two windows",
+}
+
+
+class OutOfReach(TypedDict):
+    """The annotated entities that cannot be predicted because of how the text is split.
+
+    Attributes:
+        entities: Their number.
+        share: Their share of all annotated entities, in per cent.
+        causes: Their number for each cause: "word", "sentence", "line" and "window".
+    """
+
+    entities: int
+    share: float
+    causes: dict[Obstacle, int]
+
+
 @dataclass(frozen=True)
 class Reach:
-    """Of so many annotated `entities`, how many each obstacle puts out of reach."""
+    """The number of annotated `entities`, and how many of them each obstacle makes impossible to predict."""
 
     entities: int = 0
     obstacles: Mapping[Obstacle, int] = field(default_factory=dict)
@@ -236,7 +260,7 @@ class Reach:
         count = f"{self.out_of_reach:,} of {self.entities:,} entities ({self.share:.1f}%)"
         return f"Splitting puts {count} out of reach, so they cannot be predicted: {causes}."
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> OutOfReach:
         causes = {name: self.obstacles.get(name, 0) for name in OBSTACLES}
         return {"entities": self.out_of_reach, "share": self.share, "causes": causes}
 
