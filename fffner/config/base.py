@@ -16,6 +16,8 @@ _HINTS = {"\t": "Indent with spaces, not tabs.", "\xa0": "Replace the no-break s
 
 
 class Settings(BaseModel):
+    """The base class of every group of settings."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
@@ -26,16 +28,11 @@ class Settings(BaseModel):
             return values
         for key in values:
             if key not in cls.model_fields:
-                raise ValueError(unknown("key", str(key), cls._keys()))
+                known = list(cls.model_fields)
+                for name, field in cls.model_fields.items():  # The key may belong in one of the sections.
+                    known += (f"{name}.{inner}" for inner in getattr(field.annotation, "model_fields", ()))
+                raise ValueError(unknown("key", str(key), known))
         return {key: value for key, value in values.items() if value is not None}
-
-    @classmethod
-    def _keys(cls) -> list[str]:
-        """The keys to suggest for an unknown one: those of this class, and its sections' as `section.key`."""
-        keys = list(cls.model_fields)
-        for name, field in cls.model_fields.items():
-            keys += (f"{name}.{key}" for key in getattr(field.annotation, "model_fields", ()))
-        return keys
 
     @classmethod
     def parse(cls, values: Any, where: str) -> Self:

@@ -1,4 +1,4 @@
-"""Tells English text from any other, and names the default encoders for each."""
+"""Detects whether text is English, and names the default encoders for English and for other languages."""
 
 import logging
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ STUDENTS = {
 }
 
 _SAMPLED_RECORDS, _SAMPLED_CHARACTERS = 200, 2000
-# One query or tweet is too short to tell by, so texts are joined into passages of at least this many characters.
+# One query or tweet is too short for detection, so texts are joined into passages of at least this many characters.
 _PASSAGE = 500
 # English that is full of names can look like another language, but not by this margin of log-likelihood.
 _MARGIN = 25
@@ -43,7 +43,7 @@ def known_language(name: str) -> str:
 
 
 def language_of(records: Sequence[Record]) -> str:
-    """A key of `ENCODERS`: "multilingual" if a third of the text is not English. The records' order plays no part."""
+    """A key of `ENCODERS`: "multilingual" if a third of the text is not English. Order does not matter."""
     import py3langid
 
     texts = sorted({record.text[:_SAMPLED_CHARACTERS] for record in records})
@@ -60,7 +60,7 @@ def language_of(records: Sequence[Record]) -> str:
 
 
 def log_choice(language: str, encoders: Sequence[str]) -> None:
-    """Say which encoders `language_of` has led to."""
+    """Log the detected language and the encoders that were chosen for it."""
     found, other = ("English", "multilingual") if language == "english" else ("not English", "english")
     logger.info(
         "The text is %s, so the model uses %s. --language %s overrides that.", found, " and ".join(encoders), other

@@ -13,7 +13,7 @@ Recipe = Literal["fast", "paper"]
 
 
 class LanguageSettings(Settings):
-    # It picks the default backbone. Where the user gives none, training tells it from the text.
+    # Selects the default backbone. If the user gives no language, training detects it from the text.
     language: Literal["english", "multilingual"] = "english"
 
 
