@@ -1,1 +1,1 @@
-"""Data sets: the benchmark's ten and the user's own, with their splits and folds."""
+"""Datasets: the benchmark's ten and the user's own, with their splits and folds."""

@@ -1,4 +1,4 @@
-"""Groups records into documents, which every split of a user's data keeps whole."""
+"""Groups records into documents, so that no split of a user's data cuts a document in two."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -11,7 +11,7 @@ from fffner.text.identity import document_id, plain_text
 
 # A shorter text, such as a lone name, occurs inside unrelated ones by chance.
 _SHORTEST_PASSAGE = 20
-# A text that stands in this many documents is boilerplate, such as a footer, and says nothing about the rest of them.
+# A text that occurs in this many documents is boilerplate, such as a footer, and does not join them.
 _MOST_HOLDERS = 8
 
 

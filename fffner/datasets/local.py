@@ -1,4 +1,4 @@
-"""Data sets in the user's own files: their description, and which file belongs to which split."""
+"""Reads a dataset from local files: its description, and which file belongs to which split."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -30,6 +30,8 @@ _PAIRED_WITH = {".ner": ".words", ".txt": ".ann"}
 
 
 class Description(Settings):
+    """The optional `dataset.yaml` in a dataset's folder."""
+
     title: str = ""
     credit: str = ""
     model_labelled: bool = False
@@ -43,6 +45,8 @@ def read_description(folder: Path) -> Description:
 
 @dataclass(slots=True)
 class FolderLayout:
+    """The files of each split and each official fold. `others` belong to neither."""
+
     splits: dict[str, list[Path]] = field(default_factory=dict)
     folds: dict[FoldKey, list[Path]] = field(default_factory=dict)
     others: list[Path] = field(default_factory=list)
@@ -99,7 +103,7 @@ def read_local(path: Path, tag_names: Sequence[str] | None = None) -> Splits:
 
 
 def read_layout(layout: FolderLayout) -> Splits:
-    """Read a benchmark's files. The paper's protocol draws sentences, so their documents are left off."""
+    """Read a benchmark's files. The paper's protocol draws sentences, so document ids are dropped."""
     splits = _read_files(layout, ReadOptions())
     for records in splits.tables().values():
         records[:] = [replace(record, meta={}) if record.meta else record for record in records]
@@ -107,7 +111,7 @@ def read_layout(layout: FolderLayout) -> Splits:
 
 
 def _read_own(layout: FolderLayout, tag_names: Sequence[str] | None) -> Splits:
-    """A corrected task goes to the split of its record, wherever in the folder it lies."""
+    """Read a user's files. A corrected annotation task replaces its record, whichever file holds the task."""
     options, notes = ReadOptions(tag_names=None if tag_names is None else tuple(tag_names)), Notes()
     beside = {path: tasks for path in layout.others if (tasks := _tasks_in(path, options))}
     splits = _read_files(replace(layout, others=[path for path in layout.others if path not in beside]), options)
@@ -122,7 +126,7 @@ def _read_own(layout: FolderLayout, tag_names: Sequence[str] | None) -> Splits:
 
 
 def _tasks_in(path: Path, options: ReadOptions) -> list[Record]:
-    """A file beside the splits can be of any kind. One that gives no task is listed as not read."""
+    """The annotation tasks in a file beside the splits. The file can be of any kind, so errors are ignored."""
     try:
         return list(filter(is_task, read(path, options)))
     except InputError:

@@ -6,7 +6,6 @@ from typing import Any, Literal, NamedTuple
 
 ShotCount = int | Literal["full"]
 
-
 _DATASETS = {
     "conll2003": "CoNLL",
     "ontonotes": "OntoNotes",
@@ -36,36 +35,14 @@ _METHODS = {
     "fff-together": "Span and type together",
 }
 BERT = "google-bert/bert-base-uncased"
-_BERT_CASED = "google-bert/bert-base-cased"
 _BERT_LARGE = "google-bert/bert-large-uncased"
-_BERT_LARGE_CASED = "google-bert/bert-large-cased"
-_ROBERTA = "FacebookAI/roberta-base"
 _BART = "facebook/bart-base"
-_BART_LARGE = "facebook/bart-large"
-_T5 = "google-t5/t5-base"
-
-
-_TABLE1 = [("tagger", _ROBERTA), ("prototype", _ROBERTA), ("fff", BERT)]
-_TABLE2 = [
-    *(("tagger", backbone) for backbone in (_ROBERTA, BERT, _BERT_CASED, _BERT_LARGE, _BERT_LARGE_CASED)),
-    ("prototype", _ROBERTA),
-    ("template", _BART_LARGE),
-    ("structshot", _BERT_LARGE_CASED),
-    *(("entlm", backbone) for backbone in (_BERT_CASED, _BERT_LARGE_CASED)),
-    *((method, backbone) for method in ("spanner", "fff") for backbone in (BERT, _BERT_LARGE)),
-]
-_TABLE3 = [(method, BERT) for method in ("tagger", "fff", "fff-not-mask", "fff-no-brackets", "fff-together")]
-_TABLE8 = [
-    *_TABLE1,
-    ("fff", _BERT_LARGE),
-    ("template", _BART_LARGE),
-    *(("genre", backbone) for backbone in (_BART, _BART_LARGE)),
-    *(("tanl", backbone) for backbone in (_BART, _BART_LARGE, _T5)),
-]
+# The owner on the hub of each family of backbones.
+_OWNERS = {"bert": "google-bert", "roberta": "FacebookAI", "bart": "facebook", "t5": "google-t5"}
 _FIGURE3_SHOTS: tuple[ShotCount, ...] = (5, 10, 20, 50, 100, "full")
-_BORROWED = "The paper takes its RoBERTa figures from Huang et al. (2021), who give no deviation."
+_ROBERTA_NOTE = "The paper takes its RoBERTa figures from Huang et al. (2021), who give no deviation."
 
-
+# The published F1 with five shots. A score that several of the paper's tables repeat is listed once.
 _TABLE_1 = """
                                      wikigold    snips       atis        multiwoz    i2b2
 tagger           roberta-base        47.0        79.2        90.8        12.3        36.0
@@ -112,7 +89,7 @@ tanl             t5-base             62.33±2.76  69.27±1.40  33.80±2.91  56.4
 
 @dataclass(frozen=True)
 class Cell:
-    """One system on one data set, to be run on every fold. `variant` names its `settings` in paths.
+    """One system on one dataset, to be run on every fold. `variant` names its `settings` in paths.
 
     `row` and `column` place it in its preset (in a figure, the line and the x value) and take no part in equality.
     """
@@ -140,7 +117,7 @@ class Preset:
 
 def _cell(dataset: str, method: str, backbone: str, shots: ShotCount = 5, *, row: str, column: str) -> Cell:
     """A cell of the paper's recipe, with any special settings from its Appendix C. Equal cells share their runs."""
-    large = backbone in (_BERT_LARGE, _BERT_LARGE_CASED)
+    large = backbone.startswith("google-bert/bert-large")
     changes: dict[str, Any] = {}
     if method == "tagger" and large:
         variant, changes = "paper-epochs-300", {"sample": {"epochs": 300}}
@@ -157,6 +134,12 @@ def _name(method: str, backbone: str) -> str:
     return f"{_METHODS[method]}, {backbone.partition('/')[2]}"
 
 
+def _systems(table: str) -> list[tuple[str, str]]:
+    """The method and the backbone's name on the hub, for each row of a published table."""
+    rows = (line.split() for line in table.strip().splitlines()[1:])
+    return [(method, f"{_OWNERS[backbone.partition('-')[0]]}/{backbone}") for method, backbone, *_ in rows]
+
+
 def _systems_by_datasets(systems: Sequence[tuple[str, str]], datasets: Sequence[str]) -> tuple[Cell, ...]:
     return tuple(
         _cell(dataset, *system, row=_name(*system), column=_DATASETS[dataset])
@@ -165,19 +148,24 @@ def _systems_by_datasets(systems: Sequence[tuple[str, str]], datasets: Sequence[
     )
 
 
+_TABLE_3_SYSTEMS = [("tagger", BERT), ("fff", BERT), *_systems(_TABLE_3)]
+_TABLE_8_SYSTEMS = [*_systems(_TABLE_1), ("fff", _BERT_LARGE), ("template", "facebook/bart-large"), *_systems(_TABLE_8)]
+
 PRESETS: Mapping[str, Preset] = {
     "table1": Preset(
         "Table 1: five shots on all ten data sets",
         tuple(
             _cell(dataset, *system, row=title, column=_name(*system))
             for dataset, title in _DATASETS.items()
-            for system in _TABLE1
+            for system in _systems(_TABLE_1)
         ),
         compare_within="row",
-        note=_BORROWED,
+        note=_ROBERTA_NOTE,
     ),
-    "table2": Preset("Table 2: FFF-NER and the compared systems", _systems_by_datasets(_TABLE2, _FIVE), note=_BORROWED),
-    "table3": Preset("Table 3: ablations", _systems_by_datasets(_TABLE3, _TWO)),
+    "table2": Preset(
+        "Table 2: FFF-NER and the compared systems", _systems_by_datasets(_systems(_TABLE_2), _FIVE), note=_ROBERTA_NOTE
+    ),
+    "table3": Preset("Table 3: ablations", _systems_by_datasets(_TABLE_3_SYSTEMS, _TWO)),
     "table4": Preset(
         "Table 4: the masked formulation on a denoising backbone",
         tuple(
@@ -187,7 +175,7 @@ PRESETS: Mapping[str, Preset] = {
         ),
         note="The paper names neither the data set nor BART's size. Its BERT column is CoNLL's; we use bart-base.",
     ),
-    "table8": Preset("Table 8: generative systems", _systems_by_datasets(_TABLE8, _FIVE), note=_BORROWED),
+    "table8": Preset("Table 8: generative systems", _systems_by_datasets(_TABLE_8_SYSTEMS, _FIVE), note=_ROBERTA_NOTE),
     "figure2": Preset(
         "Figure 2: the number of negative spans",
         tuple(
@@ -245,9 +233,8 @@ def _parse(*tables: str) -> dict[tuple[str, str, str, ShotCount], Published]:
     return figures
 
 
-# A figure that several tables repeat is listed once. The one for full supervision is in section 5.8.
 _FIGURES = _parse(_TABLE_1, _TABLE_2, _TABLE_3, _TABLE_4, _TABLE_8)
-_FIGURES["conll2003", "fff", "bert-base-uncased", "full"] = Published("92.06")
+_FIGURES["conll2003", "fff", "bert-base-uncased", "full"] = Published("92.06")  # From section 5.8.
 
 
 def published(dataset: str, method: str, backbone: str, shots: ShotCount, variant: str) -> Published | None:

@@ -1,4 +1,4 @@
-"""A data set's splits and types, in memory and as the folder that ingest writes."""
+"""A dataset's splits and types, in memory and as the folder that ingest writes."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -10,6 +10,8 @@ import regex
 from fffner.records import Record
 from fffner.storage.documents import Document
 from fffner.storage.tables import read_records, write_records
+
+DATASET_FILE = "dataset.json"
 
 FoldKey = tuple[int, int]  # Shots, and the fold's number.
 
@@ -31,8 +33,6 @@ _ABBREVIATIONS = {
 }
 # These are abbreviations only as a whole label, and ordinary words in a longer one: "price_per_unit".
 _ALONE = {"per"}
-
-DATASET_FILE = "dataset.json"
 
 
 @dataclass(slots=True)
@@ -68,13 +68,6 @@ def read_table(folder: Path, name: str) -> list[Record]:
     return list(read_records(folder / f"{name}.parquet"))
 
 
-def readable_name(label: str) -> str:
-    """A type's name in lower-case words: "PER" is "person", and "Restaurant_Name" is "restaurant name"."""
-    words = [word.lower() for word in _WORD.findall(label)]
-    spelled = (word if word in _ALONE and len(words) > 1 else _ABBREVIATIONS.get(word, word) for word in words)
-    return " ".join(spelled) or label.lower()
-
-
 class DatasetInfo(Document):
     """`dataset.json`. `counts` has each split's sentences, and `notes` what reading and splitting did to the input."""
 
@@ -92,10 +85,17 @@ class DatasetInfo(Document):
 
 
 class ValidationResult(Document):
-    """What the validate stage writes for a data set that passed. One that failed gets no file."""
+    """What the validate stage writes for a dataset that passed. One that failed gets no file."""
 
     remedy: ClassVar[str] = "Run the validate stage again."
 
     success: bool = True
     name: str
     warnings: list[str]
+
+
+def readable_name(label: str) -> str:
+    """A type's name in lower-case words: "PER" is "person", and "Restaurant_Name" is "restaurant name"."""
+    words = [word.lower() for word in _WORD.findall(label)]
+    spelled = (word if word in _ALONE and len(words) > 1 else _ABBREVIATIONS.get(word, word) for word in words)
+    return " ".join(spelled) or label.lower()

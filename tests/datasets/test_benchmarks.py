@@ -4,8 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from fffner.datasets.benchmarks import BENCHMARKS, read_atis, read_snips
-from fffner.datasets.download import PINS, pinned_files
+from fffner.datasets.benchmarks import BENCHMARKS, PINS, pinned_files, read_atis, read_snips
 from fffner.datasets.splits import DatasetInfo, read_table, readable_name
 from fffner.errors import ConfigError, InputError
 from fffner.pipeline.stages.ingest import ingest

@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from fffner.datasets.download import PinnedFile, cache_folder, download, verify
+from fffner.datasets.benchmarks import PinnedFile, cache_folder, download, verify
 from fffner.errors import InputError
 
 CONTENT = b"Tom lives here\n"
