@@ -1,9 +1,10 @@
 """Progress with time left: a bar on a terminal, and an occasional log line elsewhere."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import TypeVar
 
@@ -23,24 +24,23 @@ _is_cancelled: ContextVar[Callable[[], bool]] = ContextVar("is_cancelled", defau
 _is_hidden: ContextVar[bool] = ContextVar("is_hidden", default=False)
 
 
-@contextmanager
-def cancelled_when(check: Callable[[], bool]) -> Iterator[None]:
+def cancelled_when(check: Callable[[], bool]) -> AbstractContextManager[None]:
     """Make the block's long loops fail at their next step once `check` is true. A signal cannot stop a thread."""
-    token = _is_cancelled.set(check)
-    try:
-        yield
-    finally:
-        _is_cancelled.reset(token)
+    return _set(_is_cancelled, check)
+
+
+def without_progress() -> AbstractContextManager[None]:
+    """Hide the block's progress. Use it for one step of a larger loop that shows its own."""
+    return _set(_is_hidden, True)
 
 
 @contextmanager
-def without_progress() -> Iterator[None]:
-    """For work that is one step of a larger loop, which shows its own progress."""
-    token = _is_hidden.set(True)
+def _set(variable: ContextVar[T], value: T) -> Iterator[None]:
+    token = variable.set(value)
     try:
         yield
     finally:
-        _is_hidden.reset(token)
+        variable.reset(token)
 
 
 @contextmanager
@@ -51,7 +51,7 @@ def progress(title: str, total: int | None, done: int = 0) -> Iterator[Callable[
     bar = Progress(*columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal)
     task = bar.add_task(printable(title), total=total, completed=done)
     started, first, previous = time.monotonic(), done, 0.0
-    next_line = 10**9 if _is_hidden.get() else _FIRST_LINE_SECONDS
+    next_line = math.inf if _is_hidden.get() else _FIRST_LINE_SECONDS
 
     def advance(count: int) -> None:
         nonlocal done, next_line, previous
@@ -61,7 +61,7 @@ def progress(title: str, total: int | None, done: int = 0) -> Iterator[Callable[
         # A batch reports all its items at once. Only its first report, after a wait, gives a true time per item.
         pace = previous / (done - first) if done > first else None
         if pace is not None and elapsed >= next_line and elapsed - previous >= pace / 2:
-            next_line = 10**9 if console.is_terminal else int(elapsed) + _LINE_SECONDS
+            next_line = math.inf if console.is_terminal else int(elapsed) + _LINE_SECONDS
             if total is None:
                 logger.info("%s: %d done.", title, done)
             else:
@@ -70,10 +70,7 @@ def progress(title: str, total: int | None, done: int = 0) -> Iterator[Callable[
         done, previous = done + count, elapsed
         bar.advance(task, count)
 
-    if not console.is_terminal or _is_hidden.get():
-        yield advance
-        return
-    with bar:
+    with bar if console.is_terminal and not _is_hidden.get() else nullcontext():
         yield advance
 
 
