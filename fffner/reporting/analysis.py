@@ -1,13 +1,13 @@
 """Where a system goes wrong: by type, by confusion, and in excerpts of the text."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field
-
-import polars as pl
+from dataclasses import astuple, dataclass, field
+from statistics import fmean
+from typing import NamedTuple
 
 from fffner.evaluation.metrics import Metrics, Mistake, TypeScores, find_mistakes
-from fffner.evaluation.results import Assessment
+from fffner.evaluation.results import Assessment, Suspect
 from fffner.records import Entity, Record
 
 _CONTEXT_CHARACTERS = 70
@@ -22,8 +22,7 @@ _KINDS = {
 }
 
 
-@dataclass(frozen=True)
-class Excerpt:
+class Excerpt(NamedTuple):
     """The text before, inside and after one entity."""
 
     before: str
@@ -32,8 +31,9 @@ class Excerpt:
     entity: Entity
 
 
-@dataclass(frozen=True)
-class MistakeExample:
+class MistakeExample(NamedTuple):
+    """The annotated and the predicted entity of one mistake, each in its context."""
+
     where: str
     gold: Excerpt | None
     predicted: Excerpt | None
@@ -41,15 +41,14 @@ class MistakeExample:
 
 @dataclass
 class Mistakes:
-    """All the mistakes of one kind, and excerpts of the first."""
+    """The number of mistakes of one kind, and the first few as examples."""
 
     meaning: str
     count: int = 0
     examples: list[MistakeExample] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class Confusions:
+class Confusions(NamedTuple):
     """Counts by (gold, predicted) type, where None is no entity. `labels` is empty if a matrix would be too wide."""
 
     counts: Counter[tuple[str | None, str | None]]
@@ -65,51 +64,58 @@ def collect_mistakes(gold: Iterable[Record], predicted: Iterable[Sequence[Entity
             kind = kinds[mistake.kind]
             kind.count += 1
             if kind.count <= cap:
-                excerpts = excerpt(record, mistake, mistake.gold), excerpt(record, mistake, mistake.predicted)
-                kind.examples.append(MistakeExample(record.where if record.source or record.place else "", *excerpts))
+                kind.examples.append(_example(record, mistake, _place(record)))
     return {name: kind for name, kind in kinds.items() if kind.count}
 
 
+def suspect_example(suspect: Suspect, record: Record) -> MistakeExample:
+    """A suspect annotation beside the entity that the model suggests in its place."""
+    annotated = None if suspect.label is None else Entity(suspect.start, suspect.end, suspect.label, suspect.text)
+    where = f"{suspect.kind.capitalize()} · {suspect_place(suspect, record)}"
+    return _example(record, Mistake("wrong type", annotated, suspect.suggestion(record.text)), where)
+
+
+def suspect_place(suspect: Suspect, record: Record) -> str:
+    return _place(record) or f"record {suspect.record}"
+
+
 def pool_confusions(folds: Iterable[Metrics | Assessment]) -> Confusions:
-    """The folds' confusions, summed for each pair of types."""
-    rows = [asdict(confusion) for metrics in folds for confusion in metrics.confusions]
-    pooled = (
-        pl.DataFrame(rows, schema={"actual": pl.String, "predicted": pl.String, "count": pl.Int64})
-        .group_by("actual", "predicted", maintain_order=True)
-        .sum()
-        .sort("count", descending=True, maintain_order=True)
-    )
-    labels = sorted({*pooled["actual"], *pooled["predicted"]} - {None})
-    return Confusions(
-        counts=Counter({(actual, predicted): count for actual, predicted, count in pooled.rows()}),
-        labels=[*labels, None] if len(labels) <= _LARGEST_MATRIX else [],
-        commonest=pooled.filter(pl.col("actual").ne_missing(pl.col("predicted"))).head(_LISTED_CONFUSIONS).rows(),
-    )
+    """Sum the folds' confusions for each pair of types."""
+    counts: Counter[tuple[str | None, str | None]] = Counter()
+    for confusion in (confusion for fold in folds for confusion in fold.confusions):
+        counts[confusion.actual, confusion.predicted] += confusion.count
+    labels = sorted({label for pair in counts for label in pair if label is not None})
+    wrong = [(actual, predicted, count) for (actual, predicted), count in counts.most_common() if actual != predicted]
+    return Confusions(counts, [*labels, None] if len(labels) <= _LARGEST_MATRIX else [], wrong[:_LISTED_CONFUSIONS])
 
 
 def pool_types(folds: Iterable[Metrics]) -> dict[str, TypeScores]:
-    """Each type's mean scores over the folds in which it occurs or is predicted, and its summed counts."""
-    rows = [{"label": label, **asdict(scores)} for metrics in folds for label, scores in metrics.per_type.items()]
-    shares = dict.fromkeys(("precision", "recall", "f1"), pl.Float64)
-    counts = dict.fromkeys(("gold", "predicted", "correct"), pl.Int64)
-    pooled = (
-        pl.DataFrame(rows, schema={"label": pl.String, **shares, **counts})
-        .group_by("label")
-        .agg(pl.mean(*shares), pl.sum(*counts))
-        .sort("label")
-    )
-    return {label: TypeScores(*scores) for label, *scores in pooled.rows()}
+    """Average each type's scores, and sum its counts, over the folds in which it occurs or is predicted."""
+    by_label = defaultdict(list)
+    for label, scores in (item for fold in folds for item in fold.per_type.items()):
+        by_label[label].append(scores)
+    return {label: _pooled(by_label[label]) for label in sorted(by_label)}
 
 
-def excerpt(record: Record, mistake: Mistake, entity: Entity | None) -> Excerpt | None:
-    """One of the mistake's entities, in the text around both."""
-    if entity is None:
-        return None
-    text, (start, end) = record.text, mistake.extent
-    start, end = max(0, start - _CONTEXT_CHARACTERS), end + _CONTEXT_CHARACTERS
-    before = ("…" if start else "") + text[start : entity.start]
-    after = text[entity.end : end] + ("…" if end < len(text) else "")
-    return Excerpt(_shorten(before), _shorten(text[entity.start : entity.end]), _shorten(after), entity)
+def _pooled(folds: Sequence[TypeScores]) -> TypeScores:
+    precision, recall, f1, gold, predicted, correct = zip(*map(astuple, folds), strict=True)
+    return TypeScores(fmean(precision), fmean(recall), fmean(f1), sum(gold), sum(predicted), sum(correct))
+
+
+def _place(record: Record) -> str:
+    return record.where if record.source or record.place else ""
+
+
+def _example(record: Record, mistake: Mistake, where: str) -> MistakeExample:
+    text, (first, last) = record.text, mistake.extent
+    start, end = max(0, first - _CONTEXT_CHARACTERS), last + _CONTEXT_CHARACTERS
+
+    def excerpt(entity: Entity) -> Excerpt:
+        before = ("…" if start else "") + text[start : entity.start]
+        after = text[entity.end : end] + ("…" if end < len(text) else "")
+        return Excerpt(_shorten(before), _shorten(text[entity.start : entity.end]), _shorten(after), entity)
+
+    return MistakeExample(where, *(entity and excerpt(entity) for entity in (mistake.gold, mistake.predicted)))
 
 
 def _shorten(text: str) -> str:

@@ -12,15 +12,16 @@ from markupsafe import Markup
 
 from fffner.evaluation.curves import Calibration, Curve, Picked
 from fffner.evaluation.metrics import MatchScores
+from fffner.evaluation.results import Assessment
 from fffner.reporting.grid import Grid
 from fffner.reporting.runs import System
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-
 BLUE, ORANGE, GREY = "#2b62b3", "#c2570c", "#5d6878"
 _LONGEST_NAME = 60
+_ABOVE: dict[str, Any] = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}  # a legend's place
 _STYLE: dict[str, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "fffner",
@@ -55,8 +56,8 @@ def folds_chart(systems: Sequence[System]) -> Markup:
         axes.set_yticks(range(len(systems)), [_label(system.name) for system in systems])
         axes.set(ylim=(len(systems) - 0.4, -0.5), xlabel="F1")
         axes.grid(axis="y", visible=False)
-        axes.legend(legend.values(), legend, ncols=3, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
-        return as_svg(axes)
+        axes.legend(legend.values(), legend, ncols=3, **_ABOVE)
+        return _as_svg(axes)
 
 
 def loss_chart(system: System) -> Markup | None:
@@ -74,7 +75,7 @@ def loss_chart(system: System) -> Markup | None:
         axes.locator_params(axis="x", integer=True, min_n_ticks=1)
         if len(runs) <= 10:
             axes.legend(ncols=2, fontsize=8)
-        return as_svg(axes)
+        return _as_svg(axes)
 
 
 def preset_chart(grid: Grid) -> Markup:
@@ -85,21 +86,56 @@ def preset_chart(grid: Grid) -> Markup:
             means = [entry.system.mean() if entry.system else math.nan for entry in entries]
             deviations = [(entry.system and entry.system.deviation) or math.nan for entry in entries]
             axes.errorbar(xs, means, deviations, fmt="o-", color=colour, capsize=3, label=row)
-            points = [(x + 0.1, entry.paper) for x, entry in enumerate(entries) if entry.paper]
-            axes.errorbar(
-                [x for x, _ in points],
-                [float(paper.f1) for _, paper in points],
-                [float(paper.deviation or 0) for _, paper in points],
-                fmt="D",
-                color=colour,
-                mfc="white",
-                lw=1,
-                label=f"{row}, paper",
-            )
+            paper = [(x + 0.1, entry.paper) for x, entry in enumerate(entries) if entry.paper]
+            places, f1s = [x for x, _ in paper], [float(figure.f1) for _, figure in paper]
+            errors = [float(figure.deviation or 0) for _, figure in paper]
+            axes.errorbar(places, f1s, errors, fmt="D", color=colour, mfc="white", lw=1, label=f"{row}, paper")
         axes.set_xticks(xs, grid.columns)
         axes.set(xlim=(-0.4, len(xs) - 0.6), xlabel=grid.preset.x_label, ylabel="F1")
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
-        return as_svg(axes)
+        return _as_svg(axes)
+
+
+def curve_chart(curve: Curve, present: MatchScores, picked: MatchScores | Picked | None, *, small: bool) -> Markup:
+    """The curve, with a dot for the present thresholds and a diamond for the picked ones."""
+    points = curve.points()
+    with styled_axes(*((2.6, 2.3) if small else (5.2, 3.6))) as axes:
+        recalls, precisions = [point.recall for point in points], [point.precision for point in points]
+        axes.plot(recalls, precisions, color=BLUE, lw=1.4, label="One threshold for all types")
+        axes.plot(present.recall, present.precision, "o", color=BLUE, label="Present thresholds")
+        if picked:
+            axes.plot(picked.recall, picked.precision, "D", color=ORANGE, ms=7, mfc="none", mew=1.5, label="Picked")
+        axes.set(xlim=(-3, 103), ylim=(-3, 103), xlabel="Recall", ylabel="Precision")
+        if not small:
+            axes.legend(ncols=3, fontsize=8, **_ABOVE)
+        return _as_svg(axes)
+
+
+def calibration_chart(calibration: Calibration) -> Markup:
+    """The share of entities that is correct against their score, with the number of entities in each bin."""
+    scores, shares = [part.mean_score for part in calibration.bins], [100 * part.correct for part in calibration.bins]
+    with styled_axes(5.2, 3.6) as axes:
+        axes.plot([0, 1], [0, 100], "--", color=GREY, lw=1, label="Perfectly calibrated")
+        axes.plot(scores, shares, "o-", color=BLUE, lw=1.4, label="This model, with the number of entities")
+        for part, point in zip(calibration.bins, zip(scores, shares, strict=True), strict=True):
+            axes.annotate(f"{part.entities:,}", point, (0, 6), textcoords="offset points", ha="center", color=GREY)
+        axes.set(xlim=(-0.03, 1.03), ylim=(-3, 110), xlabel="Score", ylabel="Correct, in %")
+        axes.legend(ncols=2, fontsize=8, **_ABOVE)
+        return _as_svg(axes)
+
+
+def learning_curve_chart(found: Assessment) -> Markup:
+    """F1 against the number of training records, and its extrapolation to twice as many."""
+    sizes, scores = [point.records for point in found.learning_curve], [point.f1 for point in found.learning_curve]
+    with styled_axes(9, 3) as axes:
+        axes.plot(sizes, scores, "o-", color=BLUE, lw=1.4, label="Cross-validated")
+        axes.vlines(sizes[-1], *found.f1_interval, color=BLUE, alpha=0.25, lw=6, label="95% interval")
+        if (doubled := found.f1_with_twice_the_annotations) is not None:
+            line = [sizes[-1], 2 * found.records], [scores[-1], doubled]
+            axes.plot(*line, "o--", color=ORANGE, lw=1.2, mfc="white", markevery=[1], label="Extrapolated")
+        axes.set(xlim=(0, 2.1 * found.records), ylim=(-3, 103), xlabel="Records trained on", ylabel="F1")
+        axes.legend(ncols=3, fontsize=8, **_ABOVE)
+        return _as_svg(axes)
 
 
 @contextmanager
@@ -119,40 +155,11 @@ def _label(name: str) -> str:
     return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…"
 
 
-def as_svg(axes: "Axes") -> Markup:
+def _as_svg(axes: "Axes") -> Markup:
     """The figure without its XML header, its page-wide style rule, and the group ids that every chart would repeat."""
-    figure = axes.get_figure(root=True)
+    figure, buffer = axes.get_figure(root=True), io.StringIO()
     assert figure is not None
-    buffer = io.StringIO()
     figure.savefig(buffer, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     svg = buffer.getvalue()
     svg = re.sub(r'(?<=<g) id="[^"]*"| xmlns(:xlink)?="http[^"]*"|<style.*?</style>', "", svg[svg.index("<svg") :])
     return Markup(svg)
-
-
-def curve_chart(curve: Curve, present: MatchScores, picked: MatchScores | Picked | None, *, small: bool) -> Markup:
-    """The curve, with a dot for the present thresholds and a diamond for the picked ones."""
-    points = curve.points()
-    with styled_axes(*((2.6, 2.3) if small else (5.2, 3.6))) as axes:
-        recalls, precisions = [point.recall for point in points], [point.precision for point in points]
-        axes.plot(recalls, precisions, color=BLUE, lw=1.4, label="One threshold for all types")
-        axes.plot(present.recall, present.precision, "o", color=BLUE, label="Present thresholds")
-        if picked:
-            axes.plot(picked.recall, picked.precision, "D", color=ORANGE, ms=7, mfc="none", mew=1.5, label="Picked")
-        axes.set(xlim=(-3, 103), ylim=(-3, 103), xlabel="Recall", ylabel="Precision")
-        if not small:
-            axes.legend(ncols=3, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0, fontsize=8)
-        return as_svg(axes)
-
-
-def calibration_chart(calibration: Calibration) -> Markup:
-    """The share of entities that is correct against their score, with the number of entities in each bin."""
-    scores, shares = [part.mean_score for part in calibration.bins], [100 * part.correct for part in calibration.bins]
-    with styled_axes(5.2, 3.6) as axes:
-        axes.plot([0, 1], [0, 100], "--", color=GREY, lw=1, label="Perfectly calibrated")
-        axes.plot(scores, shares, "o-", color=BLUE, lw=1.4, label="This model, with the number of entities")
-        for part, point in zip(calibration.bins, zip(scores, shares, strict=True), strict=True):
-            axes.annotate(f"{part.entities:,}", point, (0, 6), textcoords="offset points", ha="center", color=GREY)
-        axes.set(xlim=(-0.03, 1.03), ylim=(-3, 110), xlabel="Score", ylabel="Correct, in %")
-        axes.legend(ncols=2, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0, fontsize=8)
-        return as_svg(axes)

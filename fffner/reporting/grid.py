@@ -6,14 +6,12 @@ from itertools import combinations
 from statistics import fmean
 
 import numpy as np
-import polars as pl
-from numpy.typing import NDArray
 
 from fffner.datasets.paper import PRESETS, TABLE_1_AVERAGES, Cell, Preset, Published, published
 from fffner.errors import ConfigError
 from fffner.reporting.runs import Identity, System
 
-LEVEL = 0.05
+LEVEL = 0.05  # of significance
 
 
 @dataclass(frozen=True)
@@ -32,11 +30,9 @@ def compare(first: System, second: System) -> PairedTest | None:
     """None if the two were never trained on the same fold and scored on the same sentences."""
     if (first.identity.dataset, first.identity.shots) != (second.identity.dataset, second.identity.shots):
         return None
-    paired = _f1_by_fold(first).join(_f1_by_fold(second), on=["fold", "part"], suffix="_second", maintain_order="left")
-    if paired.is_empty():
-        return None
-    first_f1, second_f1 = paired["f1"].to_numpy(), paired["f1_second"].to_numpy()
-    return PairedTest(first, second, paired.height, float((first_f1 - second_f1).mean()), _p_value(first_f1, second_f1))
+    theirs = _f1_by_fold(second)
+    leads = [f1 - theirs[fold] for fold, f1 in _f1_by_fold(first).items() if fold in theirs]
+    return PairedTest(first, second, len(leads), fmean(leads), _p_value(leads)) if leads else None
 
 
 def compare_all(systems: Sequence[System]) -> list[PairedTest]:
@@ -50,20 +46,19 @@ def compare_all(systems: Sequence[System]) -> list[PairedTest]:
     return tests
 
 
-def _f1_by_fold(system: System) -> pl.DataFrame:
-    rows = [(run.files.fold, run.scoring.part, run.metrics.f1) for run in system.runs]
-    return pl.DataFrame(rows, schema={"fold": pl.Int64, "part": pl.String, "f1": pl.Float64}, orient="row")
+def _f1_by_fold(system: System) -> dict[tuple[int, str], float]:
+    return {(run.files.fold, run.scoring.part): run.metrics.f1 for run in system.runs}
 
 
-def _p_value(first: NDArray[np.float64], second: NDArray[np.float64]) -> float | None:
-    if len(first) < 2:
+def _p_value(leads: Sequence[float]) -> float | None:
+    """A paired t-test is a one-sample test of the differences."""
+    if len(leads) < 2:
         return None
-    differences = first - second
-    if np.allclose(differences, differences[0], rtol=0):  # With no variance, the t statistic is undefined.
-        return 1.0 if np.isclose(differences[0], 0) else 0.0
-    from scipy.stats import ttest_rel
+    if np.allclose(leads, leads[0], rtol=0):  # With no variance, the t statistic is undefined.
+        return 1.0 if np.isclose(leads[0], 0) else 0.0
+    from scipy.stats import ttest_1samp
 
-    return float(ttest_rel(first, second).pvalue)
+    return float(ttest_1samp(leads, 0).pvalue)
 
 
 @dataclass(frozen=True)
@@ -90,6 +85,7 @@ class Grid:
 
 
 def lay_out(name: str, systems: Sequence[System]) -> Grid:
+    """Arrange the systems in the rows and columns of the preset `name`."""
     if name not in PRESETS:
         raise ConfigError(f"There is no preset {name!r}. The presets are {', '.join(PRESETS)}.")
     preset = PRESETS[name]
@@ -110,7 +106,7 @@ def lay_out(name: str, systems: Sequence[System]) -> Grid:
 def _entry(cell: Cell, system: System | None, peers: Sequence[System]) -> Entry:
     paper = published(*Identity.of(cell))
     if system is None or not system.runs:
-        return Entry(system.status if system else "not run", paper)
+        return Entry(system.score if system else "not run", paper)
     other_backbone = None if system.backbone == cell.backbone else system.backbone
     best = max(peers, key=System.mean)
     if system is not best:
@@ -122,6 +118,6 @@ def _entry(cell: Cell, system: System | None, peers: Sequence[System]) -> Entry:
 
 
 def _average(method: str, entries: Sequence[Entry]) -> Entry:
-    """The mean over data sets, which is comparable with the paper's only if it covers all of them."""
+    """The mean over datasets, which is comparable with the paper's only if it covers all of them."""
     means = [entry.system.mean() for entry in entries if entry.system]
     return Entry(f"{fmean(means):.2f}" if len(means) == len(entries) else "not run", TABLE_1_AVERAGES[method])

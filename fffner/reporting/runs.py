@@ -75,7 +75,7 @@ class Identity(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class System:
-    """One method, backbone, number of shots and variant on one data set, over its folds.
+    """One method, backbone, number of shots and variant on one dataset, over its folds.
 
     `key` is unique in a report and has no dots. `failed` holds the message of each fold that failed.
     """
@@ -103,20 +103,15 @@ class System:
         return len(self.runs) + len(self.failed) + len(self.not_run)
 
     @property
-    def status(self) -> str:
-        """Why there is no score, if no fold finished."""
-        return "failed" if self.failed else "not run"
-
-    @property
     def deviation(self) -> float | None:
         """The population standard deviation of F1, as in the paper's code. One fold has none."""
         return pstdev(run.metrics.f1 for run in self.runs) if len(self.runs) > 1 else None
 
     @property
     def score(self) -> str:
-        """The mean F1 and its deviation as text, or else the status."""
+        """The mean F1 and its deviation as text. If no fold finished, the reason."""
         if not self.runs:
-            return self.status
+            return "failed" if self.failed else "not run"
         return f"{self.mean():.2f}" + ("" if self.deviation is None else f" ± {self.deviation:.2f}")
 
     @property
@@ -145,7 +140,7 @@ class System:
 
 @dataclass(frozen=True)
 class DatasetResults:
-    """A data set, and the systems that were run on it."""
+    """A dataset, and the systems that were run on it."""
 
     name: str
     info: DatasetInfo | None
@@ -158,17 +153,12 @@ class DatasetResults:
 
 
 def load(runs: Sequence[RunFiles]) -> list[DatasetResults]:
-    """Group runs by data set and system, in the order given. A run whose files are damaged counts as failed."""
+    """Group runs by dataset and system, in the order given. A run whose files are damaged counts as failed."""
     grouped: dict[str, dict[Identity, dict[int, RunFiles]]] = {}
     for run in runs:
         grouped.setdefault(run.dataset, {}).setdefault(Identity.of(run), {})[run.fold] = run
     keys: set[str] = set()
-    datasets = []
-    for name, identities in grouped.items():
-        systems = [_system(identity, _key(identity, keys), folds) for identity, folds in identities.items()]
-        dataset_runs = [run for folds in identities.values() for run in folds.values()]
-        datasets.append(_dataset_results(name, dataset_runs, systems))
-    return datasets
+    return [_dataset_results(name, identities, keys) for name, identities in grouped.items()]
 
 
 def _distinct(lines: Iterable[str]) -> list[str]:
@@ -176,15 +166,15 @@ def _distinct(lines: Iterable[str]) -> list[str]:
     return [line for line in dict.fromkeys(lines) if line]
 
 
-def _dataset_results(name: str, runs: Sequence[RunFiles], systems: list[System]) -> DatasetResults:
+def _dataset_results(name: str, identities: dict[Identity, dict[int, RunFiles]], keys: set[str]) -> DatasetResults:
+    systems = [_system(identity, _key(identity, keys), folds) for identity, folds in identities.items()]
+    runs = [run for folds in identities.values() for run in folds.values()]
     info, warnings = None, []
     try:
-        for path in dict.fromkeys(run.data / DATASET_FILE for run in runs):
-            if path.exists():
-                info = DatasetInfo.read(path)
-        for path in dict.fromkeys(run.validation for run in runs):
-            if path.exists():
-                warnings += ValidationResult.read(path).warnings
+        for path in filter(Path.exists, dict.fromkeys(run.data / DATASET_FILE for run in runs)):
+            info = DatasetInfo.read(path)
+        for path in filter(Path.exists, dict.fromkeys(run.validation for run in runs)):
+            warnings += ValidationResult.read(path).warnings
     except InputError as error:
         warnings.append(str(error))
     for run in (run for system in systems for run in system.runs):
@@ -237,7 +227,7 @@ def _key(identity: Identity, taken: set[str]) -> str:
 
 
 def _short(backbone: str) -> str:
-    """A hub name or a folder without what leads up to it. A revision, which may hold slashes, stays."""
+    """The last part of a hub name or a path. A revision after "@" is kept whole, even if it has slashes."""
     name, at, revision = backbone.partition("@")
     return Path(backbone).name if Path(name).is_absolute() else (Path(name).name or name) + at + revision
 

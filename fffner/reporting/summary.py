@@ -1,4 +1,4 @@
-"""The report in short: its notices, its Markdown, and the files that DVC reads."""
+"""The report's text files: a summary in Markdown, and the metrics and plots that DVC reads."""
 
 import csv
 import math
@@ -15,12 +15,12 @@ from fffner.storage.files import atomic_file, write_json, write_text
 
 _HEADER = ("Data set", "System", "F1", "Paper", "Folds", "Official folds", "Scored on")
 _LONGEST_MESSAGE = 300
-
 _NO_ENTITY = "(none)"
 _Row = Sequence[str | float]
 
 
 def notices(datasets: Sequence[DatasetResults]) -> list[str]:
+    """What a reader must know before comparing the scores."""
     systems = [system for dataset in datasets for system in dataset.systems]
     runs = [run for system in systems for run in system.runs]
     beside_paper = [run for system in systems if system.paper for run in system.runs]

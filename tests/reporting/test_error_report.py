@@ -6,7 +6,7 @@ from fffner.evaluation.curves import curves, measure_calibration
 from fffner.evaluation.metrics import measure
 from fffner.evaluation.results import Evaluation
 from fffner.records import Entity, Record
-from fffner.reporting.error_report import write_error_report
+from fffner.reporting.pages import write_error_report
 from fffner.reporting.terminal import metrics_table
 
 
