@@ -19,13 +19,14 @@ from fffner.storage.files import real_path, write_text
 
 logger = logging.getLogger(__name__)
 
+RESTORE_ADVICE = "Restore it from the branch fffner-backup."
 _STATE = (":(glob)models/*.json", ":(glob)models/v*.dvc", "models/current", "models/.gitignore")
-# Git may know no user, as on a server.
+# On a server, git may have no user name configured.
 _AUTHOR = {f"GIT_{role}_{part}": "fffner" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
 
 
 def protect_from_experiments(workspace: Path) -> None:
-    """Have git ignore the inbox and `models/`, and take out of git what it tracks of them. No file changes."""
+    """Have git ignore the inbox and `models/`, and stop tracking them. No file's content changes."""
     try:
         if (workspace / "models").is_dir():
             # The workspace's DVC project does not look into a folder that is a project of its own.
@@ -49,15 +50,15 @@ class Backup:
         self.branch = re.sub(r"\W+", "-", f"fffner-backup/{self._folder}").rstrip("-")
         self._ref = f"refs/heads/{self.branch}"
         inbox = real_path(workspace / Params.load(workspace).retrain.inbox)
-        is_ours = inbox.is_relative_to(self._top) and not (workspace.is_relative_to(inbox) or (inbox / ".git").exists())
+        inside = inbox.is_relative_to(self._top) and not (workspace.is_relative_to(inbox) or (inbox / ".git").exists())
         # The inbox's path in the repository, or None if it lies outside.
-        self.inbox = inbox.relative_to(self._top).as_posix() if is_ours else None
+        self.inbox = inbox.relative_to(self._top).as_posix() if inside else None
         # The README stays on the user's branch, so that a clone has the folder.
-        own = [f":(top,literal){self.inbox}/", f":(top,literal,exclude){self.inbox}/README.md"] if is_ours else []
+        own = [f":(top,literal){self.inbox}/", f":(top,literal,exclude){self.inbox}/README.md"] if inside else []
         self._paths = [*_STATE, *own]
 
     def ignore(self) -> None:
-        """The rules go in .git/info/exclude, since an experiment can restore an older .gitignore."""
+        """Ignore the files in .git/info/exclude, since an experiment can restore an older .gitignore."""
         escape = partial(re.sub, r"[][*?\\]", r"\\\g<0>")
         rules = [f"/{escape((self._folder / 'models').as_posix())}/"]
         if self.inbox:
@@ -75,7 +76,7 @@ class Backup:
         if not (branch := self._git("branch", "--show-current")):  # an experiment or a rebase is under way
             return
         head = self._refs(f"refs/heads/{branch}").get(f"refs/heads/{branch}")
-        if head and (tree := self._tree_without_ours(head)):
+        if head and (tree := self._tree_without_files(head)):
             self.save()
             message = f"Keep retraining's files on the branch {self.branch}\n\nDVC experiments restored old copies."
             self._git("update-ref", "HEAD", self._git("commit-tree", tree, "-p", head, "-m", message), head)
@@ -86,21 +87,21 @@ class Backup:
                 branch,
                 self.branch,
             )
-        self._remove_ours()
+        self._remove_from_index()
         for ref, commit in self._refs("refs/exps/??/*/*").items():
-            if tree := self._tree_without_ours(commit):
+            if tree := self._tree_without_files(commit):
                 amended = f"tree {tree}\n" + self._git("cat-file", "commit", commit).partition("\n")[2] + "\n"
                 self._git("update-ref", ref, self._git("hash-object", "-t", "commit", "-w", "--stdin", feed=amended))
 
     def save(self) -> None:
-        """Commit the files as they are now to the backup branch, unless it holds just that."""
+        """Commit the files as they are now to the backup branch, unless they are unchanged."""
         tree, last = self._present_tree(), self._refs(self._ref).get(self._ref)
         if not last or self._files(last) != self._files(tree):
             commit = self._git("commit-tree", tree, *(["-p", last] if last else []), "-m", "Back up retraining")
             self._git("update-ref", self._ref, commit, last or "")
 
     def restore(self) -> None:
-        """Write the files of the newest backup, local or fetched. Files that no backup has had stay as they are."""
+        """Write the files of the newest backup, local or fetched. Files that are in no backup are kept."""
         refs = self._refs(self._ref, f"refs/remotes/*/{self.branch}")
         if not refs:
             raise ConfigError(f"There is no branch {self.branch}. `fffner backup` makes it, and `git fetch` gets it.")
@@ -126,13 +127,13 @@ class Backup:
             self._git("update-index", "--add", "-z", "--stdin", index=index, feed=names)
             return self._git("write-tree", index=index)
 
-    def _tree_without_ours(self, commit: str) -> str | None:
-        """None if the commit has none of the files."""
+    def _tree_without_files(self, commit: str) -> str | None:
+        """The commit's tree without the backed-up files, or None if it has none of them."""
         with self._index() as index:
             self._git("read-tree", commit, index=index)
-            return self._git("write-tree", index=index) if self._remove_ours(index) else None
+            return self._git("write-tree", index=index) if self._remove_from_index(index) else None
 
-    def _remove_ours(self, index: str = "") -> bool:
+    def _remove_from_index(self, index: str = "") -> bool:
         """Take the files out of an index, by default the user's. Say whether it had any."""
         if names := self._git("ls-files", "-z", "--", *self._paths, index=index):
             self._git("update-index", "--force-remove", "-z", "--stdin", index=index, feed=names)

@@ -1,88 +1,198 @@
-"""A workspace's `models` folder: the versions, the ledger that describes them, and the link to the current one.
+"""A workspace's `models` folder: a folder for each version, their history, and the link to the current one.
 
-Writing the ledger is the one step that commits a change. The link and the folders then follow it, and whoever next
-takes the lock completes that if a crash came between.
+A change is committed by writing the history to `versions.json`. The link and the folders are updated afterwards. If
+the process dies in between, the next one that takes the lock completes the update.
 """
 
 import logging
 import os
 import re
 import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, ClassVar, Literal, TypedDict, cast
 
 from filelock import FileLock
+from pydantic import BaseModel, Field, field_serializer
 
-from fffner.config.base import merge
+from fffner.config.base import merge, unknown
 from fffner.datasets.splits import labels_of
 from fffner.errors import ConfigError, ModelError, OutputError
-from fffner.retraining.backup import Backup, protect_from_experiments
-from fffner.retraining.ledger import Ledger, Version
-from fffner.retraining.scores import Comparison
+from fffner.retraining.backup import RESTORE_ADVICE, Backup, protect_from_experiments
+from fffner.storage.documents import Document
 from fffner.storage.files import real_path, remove, replace_link, write_text
 from fffner.storage.tables import read_records
 
 logger = logging.getLogger(__name__)
 
 WORK = Path("work/retrain")
+_Name = Annotated[str, Field(pattern=r"^v\d+$")]
+
+
+class VersionScores(BaseModel):
+    precision: float
+    recall: float
+    f1: float
+    per_type: dict[str, float]  # F1
+
+
+class Comparison(BaseModel, validate_by_name=True, serialize_by_alias=True):
+    """The scores of a new version and of the version that was current, on the same records.
+
+    In a cross-validation, the scores are those of models of `method` that were trained on each version's annotations.
+    Format 1 had no `judged_by`: it judged on records that it withheld from training.
+    """
+
+    records: int
+    entities: int
+    new: VersionScores | None = None
+    current_version: str | None = Field(default=None, validation_alias="rival", serialization_alias="rival")
+    current: VersionScores | None = None
+    judged_by: Literal["gold", "cross-validation", "withheld records"] | None = "withheld records"
+    method: str | None = None
+    rival = property(lambda self: self.current_version)  # STOPGAP
+
+
+class Version(BaseModel):
+    """One version's entry in the history. `fingerprint` is a hash of the training records and `params`.
+
+    The fingerprint is empty if the entry was lost and had to be rebuilt from the version's folder.
+    """
+
+    name: _Name
+    created: str
+    fingerprint: str
+    files: dict[str, str]
+    records: int
+    entities: int
+    labels: list[str]
+    params: dict[str, Any]
+    comparison: Comparison
+    promoted: bool
+    reason: str
+    pruned: bool = False
+
+    def is_made_from(self, fingerprint: str, files: Mapping[str, str], params: Mapping[str, Any]) -> bool:
+        """In format 1, the fingerprint left out the withheld records, so the inbox's files are compared instead."""
+        withheld = self.comparison.judged_by == "withheld records"
+        same_files = sorted(self.files.values()) == sorted(files.values())
+        return self.fingerprint == fingerprint or (withheld and same_files and self.params == params)
+
+
+class ListedVersion(TypedDict):
+    """An item of `fffner versions --json`: the fields of a `Version`, and whether it is the current one."""
+
+    name: str
+    created: str
+    fingerprint: str
+    files: dict[str, str]
+    records: int
+    entities: int
+    labels: list[str]
+    params: dict[str, Any]
+    comparison: dict[str, Any]
+    promoted: bool
+    reason: str
+    pruned: bool
+    current: bool
+
+
+class History(Document):
+    """`versions.json`: every version that retraining has made, and the order in which they served."""
+
+    newest_format: ClassVar[int] = 2
+    remedy: ClassVar[str] = RESTORE_ADVICE
+
+    versions: list[Version] = Field(default=[])
+    # The versions that have served, the current one last. A rollback removes the last.
+    served: list[_Name] = Field(default=[])
+
+    @field_serializer("format_version")
+    def _written_in_the_newest_format(self, _: int) -> int:
+        return self.newest_format
+
+    @property
+    def current(self) -> Version | None:
+        return self.version(self.served[-1]) if self.served else None
+
+    @property
+    def names(self) -> list[str]:
+        return [version.name for version in self.versions]
+
+    def version(self, name: str) -> Version:
+        if name not in self.names:
+            raise ConfigError(unknown("version", name, self.names))
+        return self.versions[self.names.index(name)]
+
+    def listing(self) -> list[ListedVersion]:
+        return [cast(ListedVersion, {**v.model_dump(), "current": v is self.current}) for v in self.versions]
+
+    def stored_version(self, name: str) -> Version:
+        if (version := self.version(name)).pruned:
+            raise ConfigError(f"{name} has been pruned.")
+        return version
 
 
 class Registry:
+    """Reads and changes the `models` folder of a workspace. It is safe to use from several processes."""
+
     def __init__(self, workspace: Path) -> None:
         self.workspace = workspace
         self.folder = workspace / "models"
-        self._ledger, self._link = self.folder / "versions.json", self.folder / "current"
-        # Names the one version's folder that may be overwritten: a run is making it, and the ledger lacks it so far.
+        self._file, self._link = self.folder / "versions.json", self.folder / "current"
+        # Holds the name of the version that a run is making. Only that version's folder may be overwritten.
         self._claim = workspace / WORK / "unfinished-version"
 
     def model(self, name: str) -> Path:
         return self.folder / name / "model"
 
-    def read(self) -> Ledger:
-        if not self._ledger.exists() and self._link.is_symlink():
-            raise ModelError(f"{self._ledger} is missing, though {self.folder} holds a model. Restore it from git.")
-        return Ledger.read(self._ledger)
+    def read(self) -> History:
+        if self._file.exists():
+            return History.read(self._file)
+        if self._link.is_symlink():
+            raise ModelError(f"{self._file} is missing, though {self.folder} holds a model. Restore it from git.")
+        return History()
 
-    def read_settled(self) -> Ledger:
-        """The ledger, after completing any change that a crash or a checkout left half done."""
-        ledger = self.read()
-        if ledger.served[-1:] != self._linked() or self._unlisted(ledger):
-            with self.change() as ledger:
+    def read_settled(self) -> History:
+        """The history, after completing any change that a crash or a checkout left half done."""
+        history = self.read()
+        if (history.current and history.current.name) != self._linked() or self._unlisted(history):
+            with self.change() as history:
                 pass
-        return ledger
+        return history
 
     @contextmanager
-    def change(self) -> Iterator[Ledger]:
-        """Yield the ledger under a lock, and commit what the block did to it."""
+    def change(self) -> Iterator[History]:
+        """Yield the history under a lock, and commit what the block did to it."""
         try:
             self.folder.mkdir(exist_ok=True)
             with FileLock(self.folder / ".lock"):
                 protect_from_experiments(self.workspace)
-                ledger = self.read()
-                if self._recover(ledger):
-                    ledger.write(self._ledger)
-                self._follow(ledger)
-                before = ledger.model_copy(deep=True)
-                yield ledger
-                if ledger != before:
-                    ledger.write(self._ledger)
-                    self._follow(ledger)
+                history = self.read()
+                if self._recover(history):
+                    history.write(self._file)
+                self._apply(history)
+                before = history.model_copy(deep=True)
+                yield history
+                if history != before:
+                    history.write(self._file)
+                    self._apply(history)
         except OSError as error:
             raise OutputError(f"Cannot write to {self.folder}: {error.strerror or error}.") from error
 
-    def next_name(self, ledger: Ledger) -> str:
-        """The name of the unfinished version, or one that neither the ledger nor any file has."""
-        taken = [*ledger.names, *self._names_on_disk()]
-        return next(iter(self._claimed()), f"v{max(map(_number, taken), default=0) + 1}")
+    def next_name(self, history: History) -> str:
+        """The name of the unfinished version, or one that neither the history nor any file has."""
+        taken = [*history.names, *self._names_on_disk()]
+        return self._claimed() or f"v{max(map(_number, taken), default=0) + 1}"
 
     def claim(self, name: str) -> None:
+        """Mark a version as unfinished, until it is added to the history."""
         write_text(self._claim, name)
 
     def discard_unfinished(self) -> None:
-        for name in self._claimed():
+        if name := self._claimed():
             self._delete(name)
 
     def track(self, name: str) -> None:
@@ -93,9 +203,9 @@ class Registry:
     def back_up(self) -> tuple[Backup, str | None]:
         """Push the versions to DVC's default remote, and commit the rest to git. Return the branch and the remote."""
         backup = Backup(self.workspace)
-        with self.change() as ledger:
+        with self.change() as history:
             backup.save()
-            names = [name for name in ledger.names if (self.folder / name).exists()]
+            names = [name for name in history.names if (self.folder / name).exists()]
         with self._dvc(f"DVC cannot back up the versions in {self.folder}") as dvc:
             remote = dvc.config["core"].get("remote")
             for name in names:
@@ -112,12 +222,10 @@ class Registry:
             self.folder.mkdir(exist_ok=True)
             with FileLock(self.folder / ".lock"):
                 Backup(self.workspace).restore()
-        with self.change() as ledger:
-            versions = [ledger.version(name)] if name else ledger.versions
+        with self.change() as history:
+            versions = [history.stored_version(name)] if name else history.versions
         for version in versions:
-            if version.pruned and name:
-                raise ConfigError(f"{name} has been pruned.")
-            if not version.pruned and (name or not self._is_whole(version.name)):
+            if not version.pruned and (name or not self._is_intact(version.name)):
                 with self._dvc(f"DVC cannot restore {self.folder / version.name}") as dvc:
                     fetch = dvc.pull if dvc.config["core"].get("remote") else dvc.checkout
                     fetch([str(Path(dvc.root_dir, f"{version.name}.dvc"))], force=True)
@@ -132,29 +240,26 @@ class Registry:
 
     def roll_back(self, name: str | None = None) -> Version:
         """Serve the version that served before the current one, or the one named, whatever was decided about it."""
-        with self.change() as ledger:
+        with self.change() as history:
             if name is None:
-                if len(ledger.served) < 2:
+                if len(history.served) < 2:
                     raise ConfigError("No earlier version is left to go back to. `fffner versions` lists them all.")
-                name = ledger.served[-2]
-            version = ledger.version(name)
-            if version.pruned:
-                raise ConfigError(f"{name} has been pruned.")
+                name = history.served[-2]
+            version = history.stored_version(name)
             self.verify(name)
-            place = ledger.served.index(name) if name in ledger.served else len(ledger.served)
-            ledger.served[place:] = [name]
+            place = history.served.index(name) if name in history.served else len(history.served)
+            history.served[place:] = [name]
             return version
 
     def prune(self, keep: int) -> list[str]:
         """Delete all but the newest `keep` versions, the current one, and the one that a rollback would serve."""
-        with self.change() as ledger:
-            stored = [version for version in ledger.versions if not version.pruned]
-            old = [
-                version for version in stored[: max(0, len(stored) - keep)] if version.name not in ledger.served[-2:]
-            ]
+        with self.change() as history:
+            stored = [version for version in history.versions if not version.pruned]
+            older = stored[: max(0, len(stored) - keep)]
+            old = [version for version in older if version.name not in history.served[-2:]]
             for version in old:
                 version.pruned = True
-            ledger.served = [name for name in ledger.served if not ledger.version(name).pruned]
+            history.served = [name for name in history.served if not history.version(name).pruned]
             return [version.name for version in old]
 
     @contextmanager
@@ -173,28 +278,28 @@ class Registry:
         except (DvcException, OSError, sqlite3.Error) as error:
             raise OutputError(f"{failure}: {error} {error.__cause__ or ''}".strip()) from error
 
-    def _is_whole(self, name: str) -> bool:
+    def _is_intact(self, name: str) -> bool:
         try:
             self.verify(name)
         except ModelError:
             return False
         return True
 
-    def _recover(self, ledger: Ledger) -> bool:
-        """Mend a ledger that is older than the folders, as after a restore. Say whether it changed."""
-        unlisted = self._unlisted(ledger)
+    def _recover(self, history: History) -> bool:
+        """Repair a history that is older than the folders, as after a restore. Return whether it changed."""
+        unlisted = self._unlisted(history)
         for name in unlisted:
-            logger.warning("%s lacked %s, which is listed again, without its scores.", self._ledger, name)
-            ledger.versions.append(self._describe(name))
-        ledger.versions.sort(key=lambda version: _number(version.name))
-        for serving in self._linked():
-            is_gone = ledger.current is not None and not self.model(ledger.current.name).exists()
-            if serving in unlisted or (is_gone and serving in ledger.names and self._link.exists()):
-                ledger.served = [*(name for name in ledger.served if name != serving), serving]
-                return True
+            logger.warning("%s lacked %s, which is listed again, without its scores.", self._file, name)
+            history.versions.append(self._rebuild_entry(name))
+        history.versions.sort(key=lambda version: _number(version.name))
+        serving, current = self._linked(), history.current
+        current_is_gone = current is not None and not self.model(current.name).exists()
+        if serving and (serving in unlisted or (current_is_gone and serving in history.names and self._link.exists())):
+            history.served = [*(name for name in history.served if name != serving), serving]
+            return True
         return bool(unlisted)
 
-    def _describe(self, name: str) -> Version:
+    def _rebuild_entry(self, name: str) -> Version:
         train = self.folder / name / "train.parquet"
         records = list(read_records(train))
         return Version(
@@ -207,18 +312,19 @@ class Registry:
             labels=labels_of(records),
             params={},
             comparison=Comparison(records=0, entities=0),
-            promoted=name in self._linked(),
+            promoted=name == self._linked(),
             reason="Its entry was lost, and was made again from its folder.",
         )
 
-    def _follow(self, ledger: Ledger) -> None:
+    def _apply(self, history: History) -> None:
+        """Make the link and the folders agree with the history."""
         if os.path.lexists(self._link) and not self._link.is_symlink():
             raise OutputError(f"{self._link} must be a link, which fffner keeps. Move what is there out of the way.")
-        if set(self._claimed()) & set(ledger.names):
+        if self._claimed() in history.names:
             remove(self._claim)
-        if current := ledger.current:
+        if current := history.current:
             replace_link(self._link, self.model(current.name).relative_to(self.folder))
-        for version in ledger.versions:
+        for version in history.versions:
             if version.pruned:
                 self._delete(version.name)
 
@@ -226,22 +332,24 @@ class Registry:
         remove(self.folder / f"{name}.dvc")
         remove(self.folder / name)
 
-    def _unlisted(self, ledger: Ledger) -> list[str]:
-        strangers = self._names_on_disk() - {*ledger.names, *self._claimed()}
-        return sorted(name for name in strangers if (self.folder / name / "train.parquet").exists())
+    def _unlisted(self, history: History) -> list[str]:
+        """The finished versions on disk that the history lacks."""
+        names = self._names_on_disk() - {*history.names, self._claimed()}
+        return sorted(name for name in names if (self.folder / name / "train.parquet").exists())
 
     def _names_on_disk(self) -> set[str]:
         return {path.stem for path in self.folder.glob("v*") if re.fullmatch(r"v\d+(\.dvc)?", path.name)}
 
-    def _linked(self) -> list[str]:
-        """The version that the link points to, if any."""
-        return [self._link.readlink().parent.name] if self._link.is_symlink() else []
+    def _linked(self) -> str | None:
+        """The version that the link points to."""
+        return self._link.readlink().parent.name if self._link.is_symlink() else None
 
-    def _claimed(self) -> list[str]:
-        try:
-            return re.findall(r"^v\d+$", self._claim.read_text("utf-8"))
-        except FileNotFoundError:
-            return []
+    def _claimed(self) -> str | None:
+        """The unfinished version."""
+        with suppress(FileNotFoundError):
+            if match := re.match(r"v\d+$", self._claim.read_text("utf-8")):
+                return match[0]
+        return None
 
 
 def _number(name: str) -> int:

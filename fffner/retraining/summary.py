@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from fffner.errors import printable
 from fffner.retraining.job import Outcome
-from fffner.retraining.scores import Comparison
+from fffner.retraining.registry import Comparison
 
 
 def describe_outcome(outcome: Outcome) -> str:
@@ -25,9 +25,8 @@ def describe_failure(message: str) -> str:
 
 
 def _table(name: str, comparison: Comparison) -> list[str]:
-    columns = {
-        key: scores for key, scores in ((comparison.rival, comparison.current), (name, comparison.new)) if scores
-    }
+    both = {comparison.current_version: comparison.current, name: comparison.new}
+    columns = {key: scores for key, scores in both.items() if scores}
     rows = {key.title(): [getattr(scores, key) for scores in columns.values()] for key in ("precision", "recall", "f1")}
     for label in sorted({label for scores in columns.values() for label in scores.per_type}):
         rows[f"F1 of {label}"] = [scores.per_type.get(label, 0) for scores in columns.values()]
@@ -38,5 +37,5 @@ def _table(name: str, comparison: Comparison) -> list[str]:
 
 
 def _verbatim(texts: Iterable[str]) -> str:
-    """An indented block, in which users' labels, file names and text stay text."""
+    """An indented block, so that the user's labels, file names and text are not read as Markdown."""
     return "\n".join(f"    {printable(line)}" for text in texts for line in text.splitlines())

@@ -74,7 +74,7 @@ def test_of_two_runs_at_once_one_trains(due, tmp_path):
     assert_serves(due, "v2")
 
 
-def test_a_rollback_need_not_wait_for_training_and_gives_the_new_model_its_rival(due):
+def test_a_rollback_need_not_wait_for_training_and_the_new_model_is_compared_with_the_version_that_it_serves(due):
     due.retrain()
 
     def step(name, run):
@@ -82,5 +82,6 @@ def test_a_rollback_need_not_wait_for_training_and_gives_the_new_model_its_rival
             due.registry.roll_back()
         return run()
 
-    assert retrain(due.folder, Params.load(due.folder), force=True, step=step).version.comparison.rival == "v1"
+    version = retrain(due.folder, Params.load(due.folder), force=True, step=step).version
+    assert version.comparison.current_version == "v1"
     assert due.registry.read().served == ["v1", "v3"]

@@ -10,8 +10,8 @@ from fffner.model.folder import load_model
 from fffner.pipeline.params import Params
 from fffner.pipeline.plan import Plan
 from fffner.retraining.candidate import Candidate
-from fffner.retraining.contender import Contender, present_names
-from fffner.retraining.data import collect
+from fffner.retraining.gate import LoadedVersion, present_names
+from fffner.retraining.inbox import collect
 from fffner.retraining.registry import WORK
 
 STORED = ROOT / "tests/fixtures/model-format-1"
@@ -43,9 +43,9 @@ def test_a_type_that_has_not_arrived_is_noted(workspace):
 def test_a_model_that_was_made_with_other_names_is_judged_fairly(made_with, tmp_path):
     fffner.load(STORED).edit(rename=made_with).save(tmp_path / "model")
     model, relabelling = load_model(tmp_path / "model", None), Relabelling.of({"PER": "PERSON"}, ["LOC"])
-    contender = Contender("v1", model, [], {}, present_names(model, relabelling, ["PERSON"]))
+    version = LoadedVersion("v1", model, [], {}, present_names(model, relabelling, ["PERSON"]))
     gold = list(relabelling.apply(toy_corpus(3)))
-    assert [[(e.text, e.label) for e in found] for found in contender.predict(gold)] == [
+    assert [[(e.text, e.label) for e in found] for found in version.predict(gold)] == [
         [(e.text, e.label) for e in record.entities] for record in gold
     ]
 

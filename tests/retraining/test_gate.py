@@ -8,7 +8,7 @@ from tiny import SAMPLE, distinct_toy_corpus, swapped
 import fffner
 from fffner import Entity, Record
 from fffner.formats import read_annotations, write
-from fffner.retraining.scores import Case, count, scores_of
+from fffner.retraining.gate import Case, count, scores_of
 from fffner.storage.tables import read_records
 
 CORPUS = distinct_toy_corpus()

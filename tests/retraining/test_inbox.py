@@ -12,7 +12,7 @@ from fffner.config.relabelling import Relabelling
 from fffner.formats import write
 from fffner.formats.corrections import as_task
 from fffner.pipeline.params import RetrainParams
-from fffner.retraining.data import collect
+from fffner.retraining.inbox import collect
 
 CORPUS = distinct_toy_corpus()
 TOM = CORPUS[0]

@@ -9,7 +9,7 @@ import fffner
 from fffner import ConfigError, Entity, InputError, Record
 from fffner.datasets.documents import in_documents_of
 from fffner.formats import write
-from fffner.retraining.registry import Registry
+from fffner.retraining.registry import ListedVersion, Registry
 from fffner.retraining.summary import describe_outcome
 from fffner.storage.hashes import hash_path
 from fffner.storage.tables import read_records
@@ -107,8 +107,11 @@ def test_a_version_can_be_exported(workspace):
 @pytest.mark.parametrize("number", [1, 2])
 def test_stored_state_opens_and_a_newer_or_damaged_one_is_refused(number, workspace):
     shutil.copytree(ROOT / f"tests/fixtures/retraining-format-{number}", workspace.folder, dirs_exist_ok=True)
-    ledger = workspace.registry.read()
-    assert ledger.current.name == "v1" and not ledger.version("v2").promoted
+    history = workspace.registry.read()
+    assert history.current.name == "v1" and not history.version("v2").promoted
+    listed = history.listing()
+    assert listed[1].keys() == ListedVersion.__required_keys__ and [v["current"] for v in listed] == [True, False]
+    assert listed[1]["comparison"]["rival"] == history.version("v2").comparison.current_version == "v1"
     assert workspace.retrain().headline == "Nothing new to train on since v2."
     for text, message in [('{"format_version": 3}', "Upgrade fffner"), ("<<<<<<<", "Restore it from the branch")]:
         (workspace.folder / "models/versions.json").write_text(text)
@@ -116,15 +119,15 @@ def test_stored_state_opens_and_a_newer_or_damaged_one_is_refused(number, worksp
             workspace.retrain()
 
 
-def test_an_older_ledger_from_git_loses_no_version_and_changes_nothing_that_serves(workspace):
-    ledger = workspace.folder / "models/versions.json"
+def test_an_older_history_from_git_loses_no_version_and_changes_nothing_that_serves(workspace):
+    history = workspace.folder / "models/versions.json"
     workspace.drop("a.jsonl", CORPUS[:10])
     workspace.retrain()
-    older = ledger.read_text()
+    older = history.read_text()
     workspace.drop("a.jsonl", CORPUS[:30])
     workspace.retrain()
     serving = hash_path(workspace.folder / "models/v2")
-    ledger.write_text(older)
+    history.write_text(older)
     workspace.drop("a.jsonl", swapped(CORPUS[:20]))
     outcome = workspace.retrain()
     assert (outcome.headline, outcome.current, workspace.serving_version) == ("v3 is rejected.", "v2", "v2")
@@ -133,7 +136,7 @@ def test_an_older_ledger_from_git_loses_no_version_and_changes_nothing_that_serv
 
     workspace.registry.roll_back("v3")
     workspace.registry.prune(1)
-    ledger.write_text(older)  # its current version has been deleted since
+    history.write_text(older)  # its current version has been deleted since
     assert workspace.registry.read_settled().current.name == workspace.serving_version == "v3"
 
 
