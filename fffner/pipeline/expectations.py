@@ -1,12 +1,11 @@
-"""Runs suites in Great Expectations, which takes seconds to import and is imported only then."""
+"""Runs checks on tables with Great Expectations. It takes seconds to import, so it is imported late."""
 
 import logging
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 import pyarrow as pa
@@ -19,8 +18,7 @@ _RESULT_FORMAT = {"result_format": "SUMMARY", "unexpected_index_column_names": [
 _LOCK = threading.Lock()  # Great Expectations keeps one current context for the whole process.
 
 
-@dataclass(frozen=True, slots=True)
-class Check:
+class Check(NamedTuple):
     """A row-wise expectation, by its name in Great Expectations. `problem` describes the rows that fail it."""
 
     problem: str
@@ -28,8 +26,7 @@ class Check:
     arguments: Mapping[str, Any]
 
 
-@dataclass(frozen=True, slots=True)
-class Suite:
+class Suite(NamedTuple):
     """Checks on a table. Its column `where` locates each row, and the optional `found` describes it."""
 
     name: str
@@ -90,18 +87,11 @@ def run_suites(subject: str, suites: Sequence[Suite], docs: Path | None) -> list
 
 def _context(site: Path | None) -> Any:
     import great_expectations as gx
-    from great_expectations.data_context.types.base import (
-        DataContextConfig,
-        InMemoryStoreBackendDefaults,
-        ProgressBarsConfig,
-    )
+    from great_expectations.data_context.types import base
 
     logging.getLogger("great_expectations").setLevel(logging.WARNING)
-    config = DataContextConfig(
-        store_backend_defaults=InMemoryStoreBackendDefaults(),
-        analytics_enabled=False,
-        progress_bars=ProgressBarsConfig(globally=False),
-    )
+    stores, no_bars = base.InMemoryStoreBackendDefaults(), base.ProgressBarsConfig(globally=False)
+    config = base.DataContextConfig(store_backend_defaults=stores, analytics_enabled=False, progress_bars=no_bars)
     context = gx.get_context(project_config=config, mode="ephemeral")
     if site is not None:
         site_config: Any = {
@@ -126,15 +116,11 @@ def _run(context: Any, suite: Suite) -> Iterator[str]:
         for check in suite.checks
     ]
     asset = context.data_sources.add_pandas(suite.name).add_dataframe_asset(suite.name)
-    definition = gx.ValidationDefinition(
-        name=suite.name,
-        data=asset.add_batch_definition_whole_dataframe(suite.name),
-        suite=context.suites.add(gx.ExpectationSuite(suite.name, expectations=expectations)),
-    )
+    batch = asset.add_batch_definition_whole_dataframe(suite.name)
+    checks = context.suites.add(gx.ExpectationSuite(suite.name, expectations=expectations))
+    definition = context.validation_definitions.add(gx.ValidationDefinition(name=suite.name, data=batch, suite=checks))
     frame = suite.rows.drop("found", strict=False).with_row_index().to_pandas()
-    outcome = context.validation_definitions.add(definition).run(
-        batch_parameters={"dataframe": frame}, result_format=_RESULT_FORMAT
-    )
+    outcome = definition.run(batch_parameters={"dataframe": frame}, result_format=_RESULT_FORMAT)
     results = {result.expectation_config.meta["problem"]: result for result in outcome.results}
     for check in suite.checks:
         result = results[check.problem]
@@ -149,6 +135,7 @@ def _run(context: Any, suite: Suite) -> Iterator[str]:
 
 
 def read_frame(path: Path, kind: str) -> pl.DataFrame:
+    """Read one of fffner's Parquet files, of the given kind."""
     next(read_rows(path, kind), None)  # Checks the file's kind, version and columns.
     schema = pl.DataFrame(pa.Table.from_pylist([], SCHEMAS[kind])).schema
     try:

@@ -1,22 +1,13 @@
-from dataclasses import dataclass
-
 import pytest
 
 from fffner.errors import InputError
-from fffner.pipeline.example_suites import validate_examples
+from fffner.pipeline.validation import validate_examples
 from fffner.storage.tables import SCHEMAS, write_records, write_rows
-
-
-@dataclass(frozen=True)
-class Sentence:
-    words: list[str]
-    entities: list[tuple[int, int, str]]
-    where: str
-
+from fffner.text.sentences import Sentence, Span
 
 SENTENCES = [
-    Sentence(["Tom", "saw", "New", "York"], [(0, 1, "PER"), (2, 4, "LOC")], "notes.txt, line 1"),
-    Sentence(["Nobody", "came"], [], "notes.txt, line 7"),
+    Sentence(("Tom", "saw", "New", "York"), (), (Span(0, 1, "PER"), Span(2, 4, "LOC")), "notes.txt, line 1"),
+    Sentence(("Nobody", "came"), (), (), "notes.txt, line 7"),
 ]
 LABELS = ["LOC", "PER"]
 SPANS = [(0, 0, 0, 1, "PER"), (0, 1, 0, 2, None), (1, 0, 2, 4, "LOC"), (1, 0, 2, 3, None)]
