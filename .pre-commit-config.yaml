@@ -12,14 +12,8 @@ repos:
         entry: .venv/bin/ruff format --force-exclude
         language: system
         types: [python]
-      - id: dvc-yaml
-        name: dvc.yaml follows the task graph
-        entry: make --silent dvc.yaml
-        language: system
-        files: ^fffner/
-        pass_filenames: false
       - id: lint
-        name: layers and types
+        name: layers, types and docs
         entry: make --silent lint
         language: system
         files: ^(fffner|flows|tasks)/

@@ -9,7 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 PYTEST := .venv/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: setup run serve lint test test-all dist gpu-check dvc.yaml
+.PHONY: setup run serve lint docs test test-all dist gpu-check
 
 setup: .venv/installed
 
@@ -18,20 +18,25 @@ setup: .venv/installed
 	.venv/bin/python -m pip install --quiet --no-compile --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
+# DVC refuses a dvc.lock that git ignores, so an untracked one is deleted. DVC's run cache still skips finished stages.
 run: setup
 	.venv/bin/dvc repro
 	.venv/bin/dvc metrics show
+	git clean --force --quiet dvc.lock
 
 serve: setup
 	.venv/bin/fffner serve
 
 # flows/ and tasks/ are installed inside the package, so mypy and import-linter check the tree as a build lays it out.
-lint: setup
+lint: setup docs
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	rm -rf build/typed && mkdir -p build/typed && cp -R fffner pyproject.toml build/typed/ && cp -R flows tasks build/typed/fffner/
 	cd build/typed && ../../.venv/bin/lint-imports --no-cache
 	cd build/typed && ../../.venv/bin/mypy --cache-dir ../../.mypy_cache fffner
+
+docs: setup
+	.venv/bin/mkdocs build --strict --quiet
 
 test: lint
 	$(PYTEST) -m "not slow"
@@ -48,6 +53,3 @@ dist: setup
 # It installs nothing, so that it runs on a GPU image's own torch.
 gpu-check:
 	$(PYTHON) benchmarks/gpu_check.py
-
-dvc.yaml: setup
-	.venv/bin/python -m fffner.pipeline.dvc_file

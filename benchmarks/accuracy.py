@@ -13,9 +13,9 @@ from prefect.deployments import run_deployment
 from rows import FORMAT_VERSION, ROWS, STORED, Row
 
 from fffner.config.base import merge
-from fffner.pipeline.graph import SPLIT, is_finished, last_stage
-from fffner.pipeline.plan import Plan, benchmark_plan
-from fffner.pipeline.runs import Run
+from fffner.flows import graphs
+from fffner.pipeline.jobs import Job, Runner
+from fffner.pipeline.plan import Plan
 from fffner.storage.files import read_json, write_json
 
 _SOURCE = ("fffner", "flows", "tasks", "params.yaml", "constraints.txt")
@@ -37,14 +37,13 @@ def main() -> None:
         params = parameters(row, folds)
         local = {"data": {"benchmark_folder": options.benchmark_folder and str(options.benchmark_folder.resolve())}}
         run_deployment("fffner/benchmark", parameters={"params": merge(params, local)}, poll_interval=3)
-        plan = benchmark_plan(Path.cwd(), None, merge(params, local))
-        for fold in folds:
-            run = Run(row.dataset, row.method, row.backbone, 5, fold)
-            if is_finished(plan, run):
-                result = {"format_version": FORMAT_VERSION, "commit": commit, "params": parameters(row, [fold])}
-                write_json(row.file(fold, options.output), result | outcome(plan, run))
+        for run in Plan.for_benchmark(Path.cwd(), None, merge(params, local)).runs():
+            jobs = graphs.evaluation(Runner(), run).lineage
+            if all(job.is_fresh() for job in jobs.values()):
+                result = {"format_version": FORMAT_VERSION, "commit": commit, "params": parameters(row, [run.fold])}
+                write_json(row.file(run.fold, options.output), result | outcome(jobs))
             else:
-                missing.append(str(run))
+                missing.append(run.describe())
     if missing:
         sys.exit("These runs did not finish; their flow runs' logs say why:\n" + "\n".join(missing))
 
@@ -71,14 +70,14 @@ def parameters(row: Row, folds: list[int]) -> dict[str, Any]:
     )
 
 
-def outcome(plan: Plan, run: Run) -> dict[str, Any]:
+def outcome(jobs: dict[str, Job]) -> dict[str, Any]:
     """Figures and settings alone: the benchmark's text stays out of the project."""
-    folder, fold = last_stage(run).path(plan, run).parent, read_json(SPLIT.path(plan, run) / "fold.json")
+    folder, fold = jobs["evaluate"].output.parent, read_json(jobs["split"].output / "fold.json")
     manifest, scoring = read_json(folder / "model" / "manifest.json"), read_json(folder / "scores" / "scores.json")
     metrics = read_json(folder / "evaluation" / "metrics.json")
     scores = ("f1", "f1_interval", "precision", "recall", "gold", "predicted", "correct", "candidate_recall", "records")
     return {
-        "fold": {"number": run.fold, "official": fold["official"], "sentences": fold["sentences"]},
+        "fold": {"number": fold["fold"], "official": fold["official"], "sentences": fold["sentences"]},
         "model": {key: manifest[key] for key in ("method", "backbone", "settings", "extra_inputs")},
         "training": {key: manifest["training"][key] for key in ("seed", "steps", "seconds", "hardware")},
         "scoring": {key: scoring[key] for key in ("threshold", "words", "seconds")},

@@ -1,19 +1,18 @@
-"""The flow behind the `fffner/benchmark` deployment."""
+"""The flow behind the `fffner/benchmark` deployment. Its stages are in `graphs.benchmark`."""
 
 from pathlib import Path
 from typing import Any, Literal
 
-from prefect import flow
+from prefect import flow, get_run_logger
+from prefect.artifacts import create_markdown_artifact
 
-from fffner.config.base import merge
-from fffner.pipeline.benchmark import Jobs, check_settings, raise_for_failures
-from fffner.pipeline.plan import benchmark_plan
-from fffner.pipeline.runs import choice, list_runs
-from fffner.tasks.cluster import connect
-from fffner.tasks.jobs import error_of, log_estimates, publish_report, run_jobs
+from fffner.flows import graphs
+from fffner.pipeline.jobs import Runner
+from fffner.pipeline.plan import Plan, check_settings, raise_for_failures
+from fffner.tasks.runners import connect
 
 
-@flow(name="fffner")
+@flow(name="fffner", flow_run_name="benchmark")
 def benchmark(
     datasets: list[str] | None = None,
     methods: list[str] | None = None,
@@ -36,17 +35,17 @@ def benchmark(
         params: Other changes to params.yaml, such as {"score": {"sample": "rotating"}}.
         dry_run: Only log the runs with their estimated cost.
     """
-    chosen = choice(preset, datasets=datasets, methods=methods, backbones=backbones, shots=shots, folds=folds)
-    plan = benchmark_plan(Path.cwd(), preset, merge(params or {}, chosen))
-    runs = list_runs(plan.params, preset)
-    check_settings(plan, runs)
+    axes = {"datasets": datasets, "methods": methods, "backbones": backbones, "shots": shots, "folds": folds}
+    plan = Plan.for_benchmark(Path.cwd(), preset, params, **axes)
+    check_settings(runs := plan.runs())
     if dry_run:
-        log_estimates(plan, runs)
+        from fffner.pipeline.estimate import describe_cost  # imports torch
+
+        get_run_logger().info("%s", describe_cost({run: graphs.evaluation(Runner(), run) for run in runs}))
         return
-    jobs = Jobs(plan, runs)
-    with connect(plan.params.cluster, plan.workspace) as cluster:
-        futures = run_jobs(cluster, jobs.all)
-        errors = jobs.failures(lambda job: error_of(futures[job]))
-        evaluated = [futures[jobs.by_run[run][-1]] for run in runs if run not in errors]
-        publish_report(plan, runs, preset, [errors.get(run) for run in runs], wait_for=evaluated)
-    raise_for_failures(plan, runs, errors)
+    with connect(plan.params.cluster, plan.workspace) as submit:
+        errors = graphs.benchmark(submit, plan)
+    summary = (plan.reports / "summary.md").read_text("utf-8")
+    description = f"The full report is `{plan.reports / 'report.html'}`."
+    create_markdown_artifact(summary, key=f"fffner-{preset or 'benchmark'}", description=description)
+    raise_for_failures(runs, errors)

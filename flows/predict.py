@@ -1,4 +1,4 @@
-"""The flow behind the `fffner/predict` deployment."""
+"""The flow behind the `fffner/predict` deployment. Its stages are in `graphs.predict`."""
 
 from pathlib import Path
 from typing import Any
@@ -6,13 +6,13 @@ from typing import Any
 from prefect import flow, get_run_logger
 
 from fffner.errors import FffnerError
+from fffner.flows import graphs
 from fffner.pipeline.params import Params
-from fffner.pipeline.shards import shard_jobs
-from fffner.tasks.cluster import connect
-from fffner.tasks.jobs import error_of, run_jobs
+from fffner.pipeline.shards import PredictOptions, list_shards
+from fffner.tasks.runners import connect
 
 
-@flow(name="fffner")
+@flow(name="fffner", flow_run_name="predict: {corpus}")
 def predict(
     corpus: str,
     output: str,
@@ -37,10 +37,11 @@ def predict(
         params: Changes to params.yaml, such as {"cluster": {"gpu": true}}.
         text_column: The column or key that holds the text.
     """
-    folders = Path(model), Path(corpus), Path(output)
-    jobs = shard_jobs(*folders, to=to, lines=lines, threshold=threshold, nested=nested, text_column=text_column)
-    with connect(Params.load(Path.cwd(), params).cluster, Path(corpus).resolve()) as cluster:
-        errors = [error for future in run_jobs(cluster, jobs).values() if (error := error_of(future))]
+    options = PredictOptions(to, lines, threshold, nested, text_column)
+    shards = list_shards(Path(model), Path(corpus), Path(output), options)
+    with connect(Params.load(Path.cwd(), params).cluster, Path(corpus).resolve()) as submit:
+        errors = graphs.predict(submit, shards)
     if errors:
-        raise FffnerError(f"{len(errors)} of {len(jobs)} files failed; all the others are done. The first: {errors[0]}")
-    get_run_logger().info("The results of %d files are in %s", len(jobs), Path(output).resolve())
+        first = next(iter(errors.values()))
+        raise FffnerError(f"{len(errors)} of {len(shards)} files failed; all the others are done. The first: {first}")
+    get_run_logger().info("The results of %d files are in %s", len(shards), Path(output).resolve())

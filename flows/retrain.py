@@ -1,19 +1,19 @@
-"""The flow behind the `fffner/retrain` deployment."""
+"""The flow behind the `fffner/retrain` deployment. Its stages are in `graphs.retrain`."""
 
 from pathlib import Path
 from typing import Any
 
-from prefect import flow
+from prefect import flow, get_run_logger
+from prefect.artifacts import create_markdown_artifact
 
-from fffner.pipeline.benchmark import describe_error
+from fffner.flows import graphs
+from fffner.pipeline.jobs import describe_error
 from fffner.pipeline.params import Params
-from fffner.retraining.job import retrain as retrain_workspace
 from fffner.retraining.summary import describe_failure, describe_outcome
-from fffner.tasks.cluster import this_process
-from fffner.tasks.retraining import StepChain, publish_decision
+from fffner.tasks.runners import this_process
 
 
-@flow(name="fffner")
+@flow(name="fffner", flow_run_name="retrain")
 def retrain(params: dict[str, Any] | None = None, force: bool = False) -> None:
     """Train on the workspace's inbox if it has changed, and promote the result if it is no worse.
 
@@ -21,11 +21,16 @@ def retrain(params: dict[str, Any] | None = None, force: bool = False) -> None:
         params: Changes to params.yaml, such as {"retrain": {"tolerance": 0}}.
         force: Train even if nothing is new.
     """
-    with this_process() as cluster:
-        steps = StepChain(cluster)
+    with this_process() as submit:
         try:
-            outcome = retrain_workspace(Path.cwd(), Params.load(Path.cwd(), params), force=force, step=steps)
+            outcome = graphs.retrain(submit, Path.cwd(), Params.load(Path.cwd(), params), force=force)
         except Exception as error:
-            publish_decision(describe_failure(describe_error(error)))
+            submit.call(decision, describe_failure(describe_error(error)))
             raise
-        publish_decision(describe_outcome(outcome), wait_for=steps.upstream)
+        submit.call(decision, describe_outcome(outcome))
+
+
+def decision(markdown: str) -> None:
+    """Show the outcome in the flow run's log, and as its artifact."""
+    create_markdown_artifact(markdown, key="fffner-retrain", description=markdown.splitlines()[0].lstrip("# "))
+    get_run_logger().info("%s", markdown)

@@ -1,34 +1,106 @@
-"""The steps of retraining as Prefect tasks."""
+"""The tasks of the retrain graph, besides those that train, which it shares with the benchmark."""
 
-from collections.abc import Callable
-from typing import Any
+import logging
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
-from prefect import get_run_logger, task
-from prefect.artifacts import create_markdown_artifact
-from prefect.cache_policies import NO_CACHE
+from filelock import FileLock, Timeout
 
-from fffner.tasks.cluster import Cluster, Future
-from fffner.tasks.retries import retried_task
+from fffner.datasets.folds import FOLD_FILE, UNLABELLED_FILE, FoldInfo
+from fffner.datasets.splits import labels_of, readable_name
+from fffner.errors import OutputError
+from fffner.model.editing import edit_in_place
+from fffner.model.folder import export_model
+from fffner.pipeline.jobs import Job
+from fffner.pipeline.params import Params
+from fffner.pipeline.plan import Plan
+from fffner.retraining import inbox
+from fffner.retraining.candidate import Candidate, Outcome
+from fffner.retraining.registry import WORK, Registry
+from fffner.storage.files import atomic_folder, remove
+from fffner.storage.tables import write_records
+from fffner.tasks.stages import split
 
-
-class StepChain:
-    """Runs each step as a task that follows the one before. A step's result decides what comes next."""
-
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
-        self.upstream: list[Future] = []
-
-    def __call__(self, name: str, run: Callable[[], Any]) -> Any:
-        step = retried_task(name=name, task_run_name=name)(_run_step)
-        self.upstream = [self._cluster.submit(step, {"run": run}, self.upstream)]
-        return self.upstream[0].result()
-
-
-def _run_step(run: Callable[[], Any]) -> Any:
-    return run()
+logger = logging.getLogger(__name__)
 
 
-@task(name="decision", task_run_name="decision", cache_policy=NO_CACHE)
-def publish_decision(markdown: str) -> None:
-    create_markdown_artifact(markdown, key="fffner-retrain", description=markdown.splitlines()[0].lstrip("# "))
-    get_run_logger().info("%s", markdown)
+@contextmanager
+def only_run(workspace: Path) -> Iterator[None]:
+    """Hold the workspace's retraining lock, and turn any fault of the disk into a message for the user."""
+    path = (workspace / WORK).with_suffix(".lock")
+    lock = FileLock(path)
+    try:
+        try:
+            held = lock.acquire(timeout=0)
+        except Timeout:
+            logger.info("Another retraining run is under way. This one starts when it ends.")
+            held = lock.acquire()
+        with held:
+            yield
+    except OSError as error:
+        raise OutputError(f"Cannot write {error.filename or path.parent}: {error.strerror or error}.") from error
+
+
+def collect(workspace: Path, params: Params) -> Candidate:
+    """Read the inbox, and name the version that it may become."""
+    registry = Registry(workspace)
+    with registry.change() as history:
+        name = registry.next_name(history)
+    data = inbox.collect(workspace, params.retrain, registry.folder / "inbox.json")
+    return Candidate(Plan(params, workspace, WORK, workspace / WORK), registry, name, data)
+
+
+def prepare(candidate: Candidate) -> Job:
+    """Write the inbox's records as the split stage writes a fold."""
+    data, out = candidate.data, candidate.run.path(split.output)
+
+    def work() -> None:
+        logger.info("Training %s on %d records.", candidate.name, len(data.train))
+        names = {label: readable_name(label) for label in labels_of(data.train)}
+        with atomic_folder(out) as folder:
+            write_records(folder / "train.parquet", data.train)
+            if data.unlabelled:
+                write_records(folder / UNLABELLED_FILE, data.unlabelled)
+            FoldInfo(sentences=len(data.train), label_names=names).write(folder / FOLD_FILE)
+        write_records(_gold_file(candidate), data.gold)
+
+    return Job("prepare", candidate.name, work, out, stamp=None)
+
+
+def store(candidate: Candidate, fold: Job, model: Job) -> Job:
+    """Put the model and its data in the registry's folder. It does not serve yet."""
+    out, gold = candidate.registry.folder / candidate.name, _gold_file(candidate)
+    changes, export = candidate.data.changes, candidate.plan.params.retrain.export
+
+    def work() -> None:
+        candidate.registry.claim(candidate.name)
+        with atomic_folder(out) as folder:
+            shutil.copytree(model.output, folder / "model")
+            if changes.affect_predictions or changes.before_training:
+                edit_in_place(folder / "model", changes)
+            if export:
+                export_model(folder / "model", export)
+            shutil.copyfile(fold.output / "train.parquet", folder / "train.parquet")
+            shutil.copyfile(gold, folder / gold.name)
+
+    stamp = candidate.plan.folder / f"{candidate.name}.fingerprint"
+    return Job("store", candidate.name, work, out, stamp, {"fold": fold, "model": model}, [gold], [changes, export])
+
+
+def track(candidate: Candidate) -> None:
+    """Copy the stored version into DVC's cache."""
+    candidate.registry.track(candidate.name)
+
+
+def judge(candidate: Candidate) -> Outcome:
+    """Promote or reject the stored version, and delete the work that made it."""
+    outcome = candidate.promote_or_reject()
+    remove(candidate.plan.folder)
+    return outcome
+
+
+def _gold_file(candidate: Candidate) -> Path:
+    """It lies outside the fold, so that a new gold set does not repeat the training."""
+    return candidate.plan.folder / "held-out.parquet"

@@ -157,5 +157,6 @@ class Server:
 
 
 def stages_run(output):
-    """The stages that a DVC command ran, or took from its cache."""
-    return re.findall(r"(?:Running stage|Stage) '(\w+)[^']*'(?::| is cached)", output)
+    """The stages that a DVC command ran, or took from its cache, but for `code`, which always runs."""
+    names = re.findall(r"(?:Running stage|Stage) '(\w+)[^']*'(?::| is cached)", output)
+    return [name for name in names if name != "code"]

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fffner.cli import options
-from fffner.errors import printable
+from fffner.cli.outputs import show
+from fffner.errors import ConfigError
 
 if TYPE_CHECKING:
     from fffner.retraining.registry import Registry
@@ -36,32 +37,34 @@ def init(
 
 def benchmark(
     preset: Annotated[str | None, typer.Option(help="A table or figure of the paper, such as table3.")] = None,
-    dataset: Annotated[list[str] | None, typer.Option(help="Repeat for several, as with the next four.")] = None,
-    method: list[str] | None = None,
-    backbone: list[str] | None = None,
-    shots: list[str] | None = None,
-    fold: list[int] | None = None,
+    dataset: Annotated[list[str] | None, typer.Option(help="A benchmark set, or a name under data.custom.")] = None,
+    method: Annotated[list[str] | None, typer.Option(help="A method, such as fff or tagger.")] = None,
+    backbone: Annotated[list[str] | None, typer.Option(help="A Hugging Face name, a folder, or default.")] = None,
+    shots: Annotated[list[str] | None, typer.Option(help="The number of sentences for each type, or full.")] = None,
+    fold: Annotated[list[int] | None, typer.Option(help="A fold's number, from 0.")] = None,
     assignments: options.Assignments = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the runs with their estimated cost.")] = False,
 ) -> None:
-    """Train and evaluate every combination in this workspace, without a server. Finished runs are not repeated."""
-    from fffner.config.base import merge, parse_assignments
-    from fffner.pipeline.benchmark import check_settings, raise_for_failures, run_all, write_report
-    from fffner.pipeline.estimate import describe_estimates, estimate
-    from fffner.pipeline.plan import benchmark_plan
-    from fffner.pipeline.runs import choice, list_runs
+    """Train and evaluate every combination in this workspace, without a server. Finished runs are not repeated.
 
-    chosen = choice(preset, datasets=dataset, methods=method, backbones=backbone, shots=shots, folds=fold)
-    plan = benchmark_plan(Path(), preset, merge(parse_assignments(assignments or ()), chosen))
-    runs = list_runs(plan.params, preset)
-    check_settings(plan, runs)
+    Repeat --dataset, --method, --backbone, --shots or --fold for several. Each replaces its list in params.yaml.
+    """
+    from fffner.config.base import parse_assignments
+    from fffner.flows import graphs
+    from fffner.pipeline.estimate import describe_cost
+    from fffner.pipeline.jobs import Inline, Runner
+    from fffner.pipeline.plan import Plan, check_settings, raise_for_failures
+
+    axes = {"datasets": dataset, "methods": method, "backbones": backbone, "shots": shots, "folds": fold}
+    # The path is absolute as in the flow, whose finished work this shares: ingested records name their files.
+    plan = Plan.for_benchmark(Path.cwd(), preset, parse_assignments(assignments or ()), **axes)
+    check_settings(runs := plan.runs())
     if dry_run:
-        typer.echo(printable(describe_estimates(list(estimate(plan, runs)))))
+        show(describe_cost({run: graphs.evaluation(Runner(), run) for run in runs}))
         return
-    errors = run_all(plan, runs)
-    write_report(plan, runs, preset, errors)
-    typer.echo(printable((plan.reports / "summary.md").read_text("utf-8")))
-    raise_for_failures(plan, runs, errors)
+    errors = graphs.benchmark(Inline(keep_going=True), plan)
+    show((plan.reports / "summary.md").read_text("utf-8"))
+    raise_for_failures(runs, errors)
 
 
 def serve(port: Annotated[int, typer.Option(min=1, max=65535, help="The server's port on 127.0.0.1.")] = 4200) -> None:
@@ -98,24 +101,41 @@ def restore(
 def stage(
     name: str,
     dataset: str = "",
-    method: str = "",
+    method: str = "fff",
     backbone: str = "default",
     shots: str = "5",
     fold: int = 0,
     student: str = "",
 ) -> None:
-    """Run one stage of dvc.yaml."""
-    from fffner.pipeline.dvc_commands import run_command
-    from fffner.pipeline.plan import dvc_plan
-    from fffner.pipeline.runs import Run
+    """Run one stage of dvc.yaml. DVC has found it stale, so no stamp is read or written."""
+    from fffner.config.base import unknown
+    from fffner.flows import graphs
+    from fffner.pipeline.jobs import Runner
+    from fffner.pipeline.plan import Plan, Run, check_settings
+    from fffner.pipeline.workspace import warn_of_old_dvc_file
     from fffner.retraining.backup import protect_from_experiments
+    from fffner.tasks import stages
 
-    plan = dvc_plan(Path())
-    if "DVC_EXP_NAME" not in os.environ:  # an experiment's params are not the workspace's
+    plan = Plan.for_dvc(Path())
+    if "DVC_EXP_NAME" not in os.environ:  # An experiment's params are not the workspace's.
         protect_from_experiments(Path())
-    run_command(
-        name, plan, Run(dataset, method, backbone, "full" if shots == "full" else int(shots), fold, student=student)
-    )
+    if name == "code":
+        stages.code(plan)
+    elif name == "watch":
+        stages.watch(plan)
+    elif name == "report":
+        stages.report(plan, {run: graphs.evaluation(Runner(), run) for run in plan.runs()}, {})
+        warn_of_old_dvc_file(Path())
+    else:
+        if student and name in ("score", "evaluate"):  # as the dvc.yaml of fffner 0.1 calls them
+            name += "_student"
+        run = Run(plan, dataset, method, backbone, "full" if shots == "full" else int(shots), fold, student)
+        jobs = graphs.evaluation(Runner(), run).lineage
+        if name not in jobs:
+            raise ConfigError(unknown("stage", name, ["code", "watch", *jobs, "report"]))
+        if name in ("propose", "sample", "train", "distill"):  # A stage would check only the settings that it reads.
+            check_settings([run])
+        jobs[name].work()
 
 
 def retrain(
@@ -124,39 +144,38 @@ def retrain(
 ) -> None:
     """Train on this workspace's inbox if it has changed, and serve the result as models/current if it is no worse."""
     from fffner.config.base import parse_assignments
+    from fffner.flows import graphs
+    from fffner.pipeline.jobs import Inline
     from fffner.pipeline.params import Params
-    from fffner.retraining import job
     from fffner.retraining.summary import describe_outcome
 
     params = Params.load(Path(), parse_assignments(assignments or ()))
-    typer.echo(describe_outcome(job.retrain(Path(), params, force=force)), nl=False)
+    typer.echo(describe_outcome(graphs.retrain(Inline(), Path(), params, force=force)), nl=False)
 
 
 def versions(as_json: options.Json = False) -> None:
     """List the models that retraining has made."""
-    from rich.console import Console
     from rich.table import Table
 
-    ledger = _registry().read_settled()
+    history = _registry().read_settled()
     if as_json:
-        listed = [{**version.model_dump(), "current": version is ledger.current} for version in ledger.versions]
-        typer.echo(json.dumps(listed, indent=2, ensure_ascii=False))
+        typer.echo(json.dumps(history.listing(), indent=2, ensure_ascii=False))
         return
     table = Table("Version", "Made (UTC)", "Records", "F1", "Against", "Judged by", "Decision", "Now")
     table.box, table.pad_edge = None, False
-    for version in ledger.versions:
+    for version in history.versions:
         new, current = version.comparison.new, version.comparison.current
         table.add_row(
             version.name,
             version.created[:16].replace("T", " "),
             str(version.records),
             f"{new.f1:.1f}" if new else "",
-            f"{version.comparison.rival}: {current.f1:.1f}" if current else "",
+            f"{version.comparison.current_version}: {current.f1:.1f}" if current else "",
             (version.comparison.judged_by or "") if new else "",
             "promoted" if version.promoted else "rejected" if version.fingerprint else "not known",
-            "current" if version is ledger.current else "pruned" if version.pruned else "",
+            "current" if version is history.current else "pruned" if version.pruned else "",
         )
-    Console().print(table if ledger.versions else "There is no version yet. `fffner retrain` makes the first.")
+    show(table if history.versions else "There is no version yet. `fffner retrain` makes the first.")
 
 
 def rollback(

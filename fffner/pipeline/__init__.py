@@ -1,1 +1,1 @@
-"""The task graph, its cache, and the workspace that it runs in."""
+"""What the pipeline's tasks are made of: parameters, cached jobs, validation suites, and the workspace."""

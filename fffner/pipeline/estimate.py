@@ -1,9 +1,9 @@
 """What a list of runs will roughly cost on this machine."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Mapping
 from functools import cache
-from typing import NamedTuple
+from pathlib import Path
 
 import torch
 
@@ -14,9 +14,8 @@ from fffner.encoders.loading import load_config
 from fffner.errors import FffnerError, ModelError
 from fffner.methods import method_class
 from fffner.methods.base import Workload
-from fffner.pipeline.graph import INGEST, SPLIT, is_finished
-from fffner.pipeline.plan import Plan
-from fffner.pipeline.runs import Run
+from fffner.pipeline.jobs import Job
+from fffner.pipeline.plan import Run
 from fffner.progress import duration
 from fffner.storage.tables import read_records
 from fffner.text.words import words_of
@@ -30,51 +29,52 @@ _TRAINING_SHARE, _SCORING_SHARE = 0.45, 0.65
 _BASE, _LARGE = (768, 12), (1024, 24)
 
 
-class Estimate(NamedTuple):
-    """`seconds` is None for a run that cannot start; `note` then says why."""
+def describe_cost(evaluations: Mapping[Run, Job]) -> str:
+    """Give a line for each run, and the total. `evaluations` holds the last job of each run.
 
-    run: Run
-    seconds: float | None
-    note: str = ""
-
-
-def estimate(plan: Plan, runs: Sequence[Run]) -> Iterator[Estimate]:
-    """Reads the data sets and draws the folds, since the cost follows from their sizes. Loads no weights."""
-    speed = matrix_throughput(Device.choose())
+    It ingests the datasets and draws the folds, since the cost follows from their sizes. It loads no weights.
+    """
+    device = Device.choose()
+    speed = matrix_throughput(device)
     sizes = cache(lambda path: [(len(words_of(record)), len(record.entities)) for record in read_records(path)])
     failed: dict[str, str] = {}
-    for run in runs:
+    lines, costs = [], []
+    for run, evaluation in evaluations.items():
+        jobs = evaluation.lineage
         try:
-            if run.dataset in failed:
-                raise FffnerError(failed[run.dataset])
-            for stage in SPLIT.lineage:
-                stage.job(plan, run).run_if_stale()
+            if run.dataset not in failed:
+                for job in jobs["split"].lineage.values():
+                    job.run_if_stale()
         except FffnerError as error:
-            yield Estimate(run, None, failed.setdefault(run.dataset, str(error)))
-            continue
-        if is_finished(plan, run) or (plan.twin and is_finished(plan.twin, run)):
-            yield Estimate(run, 0, "finished")
-            continue
-        test = [words for words, _ in sizes(INGEST.path(plan, run) / f"{plan.params.score.split}.parquet")]
-        if plan.params.score.sample == "rotating":
-            test = [test[index] for index in rotating_sample(len(test), run.fold)]
-        kind = method_class(run.method)
-        settings = kind.parse_settings(plan.settings(run), run.method)
-        train = sizes(SPLIT.path(plan, run) / "train.parquet")
-        backbone = str(plan.backbone(run.backbone) or kind.own_backbone(settings))
-        if run.student:
-            text = [words for words, _ in sizes(INGEST.path(plan, run) / "train.parquet")][
-                : plan.params.distill.sentences or SENTENCES
-            ]
-            operations = _operations(Workload(0, kind.workload(settings, train, text).scoring), backbone)
-            operations += _operations(
-                Workload(2 * sum(text), sum(test)), str(plan.backbone(run.student) or STUDENTS["english"])
-            )
+            failed[run.dataset] = str(error)
+        if run.dataset in failed:
+            note = f"cannot start. {failed[run.dataset]}"
+        elif all(job.is_fresh() for job in jobs.values()):
+            note = "finished"
         else:
-            operations = _operations(kind.workload(settings, train, test), backbone)
-            if not test and kind.epoch_count(settings):
-                operations *= 1 + TRAININGS
-        yield Estimate(run, operations / speed)
+            costs.append(_run_operations(run, jobs["ingest"].output, jobs["split"].output, sizes) / speed)
+            note = f"about {duration(costs[-1])}"
+        lines.append(f"{run.describe()}: {note}")
+    total = f"{len(costs)} of {len(lines)} runs to do, about {duration(sum(costs))} on {device.describe()}."
+    return "\n".join([*lines, f"{total} Extrapolated from the data's size and a timed matrix product."])
+
+
+def _run_operations(run: Run, data: Path, fold: Path, sizes: Callable[[Path], list[tuple[int, int]]]) -> float:
+    """`sizes` gives the number of words and of entities in each record of a table."""
+    test = [words for words, _ in sizes(data / f"{run.params.score.split}.parquet")]
+    if run.params.score.sample == "rotating":
+        test = [test[index] for index in rotating_sample(len(test), run.fold)]
+    kind = method_class(run.method)
+    settings = kind.parse_settings(run.settings, run.method)
+    train = sizes(fold / "train.parquet")
+    backbone = run.plan.backbone(run.backbone) or kind.own_backbone(settings)
+    if run.student:
+        text = [words for words, _ in sizes(data / "train.parquet")][: run.params.distill.sentences or SENTENCES]
+        labelling = _operations(Workload(0, kind.workload(settings, train, text).scoring), backbone)
+        student = run.plan.backbone(run.student) or STUDENTS["english"]
+        return labelling + _operations(Workload(2 * sum(text), sum(test)), student)
+    is_cross_validated = not test and kind.epoch_count(settings)
+    return _operations(kind.workload(settings, train, test), backbone) * (1 + TRAININGS if is_cross_validated else 1)
 
 
 def _operations(work: Workload, backbone: str) -> float:
@@ -103,14 +103,3 @@ def _operations_for_a_piece(backbone: str) -> float:
     except ModelError:
         width, depth = _LARGE if "large" in backbone else _BASE
     return float(24 * width**2 * depth)
-
-
-def describe_estimates(estimates: Sequence[Estimate]) -> str:
-    """A line for each run, and the total."""
-    lines = [
-        f"{run}: " + (f"cannot start. {note}" if seconds is None else note or f"about {duration(seconds)}")
-        for run, seconds, note in estimates
-    ]
-    left = [seconds for _, seconds, _ in estimates if seconds]
-    total = f"{len(left)} of {len(estimates)} runs to do, about {duration(sum(left))} on {Device.choose().describe()}."
-    return "\n".join([*lines, f"{total} Extrapolated from the data's size and a timed matrix product."])

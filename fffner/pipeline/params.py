@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Final, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, model_validator
 
@@ -14,8 +14,8 @@ from fffner.errors import ConfigError
 from fffner.methods import METHODS
 
 DEFAULT_BACKBONE = "default"
-OWN_TEXT = "train"
-# Of a workspace: its params.yaml, and the commands and flows that its dvc.yaml and prefect.yaml name.
+OWN_TEXT: Final = "train"
+# The format of a workspace: its params.yaml, and the commands and flows that its dvc.yaml and prefect.yaml name.
 FORMAT_VERSION = 1
 
 
@@ -169,7 +169,7 @@ class Params(Settings):
     seed: NonNegativeInt = 0
     data: DataParams = DataParams()
     backbones: dict[str, str] = Field(default={})
-    # Each method checks its own settings, since that imports torch.
+    # These are checked later, by each method's class, since that imports torch.
     methods: dict[MethodName, dict[str, Any] | None] = Field(default={})
     distill: DistillParams = DistillParams()
     score: ScoreParams = ScoreParams()
@@ -178,7 +178,7 @@ class Params(Settings):
     cluster: ClusterParams = ClusterParams()
 
     def only(self, keys: Iterable[str]) -> Self:
-        """These dotted keys as they are, and all others at their defaults."""
+        """Keep these dotted keys, and reset all others to their defaults."""
         wanted: dict[str, Any] = {}
         for key in keys:
             path: Any = True
@@ -189,7 +189,7 @@ class Params(Settings):
 
     @classmethod
     def load(cls, workspace: Path, changes: Mapping[str, Any] | None = None) -> Self:
-        """A workspace's `params.yaml`, with flags or flow parameters laid over it."""
+        """Read a workspace's `params.yaml`, and lay flags or flow parameters over it."""
         path = workspace / "params.yaml"
         if not path.exists():
             raise ConfigError(f"{path} does not exist. Run this in a workspace; `fffner init DIR` makes one.")

@@ -1,28 +1,30 @@
-"""Trains, stores and judges a new model. The steps that train and store skip themselves if they have finished."""
+"""The version that a retraining run would make: whether it is new, and whether it replaces the current one."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cached_property
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from fffner.config.relabelling import Relabelling
-from fffner.datasets.folds import UNLABELLED_FILE, FoldInfo
-from fffner.datasets.splits import labels_of, readable_name
+from fffner.datasets.splits import labels_of
+from fffner.formats.corrections import annotation_hash
 from fffner.model.folder import load_model
-from fffner.pipeline.graph import SPLIT, TRAIN
-from fffner.pipeline.job import Job
-from fffner.pipeline.outputs import Output
-from fffner.pipeline.plan import Plan
-from fffner.pipeline.runs import Run
-from fffner.retraining.contender import Contender, present_names
-from fffner.retraining.data import Data
-from fffner.retraining.gate import Decision, decide
-from fffner.retraining.ledger import Version
-from fffner.retraining.registry import Registry
-from fffner.storage.files import atomic_folder
+from fffner.pipeline.plan import Plan, Run
+from fffner.retraining.gate import Decision, LoadedVersion, decide, present_names
+from fffner.retraining.inbox import Data
+from fffner.retraining.registry import Registry, Version
+from fffner.storage.files import remove
 from fffner.storage.hashes import hash_records, hash_value
-from fffner.storage.manifest import MANIFEST
-from fffner.storage.tables import read_records, write_records
+from fffner.storage.tables import read_records
+
+
+class Outcome(NamedTuple):
+    """`version` is the one that this run made, if any, and `current` the one that now serves."""
+
+    headline: str
+    version: Version | None
+    current: str | None
+    notes: list[str]
 
 
 @dataclass(frozen=True)
@@ -34,70 +36,88 @@ class Candidate:
 
     @cached_property
     def run(self) -> Run:
-        return Run("annotations", self.plan.params.retrain.method, self.plan.params.retrain.backbone, "full")
+        retrain = self.plan.params.retrain
+        return Run(self.plan, "annotations", retrain.method, retrain.backbone, "full")
 
     @cached_property
     def params(self) -> dict[str, Any]:
         """The parameters that shape the model. Rules and unlabelled text count by their content, not by their files."""
-        retrain, rules = self.plan.params.retrain, self.data.changes.rules
-        chosen = retrain.model_dump(include={"method", "backbone", "export", "rename", "threshold"})
-        chosen |= {"drop": sorted(set(retrain.drop)) or None, "rules": hash_value(rules) if rules else None}
-        chosen["unlabelled"] = hash_records(self.data.unlabelled) if self.data.unlabelled else None
-        source = self.plan.params.backbones.get(self.run.backbone)
-        settings = _without_nulls(self.plan.settings(self.run))
+        params, rules = self.plan.params, self.data.changes.rules
         return _without_nulls(
-            {**chosen, "backbone_source": source, "settings": settings, "seed": self.plan.params.seed}
+            {
+                **params.retrain.model_dump(include={"method", "backbone", "export", "rename", "threshold"}),
+                "drop": sorted(set(params.retrain.drop)) or None,
+                "rules": hash_value(rules) if rules else None,
+                "unlabelled": hash_records(self.data.unlabelled) if self.data.unlabelled else None,
+                "backbone_source": params.backbones.get(self.run.backbone),
+                "settings": self.run.settings,
+                "seed": params.seed,
+            }
         )
 
-    def write_data(self) -> None:
-        """The inbox takes the place of the stages up to `split`, so its records go where that stage writes."""
-        names = {label: readable_name(label) for label in labels_of(self.data.train)}
-        with atomic_folder(SPLIT.path(self.plan, self.run)) as folder:
-            write_records(folder / "train.parquet", self.data.train)
-            if self.data.unlabelled:
-                write_records(folder / UNLABELLED_FILE, self.data.unlabelled)
-            FoldInfo(sentences=len(self.data.train), label_names=names).write(folder / "fold.json")
-        write_records(self._work("held-out.parquet"), self.data.gold)
+    @cached_property
+    def fingerprint(self) -> str:
+        return hash_value([list(map(annotation_hash, self.data.train)), self.params])
 
-    def training_jobs(self) -> list[Job]:
-        return [stage.job(self.plan, self.run) for stage in TRAIN.lineage if stage not in SPLIT.lineage]
+    def skip(self, force: bool) -> Outcome | None:
+        """Return the outcome of a run that need not train. If nothing is new, also delete any unfinished version."""
+        history = self.registry.read()
+        current = history.current.name if history.current else None
+        if not labels_of(self.data.train):
+            return Outcome("No annotated entity to train on yet.", None, current, self.data.notes)
+        # The newest version counts too, so that one that was rejected or rolled back is not made again.
+        for version in filter(None, (history.current, *history.versions[-1:])):
+            if not force and version.is_made_from(self.fingerprint, self.data.files, self.params):
+                self.registry.discard_unfinished()
+                remove(self.plan.folder)
+                return Outcome(f"Nothing new to train on since {version.name}.", None, current, self.data.notes)
+        return None
 
-    def store(self) -> None:
-        """Put the model with its data in the registry's folder, and have DVC track it. It does not serve yet."""
-        model, train = TRAIN.path(self.plan, self.run), SPLIT.path(self.plan, self.run) / "train.parquet"
-        held_out = self._work("held-out.parquet")
-        self.registry.claim(self.name)
-        Job(
-            stage="store",
-            title=self.name,
-            function="fffner.retraining.steps:store",
-            arguments={
-                "model": model,
-                "train": train,
-                "held_out": held_out,
-                "changes": self.data.changes,
-                "export": self.plan.params.retrain.export,
-            },
-            inputs=[model / MANIFEST, train, held_out],
-            output=Output(self.registry.folder / self.name, self._work(f"{self.name}.fingerprint")),
-        ).run_if_stale()
-        self.registry.track(self.name)
+    def promote_or_reject(self) -> Outcome:
+        """Compare the stored model with the current version, and record the decision in the history.
 
-    def judge(self, rival: Version | None) -> Decision:
-        """`rival` is the current version."""
+        The comparison holds no lock, so a rollback need not wait for it. After a rollback it is made again.
+        """
+        while True:
+            current = self.registry.read().current
+            version = self._version(self._compare(current))
+            with self.registry.change() as history:
+                if history.current == current:
+                    history.versions.append(version)
+                    if version.promoted:
+                        history.served.append(self.name)
+                    headline = f"{self.name} is {'promoted' if version.promoted else 'rejected'}."
+                    return Outcome(
+                        headline, version, history.current.name if history.current else None, self.data.notes
+                    )
+
+    def _compare(self, current: Version | None) -> Decision:
         data = self.data
         model = load_model(self.registry.model(self.name), None)
-        new = Contender(self.name, model, data.train, self.params, Relabelling(), data.unlabelled)
-        if rival is None:
+        new = LoadedVersion(self.name, model, data.train, self.params, Relabelling(), data.unlabelled)
+        if current is None:
             return decide(new, None, data.gold, self.plan)
-        self.registry.verify(rival.name)
-        old_model = load_model(self.registry.model(rival.name), None)
-        records = list(read_records(self.registry.folder / rival.name / "train.parquet"))
+        self.registry.verify(current.name)
+        old_model = load_model(self.registry.model(current.name), None)
+        records = list(read_records(self.registry.folder / current.name / "train.parquet"))
         names = present_names(old_model, data.changes.before_training, model.labels)
-        return decide(new, Contender(rival.name, old_model, records, rival.params, names), data.gold, self.plan)
+        return decide(new, LoadedVersion(current.name, old_model, records, current.params, names), data.gold, self.plan)
 
-    def _work(self, name: str) -> Path:
-        return self.plan.output(name).path
+    def _version(self, decision: Decision) -> Version:
+        promoted, reason, comparison = decision
+        return Version(
+            name=self.name,
+            created=datetime.now(UTC).isoformat(timespec="seconds"),
+            fingerprint=self.fingerprint,
+            files=self.data.files,
+            records=len(self.data.train),
+            entities=sum(len(record.entities) for record in self.data.train),
+            labels=labels_of(self.data.train),
+            params=self.params,
+            comparison=comparison,
+            promoted=promoted,
+            reason=reason,
+        )
 
 
 def _without_nulls(values: dict[str, Any]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ format_version: 1
 # One run for each combination.
 run:
   datasets: [sample]     # a name under data.custom, or a benchmark set: conll2003, wnut17, ...
-  methods: [fff, tagger]
+  methods: [fff, prototype]  # the paper's model and its quickest baseline; tagger takes minutes
   backbones: [default]   # each method's own, or a Hugging Face name, or a folder
   shots: [5]             # sentences for each type, or full
   folds: [0]

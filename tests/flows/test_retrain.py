@@ -54,8 +54,9 @@ def test_the_schedule_fires_and_each_drop_gets_its_decision(workspace, server):
         return artifact
 
     assert_outcome("v1 is promoted.", "v1", scheduled["id"])
-    steps = ["collect", "propose", "sample", "train", "store", "judge", "decision"]
-    assert server.edges(scheduled["id"], "decision") == set(pairwise(steps))
+    steps = ["collect", "prepare", "propose", "sample", "train", "store", "track", "judge", "decision"]
+    shortcuts = {("prepare", "sample"), ("prepare", "train"), ("propose", "train"), ("prepare", "store")}
+    assert server.edges(scheduled["id"], "decision") == {*pairwise(steps), *shortcuts}
     assert_outcome("Nothing new to train on since v1.", "v1")
 
     learned = [record for record in CORPUS[10:] if record.entities]

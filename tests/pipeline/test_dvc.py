@@ -1,6 +1,7 @@
 """More of DVC, for real, on an installed package and a tiny model."""
 
 import json
+import re
 import shutil
 from pkgutil import resolve_name
 
@@ -11,9 +12,7 @@ from tiny import ROOT, distinct_toy_corpus
 from workspaces import stages_run
 
 from fffner.formats import write
-from fffner.pipeline.benchmark import check_settings
-from fffner.pipeline.plan import dvc_plan
-from fffner.pipeline.runs import Run
+from fffner.pipeline.plan import Plan, Run, check_settings
 
 pytestmark = pytest.mark.slow
 
@@ -30,27 +29,16 @@ def test_an_experiment_with_a_new_threshold_scores_nothing_again(reproduced):
     assert all(title in page for title in ("Loss", "F1", "Confusions"))
     reproduced.run("git", "checkout", "params.yaml")  # an experiment leaves its parameters in the workspace
     assert stages_run(reproduced.run("dvc", "repro")) == ["evaluate", "report"]
+
+
+def test_the_benchmark_command_gives_the_metrics_of_dvc(reproduced):
     reproduced.run("fffner", "benchmark")
-    assert_same_files(reproduced, f"{RUN}/model/manifest.json", f"{RUN}/evaluation/metrics.json")
+    assert_same_metrics(reproduced)
 
 
-def assert_same_files(workspace, *names):
-    """A manifest holds its training's seconds, so one that was trained again would differ."""
-    for name in names:
-        assert (
-            len({(workspace.folder / "work" / route / name).read_bytes() for route in ("pipeline", "benchmark")}) == 1
-        )
-
-
-def test_dvc_takes_what_the_benchmark_has_finished_and_gives_the_metrics_of_its_own_run(
-    fresh_workspace, reproduced_once
-):
-    fresh_workspace.run("fffner", "benchmark")
-    fresh_workspace.run("dvc", "repro")
-    assert_same_files(fresh_workspace, f"{RUN}/model/manifest.json")
-    assert not (fresh_workspace.folder / f"work/pipeline/{RUN}/data-docs").exists(), "the sample stage ran again"
-    for name in ("reports/metrics.json", f"work/pipeline/{RUN}/evaluation/metrics.json"):
-        assert (fresh_workspace.folder / name).read_text() == (reproduced_once.folder / name).read_text()
+def assert_same_metrics(workspace):
+    files = [workspace.folder / f"work/{route}/{RUN}/evaluation/metrics.json" for route in ("pipeline", "benchmark")]
+    assert files[0].read_text() == files[1].read_text()
 
 
 def test_a_student_is_a_stage_and_a_row_of_its_own(reproduced):
@@ -75,15 +63,32 @@ def test_a_workspace_of_format_1_still_runs(fresh_workspace, backbone, tmp_path)
     make_tiny(workspace, backbone())
     workspace.run("dvc", "repro")
     assert next(iter(json.loads((workspace.folder / "reports/metrics.json").read_text()).values()))["f1"] > 50
-    plan = dvc_plan(stored)
-    check_settings(plan, [Run("sample", method) for method in plan.params.methods])
+    plan = Plan.for_dvc(stored)
+    check_settings([Run(plan, "sample", method) for method in plan.params.methods])
     for deployment in YAML(typ="safe").load(stored / "prefect.yaml")["deployments"]:
         assert resolve_name(deployment["entrypoint"]).name == "fffner"
     write(distinct_toy_corpus()[:30], "jsonl", workspace.folder / "data/annotations/first.jsonl")
     with workspace.serving(tmp_path / "log") as server:
         server.complete("benchmark")
         assert server.artifact(server.complete("retrain")).startswith("# v1 is promoted.")
-    assert_same_files(workspace, f"{RUN}/model/manifest.json")
+    assert_same_metrics(workspace)
+
+
+def test_a_dvc_file_of_format_1_runs_students_and_names_its_replacement(fresh_workspace, backbone):
+    workspace, stored = fresh_workspace, ROOT / "tests/fixtures/workspace-format-1"
+    shutil.copy(stored / "stages.yaml", workspace.folder / "dvc.yaml")
+    shutil.copy(stored / "params.yaml", workspace.folder)
+    make_tiny(workspace, backbone())
+    workspace.change({"distill": {"students": ["some/tiny"], "sample": {"epochs": 1}, "train": {"min_f1": 0}}})
+    advice = re.search(r"Copy (.+) over it", workspace.run("sh", "-c", "dvc repro 2>&1"))
+    metrics = (workspace.folder / "reports/metrics.json").read_text()
+    assert len(json.loads(metrics)) == 2
+    workspace.commit()
+
+    shutil.copy(advice[1], workspace.folder / "dvc.yaml")
+    assert "older fffner" not in workspace.run("sh", "-c", "dvc repro 2>&1")
+    assert (workspace.folder / "reports/metrics.json").read_text() == metrics
+    assert stages_run(workspace.run("dvc", "repro")) == []
 
 
 def test_a_preset_runs_through_dvc_on_an_install_from_a_git_url(backbone, tmp_path):

@@ -9,10 +9,10 @@ from tiny import GLANCE, distinct_toy_corpus
 from workspaces import Workspace
 
 import fffner
+from fffner.flows import graphs
 from fffner.formats import write
-from fffner.pipeline.benchmark import run_all, write_report
-from fffner.pipeline.plan import benchmark_plan
-from fffner.pipeline.runs import list_runs
+from fffner.pipeline.jobs import Inline
+from fffner.pipeline.plan import Plan
 from fffner.pipeline.workspace import create_workspace
 from fffner.storage.tables import read_records
 
@@ -37,9 +37,7 @@ def test_a_workspace_trains_on_all_of_an_export_and_assesses_it(export, tmp_path
     create_workspace(folder := tmp_path / "mine", export)
     assert not (folder / "data" / "sample").exists()
     Workspace(folder, {}).change({"run": {"backbones": ["tiny"]}, "backbones": {"tiny": backbone()}})
-    runs = list_runs((plan := benchmark_plan(folder, None, {})).params)
-    assert run_all(plan, runs) == {}
-    write_report(plan, runs)
+    graphs.benchmark(Inline(), Plan.for_benchmark(folder))
     assert_assessed(folder, "benchmark", "reports/benchmark")
 
 
@@ -71,9 +69,7 @@ def test_the_assessment_keeps_a_documents_records_together(tmp_path, backbone):
     (tmp_path / "notes.jsonl").write_text("\n".join(map(json.dumps, lines)))
     create_workspace(folder := tmp_path / "mine", tmp_path / "notes.jsonl")
     Workspace(folder, {}).change({"run": {"backbones": ["tiny"]}, "backbones": {"tiny": backbone()}})
-    runs = list_runs((plan := benchmark_plan(folder, None, {})).params)
-    assert run_all(plan, runs) == {}
-    write_report(plan, runs)
+    graphs.benchmark(Inline(), Plan.for_benchmark(folder))
     assert "3-fold cross-validation" in (folder / "reports/benchmark/report.html").read_text("utf-8")
 
 
@@ -87,8 +83,8 @@ def test_unlabelled_text_reaches_the_methods_that_read_it_and_a_change_to_it_tra
     Workspace(folder, {}).change(changes | {"backbones": {"tiny": backbone()}, "data": data})
 
     def inputs(**data):
-        plan = benchmark_plan(folder, None, {"data": data})
-        assert run_all(plan, list_runs(plan.params)) == {}
+        for run in Plan.for_benchmark(folder, None, {"data": data}).runs():
+            graphs.evaluation(Inline(), run)
         manifests = sorted(folder.glob("work/benchmark/runs/test_notes/*/tiny/*/model/manifest.json"))
         return [json.loads(path.read_text())["extra_inputs"] for path in manifests]
 

@@ -10,7 +10,7 @@ from clusters import dask_cluster
 from installs import copy_workspace
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
-from workspaces import Workspace, eventually, stages_run
+from workspaces import stages_run
 
 RUN = "runs/toy/fff/some/tiny/5-0"
 EDGES = {
@@ -37,14 +37,16 @@ def test_dvc_repro_writes_the_reports_and_then_does_nothing(reproduced):
 @pytest.mark.parametrize(
     ("change", "stale"),
     [
-        ({"methods": {"fff": {"train": {"learning_rate": 1e-3}}}}, {"train"}),
-        ({"methods": {"fff": {"sample": {"epochs": 2}}}}, {"sample", "train"}),
+        ({"methods": {"fff": {"train": {"learning_rate": 1e-3}}}}, {"train", "score"}),
+        ({"methods": {"fff": {"sample": {"epochs": 2}}}}, {"sample", "train", "score"}),
         ({"methods": {"tagger": {"sample": {"epochs": 2}}}}, set()),
     ],
 )
 def test_a_parameter_touches_only_the_stages_that_read_it(change, stale, reproduced):
+    """Scoring reads the training parameters, because it cross-validates when there is no test split."""
     reproduced.change(change)
-    assert {name.partition("@")[0] for name in json.loads(reproduced.run("dvc", "status", "--json"))} == stale
+    status = json.loads(reproduced.run("dvc", "status", "--json"))
+    assert {name.partition("@")[0] for name in status} == {"code", *stale}
 
 
 def test_the_name_of_a_custom_data_set_never_reaches_the_shell(reproduced):
@@ -54,29 +56,6 @@ def test_the_name_of_a_custom_data_set_never_reaches_the_shell(reproduced):
     assert not (reproduced.folder / "planted").exists()
 
 
-@pytest.mark.parametrize(
-    ("module", "stale"),
-    [
-        ("model/decoding.py", ["propose", "sample", "train", "score", "evaluate"]),
-        ("model/folder.py", ["train", "score"]),
-        ("datasets/folds.py", ["split", "propose", "sample", "train", "score"]),
-        ("methods/fff/proposer.py", ["propose", "sample", "train", "score"]),
-        ("reporting/charts.py", []),
-    ],
-)
-def test_edited_code_outdates_the_stages_that_use_it(module, stale, reproduced_once, tmp_path):
-    package = reproduced_once.run("python", "-c", "import fffner; print(*fffner.__path__)").strip()
-    shutil.copytree(package, tmp_path / "fffner")
-    Workspace(tmp_path, {}).edit_code(module)
-    program = (
-        "from pathlib import Path; from fffner.pipeline import graph, plan, runs; dvc = plan.dvc_plan(Path());"
-        "[run] = runs.list_runs(dvc.params);"
-        "print(*(stage.name for stage in graph.EVALUATE.lineage if not stage.job(dvc, run).is_finished()))"
-    )
-    edited = Workspace(reproduced_once.folder, reproduced_once.environment | {"PYTHONPATH": str(tmp_path)})
-    assert edited.run("python", "-c", program).split() == stale
-
-
 @pytest.fixture(scope="module")
 def served(reproduced_once, tmp_path_factory):
     workspace = copy_workspace(reproduced_once, base := tmp_path_factory.mktemp("served"))
@@ -84,7 +63,7 @@ def served(reproduced_once, tmp_path_factory):
         yield workspace, server
 
 
-def test_the_deployment_shows_its_graph_and_does_not_repeat_the_work_of_dvc(served):
+def test_the_deployment_shows_its_graph_and_gives_the_metrics_of_dvc(served):
     workspace, server = served
     shutil.rmtree(workspace.folder / "work/benchmark", ignore_errors=True)
     workspace.run("prefect", "deployment", "run", "fffner/benchmark", "--watch", "--watch-interval", "1")
@@ -92,18 +71,13 @@ def test_the_deployment_shows_its_graph_and_does_not_repeat_the_work_of_dvc(serv
     for ours, theirs in [
         ("reports/benchmark/metrics.json", "reports/metrics.json"),
         (f"work/benchmark/{RUN}/evaluation/metrics.json", f"work/pipeline/{RUN}/evaluation/metrics.json"),
-        (f"work/benchmark/{RUN}/model/manifest.json", f"work/pipeline/{RUN}/model/manifest.json"),
     ]:
         assert (files / ours).read_text() == (files / theirs).read_text()
-    run = server.post("flow_runs/filter", {"sort": "START_TIME_DESC"})[0]["id"]
+    newest = server.post("flow_runs/filter", {"sort": "START_TIME_DESC"})[0]
+    assert newest["name"] == "benchmark"
+    run = newest["id"]
     assert server.artifact(run) == (files / "reports/benchmark/summary.md").read_text()
     assert server.edges(run, "report") == EDGES
-
-    def copies():
-        lines = server.post("logs/filter", {"logs": {"flow_run_id": {"any_": [run]}}})
-        return sum(line["message"].startswith("Taking") for line in lines)
-
-    eventually(lambda: copies() == 8, "a copy for each stage in the log", 20)
 
 
 def test_dask_runs_the_same_graph(served, tmp_path):

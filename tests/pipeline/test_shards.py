@@ -4,7 +4,8 @@ import pytest
 from tiny import ROOT
 
 from fffner import ConfigError, InputError
-from fffner.pipeline.shards import shard_jobs
+from fffner.pipeline.shards import PredictOptions, list_shards
+from fffner.tasks import stages
 
 
 @pytest.fixture
@@ -14,9 +15,9 @@ def run(tmp_path):
     (tmp_path / "corpus/a.txt").write_text("Tom lives in Oslo")
 
     def predict(**changes):
-        options = {"to": "jsonl", "lines": False, "threshold": None, "nested": False, **changes}
-        jobs = shard_jobs(ROOT / "tests/fixtures/model-format-1", tmp_path / "corpus", tmp_path / "found", **options)
-        return [job.title for job in jobs if job.run_if_stale()]
+        model = ROOT / "tests/fixtures/model-format-1"
+        shards = list_shards(model, tmp_path / "corpus", tmp_path / "found", PredictOptions(**changes))
+        return [shard.name for shard in shards if stages.predict(shard).run_if_stale()]
 
     return predict
 

@@ -6,7 +6,7 @@ import pytest
 
 from fffner.datasets.paper import PRESETS, published
 from fffner.errors import ConfigError
-from fffner.pipeline.stages.report import report
+from fffner.pipeline.result_stages import report
 from fffner.reporting.grid import lay_out
 from fffner.reporting.runs import Identity, load
 

@@ -7,7 +7,7 @@ from html import unescape
 
 import pytest
 
-from fffner.pipeline.stages.report import report
+from fffner.pipeline.result_stages import report
 from fffner.storage.files import read_json
 from fffner.storage.hashes import hash_path
 
@@ -145,7 +145,7 @@ def test_a_report_of_500_runs_is_folded_and_small(make_run, out):
 
 def test_importing_the_stages_loads_nothing_heavy():
     code = (
-        "import sys, fffner.pipeline.stages.report, fffner.pipeline.stages.evaluate, fffner.annotation.checking;"
+        "import sys, fffner.pipeline.result_stages, fffner.annotation.checking;"
         "print(sorted({'torch', 'prefect', 'dvc', 'matplotlib', 'scipy'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

@@ -1,1 +1,0 @@
-"""The stages of the pipeline: plain functions from paths and settings to paths."""

@@ -2,7 +2,7 @@ import pytest
 
 from fffner.errors import ConfigError, InputError
 from fffner.evaluation.results import ScoringInfo
-from fffner.pipeline.stages.evaluate import evaluate
+from fffner.pipeline.result_stages import evaluate
 from fffner.records import Entity, Record
 from fffner.storage.files import read_json, write_json
 from fffner.storage.hashes import hash_path

@@ -6,7 +6,7 @@ import pytest
 from fffner.datasets.splits import DatasetInfo, read_table
 from fffner.errors import ConfigError, InputError
 from fffner.formats import read
-from fffner.pipeline.stages.ingest import ingest
+from fffner.pipeline.data_stages import ingest
 from fffner.storage.hashes import hash_path
 
 SAMPLE = Path(__file__).parents[3] / "data" / "sample"

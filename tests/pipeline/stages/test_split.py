@@ -6,8 +6,7 @@ import pytest
 from fffner.datasets.folds import rotating_sample
 from fffner.datasets.splits import labels_of, read_table
 from fffner.errors import ConfigError, InputError
-from fffner.pipeline.stages.ingest import ingest
-from fffner.pipeline.stages.split import split
+from fffner.pipeline.data_stages import ingest, split
 from fffner.storage.files import read_json
 from fffner.storage.hashes import hash_path
 
