@@ -1,25 +1,125 @@
-"""The routes that predict: fffner's own, Hugging Face's token classification, and doccano's auto-labelling."""
+"""The routes that predict: fffner's own, Hugging Face's token classification, and doccano's auto-labelling.
 
-import asyncio
+The OpenAPI description is made from the classes and docstrings here.
+"""
+
 import json
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Request
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, field_validator
+from pydantic_core import PydanticCustomError
 from starlette.concurrency import run_in_threadpool
 
+from fffner import records
 from fffner.config.thresholds import Threshold
 from fffner.errors import ConfigError
-from fffner.formats.options import Notes
+from fffner.formats import Notes
 from fffner.formats.writers.tools import doccano_lines
-from fffner.records import Entity, Record
-from fffner.serving import schemas
-from fffner.serving.batching import Batcher, QueueFullError
-from fffner.serving.failures import Failure
+from fffner.serving.batching import Batcher
 from fffner.serving.reloading import ModelWatcher, Served
 
-if TYPE_CHECKING:
-    from fffner.model.model import Model
+MAX_TEXTS, MAX_TEXT_CHARACTERS = 1000, 100_000
+# Choosing among more candidates than this would block the event loop, so a thread does it.
+_FEW_CANDIDATES = 500
+
+Text = Annotated[str, Field(max_length=MAX_TEXT_CHARACTERS, strict=True)]
+Texts = Annotated[list[Text], Field(max_length=MAX_TEXTS)]
+Score = Annotated[float, Field(ge=0, le=1, strict=True)]
+
+_TEXT, _TEXTS = TypeAdapter[str](Text), TypeAdapter[list[str]](Texts)
+
+
+class PredictRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    texts: Texts
+    threshold: Score | dict[str, Score] | None = Field(
+        None, description="The lowest score kept: one for all types, or one for each type named. Default: the model's."
+    )
+    nested: bool = Field(False, strict=True, description="Also keep entities that lie inside another.")
+
+    @field_validator("threshold", mode="wrap")
+    @classmethod
+    def _one_message(cls, value: Any, validate: Callable[[Any], Any]) -> Any:
+        """Give one error. By default a union gives one for each branch, and names the branches as fields."""
+        try:
+            return validate(value)
+        except ValidationError:
+            message = "Input should be a number from 0 to 1, or an object with such a number for some types"
+            raise PydanticCustomError("threshold", message) from None
+
+
+class Entity(BaseModel):
+    """Offsets count code points, and the end is exclusive."""
+
+    start: int
+    end: int
+    label: str
+    text: str
+    score: float
+
+
+class Record(BaseModel):
+    text: str
+    entities: list[Entity]
+
+
+class PredictReply(BaseModel):
+    records: list[Record]
+
+
+class TokenClassificationParameters(BaseModel):
+    """Other parameters, such as `aggregation_strategy`, have no effect: entities always come whole."""
+
+    ignore_labels: list[str] | None = None
+
+
+class TokenClassificationRequest(BaseModel):
+    inputs: Text | Texts
+    parameters: TokenClassificationParameters | None = None
+
+    @field_validator("inputs", mode="wrap")
+    @classmethod
+    def _one_branch(cls, value: Any, _: Callable[[Any], Any]) -> str | list[str]:
+        """The value's type picks the branch, so that an error speaks of that branch alone."""
+        return _TEXTS.validate_python(value) if isinstance(value, list) else _TEXT.validate_python(value)
+
+
+class EntityGroup(BaseModel):
+    """An entity, under the names that Hugging Face's token classification gives its parts."""
+
+    entity_group: str
+    score: float
+    word: str
+    start: int
+    end: int
+
+
+class DoccanoRequest(BaseModel):
+    text: Text
+
+
+class DoccanoSpan(BaseModel):
+    """Offsets count UTF-16 units, as doccano's editor does."""
+
+    label: str
+    start_offset: int
+    end_offset: int
+
+
+class ModelFacts(BaseModel):
+    version: str = Field(description="A short hash, which changes with the model.")
+    method: str
+    thresholds: dict[str, float] = Field(description="Each type that the model finds, with the lowest score it keeps.")
+
+
+class Failure(BaseModel):
+    """The body of every reply with a status of 400 or more."""
+
+    error: str
+
 
 _FAILURES: dict[int | str, dict[str, Any]] = {
     401: {"model": Failure, "description": "The token is missing or wrong"},
@@ -27,85 +127,59 @@ _FAILURES: dict[int | str, dict[str, Any]] = {
     422: {"model": Failure, "description": "Bad input; the message names the field"},
     503: {"model": Failure, "description": "The queue is full"},
 }
-# nginx's status for a client that left before the reply. Only the metrics see it.
-_CLIENT_LEFT = 499
-# Choosing among more candidates than this would hold up the other requests, so a thread does it.
-_FEW_CANDIDATES = 500
 
 
-def prediction_routes(watcher: ModelWatcher | None, batcher: Batcher) -> APIRouter:
-    """There is no `watcher` if the service only learns from Label Studio."""
+def prediction_routes(watcher: ModelWatcher, batcher: Batcher) -> APIRouter:
     router = APIRouter()
 
     def served() -> Served:
-        if watcher is None:
+        if watcher.current is None:
             raise HTTPException(404, "This service was started without a model. It serves Label Studio alone.")
         return watcher.current
 
-    async def predicted(
+    async def predict_texts(
         request: Request, texts: Sequence[str], threshold: Threshold = None, nested: bool = False
-    ) -> list[Record]:
+    ) -> list[records.Record]:
         model = served().model
         try:
             thresholds = model.thresholds_for(threshold)
         except ConfigError as error:
             raise HTTPException(422, f"threshold: {error}") from None
-        scored = await candidates(request, batcher, model, texts, min(thresholds.values()), nested)
+        scored = await batcher.candidates(request, model, texts, min(thresholds.values()), nested)
         decided = (model.decide(record, thresholds, nested=nested) for record in scored)
         if sum(len(record.entities) for record in scored) <= _FEW_CANDIDATES:
             return list(decided)
         return await run_in_threadpool(list, decided)
 
-    @router.post("/predict", response_model=schemas.PredictReply, responses=_FAILURES)
-    async def predict(body: schemas.PredictRequest, request: Request) -> Any:
+    @router.post("/predict", response_model=PredictReply, responses=_FAILURES)
+    async def predict(body: PredictRequest, request: Request) -> Any:
         """Find the entities in each text."""
-        records = await predicted(request, body.texts, body.threshold, body.nested)
-        return {"records": [record.to_dict() for record in records]}
+        found = await predict_texts(request, body.texts, body.threshold, body.nested)
+        return {"records": [record.to_dict() for record in found]}
 
-    @router.post("/", response_model=list[schemas.EntityGroup] | list[list[schemas.EntityGroup]], responses=_FAILURES)
-    async def token_classification(body: schemas.TokenClassificationRequest, request: Request) -> Any:
+    @router.post("/", response_model=list[EntityGroup] | list[list[EntityGroup]], responses=_FAILURES)
+    async def token_classification(body: TokenClassificationRequest, request: Request) -> Any:
         """Find entities, in the shape of Hugging Face's token classification. A list of texts gives a list of lists."""
         ignored = (body.parameters and body.parameters.ignore_labels) or ()
-        records = await predicted(request, [body.inputs] if isinstance(body.inputs, str) else body.inputs)
-        groups = [[_group(e) for e in record.entities if e.label not in ignored] for record in records]
+        found = await predict_texts(request, [body.inputs] if isinstance(body.inputs, str) else body.inputs)
+        groups = [[_entity_group(e) for e in record.entities if e.label not in ignored] for record in found]
         return groups[0] if isinstance(body.inputs, str) else groups
 
     @router.post("/doccano", responses=_FAILURES)
-    async def doccano(body: schemas.DoccanoRequest, request: Request) -> list[schemas.DoccanoSpan]:
+    async def doccano(body: DoccanoRequest, request: Request) -> list[DoccanoSpan]:
         """Find entities, in the shape that doccano's auto-labelling stores."""
-        lines = doccano_lines(await predicted(request, [body.text]), Notes())
+        lines = doccano_lines(await predict_texts(request, [body.text]), Notes())
         spans = (span for line in lines for span in json.loads(line)["label"])
-        return [schemas.DoccanoSpan(label=label, start_offset=start, end_offset=end) for start, end, label in spans]
+        return [DoccanoSpan(label=label, start_offset=start, end_offset=end) for start, end, label in spans]
 
     @router.get("/model")
-    async def model() -> schemas.ModelFacts:
-        """What is being served."""
+    async def model() -> ModelFacts:
+        """Describe the model that is being served."""
         model, version = served()
-        return schemas.ModelFacts(version=version, method=model.manifest.method, thresholds=model.thresholds)
+        return ModelFacts(version=version, method=model.manifest.method, thresholds=model.thresholds)
 
     return router
 
 
-async def candidates(
-    request: Request, batcher: Batcher, model: "Model", texts: Sequence[str], floor: float, nested: bool
-) -> list[Record]:
-    """Wait for the batcher's answer. If the client hangs up first, the rest of its work is dropped."""
-    try:
-        answer = asyncio.wrap_future(batcher.submit(model, texts, floor=floor, nested=nested))
-    except QueueFullError:
-        raise HTTPException(503, "The queue is full. Try again in a moment.", {"Retry-After": "1"}) from None
-    # The body has been read, so no other message can come.
-    hang_up: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
-    try:
-        await asyncio.wait([answer, hang_up], return_when=asyncio.FIRST_COMPLETED)
-        if not answer.done():
-            raise HTTPException(_CLIENT_LEFT, "The client has left.")
-        return answer.result()
-    finally:
-        answer.cancel()
-        hang_up.cancel()
-
-
-def _group(entity: Entity) -> dict[str, Any]:
-    place = {"start": entity.start, "end": entity.end}
-    return {"entity_group": entity.label, "score": entity.score, "word": entity.text, **place}
+def _entity_group(e: records.Entity) -> dict[str, Any]:
+    return {"entity_group": e.label, "score": e.score, "word": e.text, "start": e.start, "end": e.end}

@@ -1,43 +1,49 @@
-"""Starts the service: takes the port, loads the model, and runs uvicorn until a signal stops it."""
+"""Starts the service: takes the port, loads the model, builds the app, and runs uvicorn until a signal stops it."""
 
 import logging
 import os
-import re
 import signal
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from typing import NamedTuple
+from importlib.resources import files
 
 import uvicorn
-from fastapi import APIRouter
+from fastapi import APIRouter, FastAPI, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from pydantic import SecretStr
+from starlette.types import ASGIApp, Receive, Scope, Send
 
+from fffner import __version__
 from fffner.errors import ConfigError
-from fffner.serving.app import create_app
+from fffner.serving import LABEL_STUDIO_PREFIX
 from fffner.serving.batching import Batcher
-from fffner.serving.guards import TOKEN_VARIABLE, Access, TimedConnection, is_loopback
-from fffner.serving.limits import LABEL_STUDIO_PREFIX
+from fffner.serving.guards import Guard, TimedConnection, add_error_handlers, required_token
+from fffner.serving.monitoring import REGISTRY, Monitor
 from fffner.serving.predicting import prediction_routes
 from fffner.serving.reloading import ModelWatcher
 
 logger = logging.getLogger(__name__)
 
 # Opens Label Studio's routes. It is passed in, since this module must not import what training needs.
-Backend = Callable[[ModelWatcher | None, Batcher], AbstractContextManager[APIRouter]]
+Backend = Callable[[ModelWatcher, Batcher], AbstractContextManager[APIRouter]]
 
-_TOKEN = re.compile(r"[!-~]{16,}")
 _BACKLOG = 2048
 # Longer than the minute for which proxies keep an idle connection, so that they never reuse one as it closes.
 _KEEP_ALIVE_SECONDS = 75
 _SHUTDOWN_SECONDS = 30
-
-
-class Service(NamedTuple):
-    """`server.run([listener])` answers requests at `url` until `server.should_exit` is set."""
-
-    server: uvicorn.Server
-    listener: socket.socket
-    url: str
+_PAGE = {
+    "/": ("index.html", "text/html"),
+    "/page.css": ("page.css", "text/css"),
+    "/page.js": ("page.js", "text/javascript"),
+}
+_PAGE_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
+    "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",
+}
 
 
 def run_service(model: str | None, host: str, port: int, device: str | None, backend: Backend | None = None) -> None:
@@ -55,44 +61,37 @@ def run_service(model: str | None, host: str, port: int, device: str | None, bac
 @contextmanager
 def open_service(
     model: str | None, host: str, port: int, device: str | None, backend: Backend | None = None
-) -> Iterator[Service]:
-    """Raises `ConfigError` if the address is taken, or needs a token that the environment lacks."""
-    access = _access(host)
+) -> Iterator[tuple[uvicorn.Server, socket.socket, str]]:
+    """Yield a server, its socket and its URL. `server.run([socket])` serves until `server.should_exit` is set.
+
+    Raises:
+        ConfigError: The address is taken, or needs a token that the environment lacks.
+    """
+    token = required_token(host)
     with ExitStack() as stack:
+        # The port is taken before the model loads, so that a port in use is reported at once.
         listener = stack.enter_context(_bound_socket(host, port))
-        watcher = None if model is None else stack.enter_context(ModelWatcher(model, device))
-        batcher = stack.enter_context(Batcher())
+        watcher, batcher = stack.enter_context(ModelWatcher(model, device)), stack.enter_context(Batcher())
         routers = [prediction_routes(watcher, batcher)]
         if backend:
             routers.append(stack.enter_context(backend(watcher, batcher)))
         config = uvicorn.Config(
-            create_app(routers, access),
+            _create_app(routers, token),
             http=TimedConnection,
             lifespan="off",
             ws="none",
             log_level="error",
-            access_log=False,  # an address can hold a text or a token
+            access_log=False,  # a URL can hold a text or a token
             server_header=False,
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
         )
         listener.listen(_BACKLOG)
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-        yield Service(uvicorn.Server(config), listener, url)
-
-
-def _access(host: str) -> Access:
-    token = os.environ.get(TOKEN_VARIABLE, "").strip()
-    advice = f"Set {TOKEN_VARIABLE} to a secret of 16 or more ASCII characters, such as `openssl rand -hex 16` prints."
-    if token and not _TOKEN.fullmatch(token):
-        raise ConfigError(f"{TOKEN_VARIABLE} is too short, or holds a space or a character outside ASCII. {advice}")
-    if not token and not is_loopback(host):
-        raise ConfigError(f"Other machines can reach '{host}', so the service needs a token. {advice}")
-    return Access(token)
+        yield uvicorn.Server(config), listener, url
 
 
 def _bound_socket(host: str, port: int) -> socket.socket:
-    """Bound before the model loads, so that a port in use is reported at once."""
     # asyncio turns off Nagle's algorithm, which delays each reply by 40 ms, only if the protocol is named.
     listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
     if os.name == "posix":  # a restart need not wait for the old connections to time out
@@ -104,3 +103,54 @@ def _bound_socket(host: str, port: int) -> socket.socket:
         reason = getattr(error, "strerror", error)
         raise ConfigError(f"Cannot listen on {host}, port {port}: {reason}. Change --host or --port.") from error
     return listener
+
+
+def _create_app(routers: Iterable[APIRouter], token: SecretStr) -> FastAPI:
+    app = FastAPI(
+        title="fffner",
+        version=__version__,
+        summary="Finds named entities in text.",
+        # FastAPI's two pages of docs load their scripts from another site.
+        docs_url=None,
+        redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    add_error_handlers(app)
+    # The middleware that is added last runs first, so the monitor sees what the guard refuses.
+    app.add_middleware(Guard, token=token, public={*_PAGE, "/health"})
+    app.add_middleware(Monitor)
+    app.add_middleware(_head_as_get)
+    for router in routers:
+        app.include_router(router)
+    for path, (name, media_type) in _PAGE.items():
+        app.add_api_route(path, _page_file(name, media_type), include_in_schema=False)
+
+    @app.get("/health")
+    async def health() -> dict[str, str]:
+        """Answers at once, however busy the model is. It needs no token."""
+        return {"status": "ok"}
+
+    @app.get("/metrics", response_class=PlainTextResponse)
+    async def prometheus_metrics() -> Response:
+        """Metrics in Prometheus's text format."""
+        return Response(generate_latest(REGISTRY), media_type=CONTENT_TYPE_LATEST)
+
+    return app
+
+
+def _head_as_get(app: ASGIApp) -> ASGIApp:
+    """FastAPI's routes do not answer HEAD. uvicorn drops the body, since its own scope still says HEAD."""
+
+    async def answer(scope: Scope, receive: Receive, send: Send) -> None:
+        await app({**scope, "method": "GET"} if scope["method"] == "HEAD" else scope, receive, send)
+
+    return answer
+
+
+def _page_file(name: str, media_type: str) -> Callable[[], Awaitable[Response]]:
+    content = (files("fffner.serving") / "page" / name).read_bytes()
+
+    async def page_file() -> Response:
+        return Response(content, headers=_PAGE_HEADERS, media_type=media_type)
+
+    return page_file

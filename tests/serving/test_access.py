@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from fffner.errors import ConfigError, ModelError
-from fffner.serving.guards import Access
+from fffner.serving.guards import required_token
 from fffner.serving.server import open_service
 
 TOKEN = "0123456789abcdef-token"
@@ -36,7 +36,7 @@ def test_with_a_token_a_proxy_may_pass_on_its_own_name(host, rules_model, monkey
     assert client.get("/").status_code == 200
     assert client.post("/predict", json=BODY).status_code == 401
     assert client.post("/predict", json=BODY, auth=("anyone", TOKEN)).status_code == 200
-    assert TOKEN not in repr(Access(token=TOKEN))
+    assert TOKEN not in repr(required_token("127.0.0.1"))
 
 
 def test_head_is_answered_as_get_is_but_without_the_body(host, rules_model, monkeypatch):
@@ -98,5 +98,5 @@ def test_the_command_logs_no_text_or_token_and_stops_cleanly(host_process, rules
 
 def test_the_service_imports_nothing_that_only_training_needs():
     heavy = {"torch", "transformers", "prefect", "jinja2", "httpx", "polars", "pyarrow", "fffner.serving.learning"}
-    program = f"import sys, fffner.cli.host, fffner.serving.server; print(sorted({heavy} & set(sys.modules)))"
+    program = f"import sys, fffner.cli, fffner.serving.server; print(sorted({heavy} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"

@@ -9,7 +9,7 @@ from workspaces import eventually
 
 from fffner.methods.probe.method import Probe
 from fffner.model.model import Model
-from fffner.serving import limits
+from fffner.serving import batching
 
 
 class Busy:
@@ -105,9 +105,9 @@ def test_a_short_request_does_not_wait_for_the_end_of_one_long_text(reading, sto
     reading.wait_for(0)
 
 
-@pytest.mark.parametrize(("limit", "value"), [("QUEUED_REQUESTS", 2), ("QUEUED_CHARACTERS", 11)])
+@pytest.mark.parametrize(("limit", "value"), [("MAX_QUEUED_REQUESTS", 2), ("MAX_QUEUED_CHARACTERS", 11)])
 def test_a_full_queue_refuses_at_once_and_recovers(busy, monkeypatch, limit, value):
-    monkeypatch.setattr(limits, limit, value)
+    monkeypatch.setattr(batching, limit, value)
     waiting = [busy.queue("Oslo"), busy.queue("Lima")]
     refused = busy.ask("Rome").result(10)
     assert (refused.status_code, refused.headers["retry-after"]) == (503, "1")

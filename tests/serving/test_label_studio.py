@@ -18,12 +18,11 @@ from fffner.cli import app
 from fffner.formats import read_annotations, write
 from fffner.records import Entity, Record
 from fffner.retraining.inbox import read_inbox
-from fffner.serving import limits
 from fffner.serving.batching import Batcher
 from fffner.serving.studio import backend as backend_module
-from fffner.serving.studio.config import LabellingConfig
-from fffner.serving.studio.messages import Annotation, ExportedTask, Task
-from fffner.serving.studio.routes import studio_routes
+from fffner.serving.studio.backend import studio_routes
+from fffner.serving.studio.projects import Projects
+from fffner.serving.studio.protocol import Annotation, LabellingConfig, Task
 from fffner.serving.studio.store import TaskStore
 
 CONFIG = """<View>
@@ -141,6 +140,13 @@ def listed(*records):
         {"id": task, "data": {"body": r.text}, "annotations": [{"id": 100 + task, "result": results(r)}]}
         for task, r in enumerate(records, 1)
     ]
+
+
+def stored_task(number, record, annotation=None):
+    task = Task(id=number, data={"body": record.text})
+    return LabellingConfig.parse(CONFIG).stored_task(
+        task, [Annotation(id=annotation or number, result=results(record))]
+    )
 
 
 def logs(caplog, words):
@@ -281,23 +287,20 @@ def test_a_bad_request_is_told_why(host, backend, route, body, message):
 
 
 def test_an_export_does_not_undo_events_that_came_while_it_was_fetched(tmp_path):
-    store, config = TaskStore(tmp_path), LabellingConfig.parse(CONFIG)
-
-    def exported(number, record):
-        annotations = [Annotation(id=number, result=results(record))]
-        return ExportedTask(id=number, data={"body": record.text}, annotations=annotations)
-
-    def save(task):
-        store.save(Task(id=task.id, data=task.data), task.annotations[0], config)
+    store = TaskStore(tmp_path)
 
     def export():
-        save(exported(2, Record("newer")))
-        save(exported(5, Record("new")))
+        store.save(stored_task(2, Record("newer")))
+        store.save(stored_task(5, Record("new")))
         store.delete_annotations({3})
-        return [exported(2, Record("older")), exported(3, Record("deleted")), exported(4, Record("missed"))]
+        yield from [
+            stored_task(2, Record("older")),
+            stored_task(3, Record("deleted")),
+            stored_task(4, Record("missed")),
+        ]
 
-    save(exported(1, Record("gone")))
-    store.mirror(export, config)
+    store.save(stored_task(1, Record("gone")))
+    store.mirror(export())
     assert [text for text, _ in stored(tmp_path)] == ["newer", "missed", "new"]
 
 
@@ -329,12 +332,13 @@ def test_a_stored_task_of_format_1_opens_and_a_newer_one_is_refused(tmp_path):
 
 def test_a_state_of_format_1_opens(tmp_path):
     state = {"format_version": 1, "label_config": CONFIG, "renamed": {"NAME": "PER"}, "deleted_tasks": [4]}
-    (tmp_path / ".state").write_text(json.dumps(state | {"removed_annotations": {"9": "~"}, "elsewhere": False}))
-    store = TaskStore(tmp_path)
-    assert store.config.type_for("NAME") == "PER"
+    (folder := tmp_path / "project-1-5").mkdir()
+    (folder / ".state").write_text(json.dumps(state | {"removed_annotations": {"9": "~"}, "elsewhere": False}))
+    project = Projects(tmp_path).named("1.5")
+    assert project.config.type_for("NAME") == "PER"
     for task, annotation in (4, 1), (5, 9):
-        store.save(Task(id=task, data={"body": "late"}), Annotation(id=annotation), store.config)
-    assert store.records() == []
+        project.store.save(stored_task(task, Record("late"), annotation))
+    assert project.store.records() == []
 
 
 def test_a_late_event_restores_nothing_even_after_a_restart(hosted, backend, folder):
@@ -355,13 +359,13 @@ def test_a_late_event_restores_nothing_even_after_a_restart(hosted, backend, fol
 
 
 def test_catching_up_decides_what_is_deleted(tmp_path):
-    store, config = TaskStore(tmp_path), LabellingConfig.parse(CONFIG)
-    first, second = map(ExportedTask.model_validate, listed(Record("restored from a backup"), Record("deleted")))
+    store, text = TaskStore(tmp_path), "restored from a backup"
+    first, second = stored_task(1, Record(text)), stored_task(2, Record("deleted"))
     store.delete_tasks({1})
-    store.save(second, second.annotations[0], config)
-    store.mirror(lambda: [first], config)
-    store.save(second, second.annotations[0], config)
-    store.save(first, Annotation(id=7, result=results(Record("", (Entity(0, 8, "PER", ""),)))), config)
+    store.save(second)
+    store.mirror([first])
+    store.save(second)
+    store.save(stored_task(1, Record(text, (Entity(0, 8, "PER", ""),)), 7))
     assert stored(tmp_path) == [("restored from a backup", [("restored", "PER")])]
 
 
@@ -412,6 +416,18 @@ def test_a_failed_catch_up_is_tried_again(api, host, backend, folder, caplog):
     logs(caplog, "Project 1 has caught up")
     assert len(stored(folder)) == 3
     assert caplog.text.count("Cannot catch up") == 1
+
+
+def test_a_fetched_task_with_no_text_stays_as_it_was_stored(api, hosted, backend, folder, caplog):
+    api["/api/projects/1/"] = Project(None).facts
+    with hosted(None, backend) as client:
+        Project(client).annotate(1, TOM)
+    tasks = listed(TOM, Record("missed"))
+    api["/api/tasks/"] = [tasks[0] | {"data": {}}, tasks[1]]
+    with hosted(None, backend):
+        logs(caplog, "Annotated tasks: 2.")
+    assert "Task 1 has no text under 'body'" in caplog.text
+    assert [text for text, _ in stored(folder)] == [TOM.text, "missed"]
 
 
 def test_the_projects_count_shows_what_was_missed(host, backend, caplog):
@@ -554,9 +570,9 @@ def test_a_large_request_is_answered_in_part_and_never_fills_the_queue(
     host, folder, rules_model, backbone, monkeypatch, caplog
 ):
     project = Project(host(rules_model(), partial(studio_routes, folder, backbone=backbone())))
-    monkeypatch.setattr(limits, "BODY_BYTES", 100_000)
-    sizes, submit = [], Batcher.submit
-    monkeypatch.setattr(Batcher, "submit", lambda *a, **k: sizes.append(sum(map(len, a[2]))) or submit(*a, **k))
+    monkeypatch.setattr(backend_module, "_PREDICT_CHARACTERS", 100_000)
+    sizes, candidates = [], Batcher.candidates
+    monkeypatch.setattr(Batcher, "candidates", lambda *a: sizes.append(sum(map(len, a[3]))) or candidates(*a))
     answers = project.predictions(*[{"body": "Oslo".ljust(1000)}] * 150)
     assert [len(answer["result"]) for answer in answers[:100]] == [1] * 100
     assert answers[100:] == [[]] * 50  # no prediction, so Label Studio asks for these again

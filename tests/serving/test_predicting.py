@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tiny import toy_corpus
 
 import fffner
-from fffner.serving import limits
+from fffner.serving.predicting import MAX_TEXT_CHARACTERS, MAX_TEXTS
 
 TEXTS = ["Tom lives in Los Angeles", "", "😀 we met Ida today\r\nthe Bank of Lima is far away", "\0 \u2028"]
 
@@ -104,13 +104,13 @@ def test_a_long_text_gives_what_python_gives(client, model, options):
         ("/predict", b'{"texts": ["Tom"', 422, "The body is not JSON: Expecting ',' delimiter, at character 16"),
         ("/predict", b'{"texts": ["\xe9"]}', 422, "The body is not UTF-8"),
         pytest.param("/predict", b"[" * 100_000, 422, "The body is not JSON", id="deep"),
-        ("/predict", {"texts": [""] * (limits.TEXTS + 1)}, 413, "texts: List should have at most 1000"),
-        ("/predict", {"texts": ["", "a" * (limits.TEXT_CHARACTERS + 1)]}, 413, "texts[1]: String should have at most"),
+        ("/predict", {"texts": [""] * (MAX_TEXTS + 1)}, 413, "texts: List should have at most 1000"),
+        ("/predict", {"texts": ["", "a" * (MAX_TEXT_CHARACTERS + 1)]}, 413, "texts[1]: String should have at most"),
         ("/predict", {"texts": ["a" * 1000] * 2001}, 413, "The body is over the limit of 2,000,000 bytes"),
         ("/", {"text": "Tom"}, 422, "inputs: Field required"),
         ("/", {"inputs": 5}, 422, "inputs: Input should be a valid string"),
         ("/", {"inputs": ["Tom", 5]}, 422, "inputs[1]: Input should be a valid string"),
-        ("/", {"inputs": "a" * (limits.TEXT_CHARACTERS + 1)}, 413, "inputs: String should have at most"),
+        ("/", {"inputs": "a" * (MAX_TEXT_CHARACTERS + 1)}, 413, "inputs: String should have at most"),
         ("/", {"inputs": "", "parameters": {"ignore_labels": "O"}}, 422, "parameters.ignore_labels: "),
         ("/elsewhere", {}, 404, "Not Found"),
     ],
@@ -131,7 +131,7 @@ def test_the_service_describes_itself(client, model):
     assert (facts["method"], facts["thresholds"]) == ("probe", model.thresholds)
     description = client.get("/openapi.json").json()
     assert set(description["paths"]) == {"/", "/predict", "/doccano", "/model", "/health", "/metrics"}
-    assert description["components"]["schemas"]["PredictRequest"]["properties"]["texts"]["maxItems"] == limits.TEXTS
+    assert description["components"]["schemas"]["PredictRequest"]["properties"]["texts"]["maxItems"] == MAX_TEXTS
 
 
 def test_metrics_count_requests_by_route_and_never_by_a_clients_words(client):

@@ -7,7 +7,7 @@ from http.client import HTTPResponse
 import pytest
 
 from fffner.model.model import Model
-from fffner.serving import limits
+from fffner.serving import guards
 
 BODY = b'{"texts": ["Oslo"]}'
 HEAD = b"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n" % len(BODY)
@@ -15,7 +15,7 @@ HEAD = b"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n
 
 @pytest.fixture
 def connect(host, rules_model, monkeypatch):
-    monkeypatch.setattr(limits, "READ_SECONDS", 0.5)
+    monkeypatch.setattr(guards, "READ_SECONDS", 0.5)
     url = host(rules_model()).base_url
     return lambda: socket.create_connection((url.host, url.port), timeout=10)
 
