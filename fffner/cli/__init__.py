@@ -10,7 +10,8 @@ from typing import Annotated
 import typer
 
 import fffner
-from fffner.cli import annotations, evaluate, host, models, workspace
+from fffner.cli import annotations, models, predicting, workspace
+from fffner.cli.options import with_option_groups
 from fffner.cli.outputs import show
 from fffner.errors import FffnerError, printable
 from fffner.installation import full_package_reported
@@ -21,9 +22,9 @@ for command in (
     annotations.check,
     annotations.convert,
     models.train,
-    models.predict,
-    host.host,
-    evaluate.evaluate,
+    predicting.predict,
+    predicting.host,
+    predicting.evaluate,
     annotations.assess,
     models.edit,
     annotations.suggest,
@@ -39,7 +40,7 @@ for command in (
     workspace.backup,
     workspace.restore,
 ):
-    app.command()(command)
+    app.command()(with_option_groups(command))
 app.command(hidden=True)(workspace.stage)
 
 
@@ -53,28 +54,26 @@ def _show_version(asked: bool) -> None:
 def _options(
     _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")] = False,
 ) -> None:
-    """Train a named-entity recogniser from a few dozen annotated sentences."""
+    """Train a named-entity recogniser from a few dozen annotated sentences.
 
-
-class _Formatter(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        level = "" if record.levelno < logging.WARNING else f"{record.levelname.title()}: "
-        return printable(level + super().format(record))
+    Results go to standard output, or to the file that `-o` names. Messages go to standard error. The exit status is 1
+    after an error, and 2 after a mistyped command line.
+    """
 
 
 class _Handler(logging.Handler):
     """Looks standard error up for each line, since a progress bar redirects it."""
 
     def emit(self, record: logging.LogRecord) -> None:
+        level = "" if record.levelno < logging.WARNING else f"{record.levelname.title()}: "
         with suppress(OSError):  # a log on a full disk is no reason to stop the work
-            print(self.format(record), file=sys.stderr, flush=True)
+            print(printable(level + self.format(record)), file=sys.stderr, flush=True)
 
 
 def main() -> None:
     _set_encodings()
-    handler, logger = _Handler(), logging.getLogger("fffner")
-    handler.setFormatter(_Formatter())
-    logger.handlers, logger.propagate = [handler], False
+    logger = logging.getLogger("fffner")
+    logger.handlers, logger.propagate = [_Handler()], False
     logger.setLevel(logging.INFO)
     try:
         with full_disk_reported(), full_package_reported():

@@ -1,85 +1,93 @@
-"""The commands that make and change models, and `predict`."""
+"""The commands that make and change models: `train`, `distill`, `edit` and `export`."""
 
 import logging
-from itertools import chain, groupby
 from pathlib import Path
 from typing import Annotated, Literal
 
-import typer
+from typer import Argument, BadParameter, Option
 
 import fffner
 from fffner.cli import options
-from fffner.cli import outputs as output_options
-from fffner.cli.options import RuleFiles, ThresholdFlags, parse_thresholds
 from fffner.cli.outputs import model_output
-from fffner.config.relabelling import Relabelling, parse_renames
-from fffner.errors import ConfigError, InputError, printable
-from fffner.formats import ReadOptions, logged_notes, read, read_annotations
-from fffner.formats.reading import read_with_pauses
+from fffner.config.base import parse_assignments
+from fffner.config.labels import Relabelling, parse_renames
+from fffner.errors import ConfigError, printable
+from fffner.formats import logged_notes, read, read_annotations
 from fffner.methods import METHODS
-from fffner.progress import counted
 
 logger = logging.getLogger(__name__)
 
-KeepAnnotations = Annotated[bool, typer.Option("--keep-annotations", help="Store the annotated text in the model.")]
+_Output = Annotated[Path, Option("--output", "-o", metavar="FOLDER", help="The folder to write the new model to.")]
+_Copy = Annotated[
+    Path | None, Option("--output", "-o", metavar="COPY", help="Write a copy to this folder, and leave MODEL as it is.")
+]
+_Force = Annotated[bool, Option("--force", help="Replace a model that is in the output folder already.")]
+_KeepAnnotations = Annotated[
+    bool, Option("--keep-annotations", help="Store the annotated text in the model, and not only hashes of it.")
+]
 
 
 def train(
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The model folder to write.")],
+    output: _Output,
+    reading: options.AnnotationReading,
     source: Annotated[
-        str | None,
-        typer.Argument(metavar="[INPUT]", help="A file or folder of annotations, or -. Without it, --rules alone."),
+        str | None, Argument(metavar="[INPUT]", help="A file or folder of annotations, or `-` for standard input.")
     ] = None,
     unlabelled: Annotated[
-        str | None, typer.Option(metavar="TEXTS", help="A file or folder of text to learn from too, or -.")
+        str | None, Option(metavar="TEXTS", help="A file or folder of unlabelled text to learn from too, or `-`.")
     ] = None,
-    rules: RuleFiles = None,
-    renames: options.Renames = None,
-    drops: options.Drops = None,
-    method: Annotated[str, typer.Option(help=", ".join(METHODS))] = "fff",
-    recipe: Annotated[str | None, typer.Option(help="fast (the default) or paper.")] = None,
+    rules: options.Rules = None,
+    rename: options.Rename = None,
+    drop: options.Drop = None,
+    method: Annotated[str, Option(help=f"The method to train: {', '.join(METHODS)}.")] = "fff",
+    recipe: options.Recipe = None,
     language: options.Language = None,
     backbone: options.Backbone = None,
     assignments: options.Assignments = None,
-    held_out: Annotated[str | None, typer.Option(help="Annotations to measure the model on, for its card.")] = None,
+    held_out: Annotated[str | None, Option(help="Annotations to measure the finished model on, for its card.")] = None,
     label_name: Annotated[
-        list[str] | None, typer.Option(metavar="TYPE=NAME", help="A readable name for a type: PER=person")
+        list[str] | None, Option(metavar="TYPE=NAME", help="A readable name for a type: `PER=person`. Repeatable.")
     ] = None,
-    keep_annotations: KeepAnnotations = False,
-    tag_names: options.TagNames = None,
-    input_format: options.InputFormat = None,
-    encoding: options.Encoding = None,
-    text_column: options.TextColumn = None,
-    seed: int = 0,
-    device: options.DeviceName = None,
-    force: options.Force = False,
+    keep_annotations: _KeepAnnotations = False,
+    seed: options.Seed = 0,
+    device: options.Device = None,
+    force: _Force = False,
 ) -> None:
-    """Train a model on annotated sentences or documents. After a crash, the same command resumes."""
-    from fffner.config.base import parse_assignments
+    """Train a model on annotated sentences or documents.
 
+    Label every entity in each text, because an unlabelled one is learned as no entity. After a crash, the same command
+    resumes from its checkpoint. With `--rules` and no INPUT, it makes a model of rules alone. The options that
+    describe the input also apply to `--held-out`.
+
+    Examples:
+
+        fffner train annotations.jsonl -o model
+
+        fffner train annotations.jsonl -o quick-model --method probe
+    """
     if malformed := [pair for pair in label_name or () if "=" not in pair]:
-        raise typer.BadParameter(f"expected TYPE=NAME, found '{printable(malformed[0])}'", param_hint="--label-name")
+        raise BadParameter(f"expected TYPE=NAME, found '{printable(malformed[0])}'", param_hint="--label-name")
     if source is None and not rules:
-        raise typer.BadParameter("give annotations, or --rules FILE for a model of rules alone", param_hint="INPUT")
+        raise BadParameter("give annotations, or --rules FILE for a model of rules alone", param_hint="INPUT")
     if source == unlabelled == "-":
-        raise typer.BadParameter("standard input can be read only once", param_hint="--unlabelled")
+        raise BadParameter("standard input can be read only once", param_hint="--unlabelled")
     with model_output(output, force, [source, unlabelled, held_out, backbone, *(rules or ())]) as (checkpoints, save):
         model = fffner.train(
             source,
             unlabelled=unlabelled,
             rules=rules,
-            rename=parse_renames(renames),
-            drop=drops,
+            rename=parse_renames(rename),
+            drop=drop,
             method=method,
             recipe=recipe,
             language=language,
             backbone=backbone,
             settings=parse_assignments(assignments or ()),
             held_out=held_out,
-            tag_names=options.tag_list(tag_names),
-            input_format=input_format,
-            encoding=encoding,
-            text_column=text_column,
+            tag_names=reading.tag_names,
+            input_format=reading.format,
+            encoding=reading.encoding,
+            text_column=reading.text_column,
             label_names=dict(pair.split("=", 1) for pair in label_name or ()),
             keep_annotations=keep_annotations,
             seed=seed,
@@ -90,81 +98,37 @@ def train(
     logger.info("Saved the model to %s. It finds %s.", output, ", ".join(model.labels))
 
 
-def predict(
-    model: options.ModelFolder,
-    sources: Annotated[
-        list[str], typer.Argument(metavar="INPUT...", help="Files or folders of text, or - for standard input.")
-    ],
-    output: options.OutputFile = None,
-    to: options.Format = None,
-    lines: options.Lines = False,
-    as_text: options.AsText = False,
-    input_format: options.InputFormat = None,
-    encoding: options.Encoding = None,
-    text_column: options.TextColumn = None,
-    label_config: output_options.LabelConfig = None,
-    studio_names: output_options.StudioNames = None,
-    threshold: ThresholdFlags = None,
-    nested: options.Nested = False,
-    device: options.DeviceName = None,
-) -> None:
-    """Find entities in raw text of any length."""
-    if missing := [source for source in sources if source != "-" and not Path(source).exists()]:
-        raise InputError(
-            f"{missing[0][:200]} does not exist. To pass text itself: echo 'TEXT' | fffner predict MODEL -"
-        )
-    several = len(sources) > 1 or Path(sources[0]).is_dir()
-    thresholds = parse_thresholds(threshold)
-    writing = output_options.WriteOptions.from_flags(to, output, label_config, studio_names)
-    reading = ReadOptions(
-        lines=lines, annotated=False, as_text=as_text, format=input_format, encoding=encoding, text_column=text_column
-    )
-    with logged_notes() as notes, output_options.record_output(writing, [*sources, model]) as destination:
-        loaded = fffner.load(model, device=device)
-        thresholds.for_types(loaded.labels)  # an unknown type is an error before anything is written
-        items = (item for source in sources for item in read_with_pauses(source, reading, notes))
-        # A pause in the input ends a batch, so that the lines so far are answered before the next is awaited.
-        bursts = (filter(None, burst) for paused, burst in groupby(items, lambda item: item is None) if not paused)
-        predicted = chain.from_iterable(loaded.predict_many(b, threshold=thresholds, nested=nested) for b in bursts)
-        # A bar would garble results that go to the same terminal.
-        shown = counted("Predicting", predicted, None) if output else predicted
-        destination.write(shown, notes, labels=loaded.labels, sources=several, unbuffered=lines and "-" in sources)
-
-
 def distill(
     model: options.ModelFolder,
-    source: Annotated[str, typer.Argument(metavar="UNLABELLED", help="A file or folder of text, or -.")],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="STUDENT", help="The model folder to write.")],
-    backbone: Annotated[str | None, typer.Option(help="The student's. Default: a MiniLM for the language.")] = None,
+    source: Annotated[str, Argument(metavar="UNLABELLED", help="A file or folder of text, or `-` for standard input.")],
+    output: _Output,
+    reading: options.TextReading,
+    backbone: Annotated[str | None, Option(help="The student's encoder. Default: a MiniLM for the language.")] = None,
     language: options.Language = None,
-    sentences: Annotated[int | None, typer.Option(min=1, help="The most sentences to label. Default: 8000.")] = None,
+    sentences: Annotated[int | None, Option(min=1, help="The most sentences that MODEL labels. Default: 8000.")] = None,
     gold: Annotated[
-        str | None,
-        typer.Option("--annotations", "--gold", help="Annotations to learn from too. Default: any that MODEL keeps."),
+        str | None, Option("--annotations", "--gold", help="Annotations to learn from too. Default: any in MODEL.")
     ] = None,
-    keep_annotations: KeepAnnotations = False,
+    keep_annotations: _KeepAnnotations = False,
     assignments: options.Assignments = None,
-    lines: options.Lines = False,
-    as_text: options.AsText = False,
-    input_format: options.InputFormat = None,
-    encoding: options.Encoding = None,
-    text_column: options.TextColumn = None,
-    seed: int = 0,
-    device: options.DeviceName = None,
-    force: options.Force = False,
+    seed: options.Seed = 0,
+    device: options.Device = None,
+    force: _Force = False,
 ) -> None:
-    """Train a small one-pass student on text that the model labels."""
-    from fffner.config.base import parse_assignments
-    from fffner.encoders.device import Device
-    from fffner.model.folder import load_model
+    """Train a small, fast student of a model.
+
+    MODEL labels the text, and a tagger that reads each sentence in one pass learns from those labels. The options that
+    describe the input apply only to UNLABELLED.
+
+    Example:
+
+        fffner distill model documents/ --annotations train.jsonl -o student
+    """
     from fffner.training import distillation
     from fffner.training.fitting import with_flags
 
-    reading = ReadOptions(
-        lines=lines, annotated=False, as_text=as_text, format=input_format, encoding=encoding, text_column=text_column
-    )
     with logged_notes() as notes, model_output(output, force, [model, source, gold, backbone]) as (checkpoints, save):
-        teacher = load_model(model, Device.choose(device))
+        teacher = fffner.load(model, device=device)
         annotations = teacher.with_present_names(read_annotations(gold)) if gold else teacher.gold()
         if not annotations:
             logger.warning("The student learns from the labels of %s alone. To add yours, pass --annotations.", model)
@@ -184,30 +148,69 @@ def distill(
     logger.info("Saved the student to %s.", output)
 
 
+def edit(
+    model: options.ModelFolder,
+    output: _Copy = None,
+    rename: options.Rename = None,
+    drop: options.Drop = None,
+    threshold: options.Threshold = None,
+    rules: options.Rules = None,
+    no_annotations: Annotated[
+        bool, Option("--no-annotations", help="Remove the training text, if the model stores it, and its hashes.")
+    ] = False,
+    force: _Force = False,
+) -> None:
+    """Change a model's types, thresholds or rules.
+
+    Nothing is trained. The model is changed in place, unless `-o` names a copy. `--threshold` uses the names after
+    `--rename`, and `--rules` replaces all of the model's rules.
+
+    Example:
+
+        fffner edit model --rename PER=PERSON --threshold PERSON=0.4
+    """
+    from fffner.labellers.rule_files import read_rules
+    from fffner.model.changes import Changes
+    from fffner.model.editing import edit_copy, edit_in_place
+
+    relabelling, thresholds = Relabelling.parse(rename, drop), options.parse_thresholds(threshold)
+    changes = Changes(relabelling, thresholds, read_rules(rules) if rules else None, annotations=not no_annotations)
+    if not (output or changes.affect_predictions or no_annotations):
+        flags = "--rename, --drop, --threshold, --rules or --no-annotations"
+        raise ConfigError(f"There is nothing to change. Pass {flags}.")
+    manifest = edit_copy(model, changes, output, overwrite=force) if output else edit_in_place(model, changes)
+    logger.info("Saved the model to %s. It finds %s.", output or model, ", ".join(manifest.found_labels))
+
+
 def export(
     model: options.ModelFolder,
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="OUT", help="Write a copy for fffner-runtime, without annotations."),
-    ] = None,
+    output: _Copy = None,
     precision: Annotated[
         Literal["int8", "float32", "none"] | None,
-        typer.Option(help="none removes an export. Default: int8; with -o, that of the model's own export."),
+        Option(help="The graphs' number type; `none` removes them. Default: int8, or with `-o` that of MODEL's own."),
     ] = None,
-    force: options.Force = False,
+    force: _Force = False,
 ) -> None:
-    """Add ONNX graphs to a model, which a CPU then uses. With -o, write a copy that predicts without torch."""
-    if output:
-        from fffner.model.handover import export_copy
+    """Export a model to ONNX, to predict faster on a CPU.
 
+    It adds ONNX graphs to the model's folder, which only a CPU uses. With `-o` it writes a copy for fffner-runtime
+    instead. That copy predicts without torch, and holds no annotations.
+
+    Example:
+
+        fffner export model -o small-model
+    """
+    from fffner.model.folder import export_model
+    from fffner.model.handover import export_copy
+
+    if output:
         if precision == "none":
-            raise typer.BadParameter("a copy runs on its graphs alone, so it cannot be none", param_hint="--precision")
+            raise BadParameter("a copy runs on its graphs alone, so it cannot be none", param_hint="--precision")
         manifest = export_copy(model, output, precision, overwrite=force)
         graphs = f", in {manifest.exported}" if manifest.exported else ""
         logger.info("Saved the export to %s%s. It needs no torch, and holds no annotations.", output, graphs)
         return
-    from fffner.encoders.device import Device
-    from fffner.model.folder import export_model
+    from fffner.encoders.device import Device  # it needs torch, which a copy of an export does not
 
     default_device, precision = Device.choose().place.type, precision or "int8"
     export_model(model, None if precision == "none" else precision)
@@ -224,39 +227,3 @@ def describe_export(model: Path, precision: str, default_device: str) -> str:
         f"{model} now has {precision} graphs, which only a CPU uses. This machine's default device is "
         f"{default_device}, where it still runs on torch; pass --device cpu to use them."
     )
-
-
-def edit(
-    model: options.ModelFolder,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="COPY", help="Write a copy, and leave MODEL as it is.")
-    ] = None,
-    renames: options.Renames = None,
-    drops: options.Drops = None,
-    threshold: ThresholdFlags = None,
-    rules: RuleFiles = None,
-    no_annotations: Annotated[
-        bool, typer.Option("--no-annotations", help="Remove the training text, if it is kept, and its hashes.")
-    ] = False,
-    force: options.Force = False,
-) -> None:
-    """Rename or drop a model's types, or set its thresholds or rules, without training."""
-    from fffner.labellers.rule_files import read_rules
-    from fffner.model.changes import Changes
-    from fffner.model.editing import edit_copy, edit_in_place
-
-    changes = Changes(
-        Relabelling.parse(renames, drops),
-        parse_thresholds(threshold),
-        read_rules(rules) if rules else None,
-        annotations=not no_annotations,
-    )
-    if output:
-        manifest = edit_copy(model, changes, output, overwrite=force)
-    elif changes.affect_predictions or no_annotations:
-        manifest = edit_in_place(model, changes)
-    else:
-        raise ConfigError(
-            "There is nothing to change. Pass --rename, --drop, --threshold, --rules or --no-annotations."
-        )
-    logger.info("Saved the model to %s. It finds %s.", output or model, ", ".join(manifest.found_labels))

@@ -1,77 +1,138 @@
-"""Flags that several commands share."""
+"""Options that several commands share. Help texts also go into the manual, so they must be valid Markdown."""
 
+from collections.abc import Callable
+from functools import wraps
+from inspect import Signature, signature
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, NamedTuple
 
-import typer
+from typer import Argument, BadParameter, Option
 
-from fffner.config.thresholds import Thresholds
-from fffner.errors import ConfigError, OutputError
-from fffner.formats import FORMATS, format_for
+from fffner.config.labels import Thresholds
+from fffner.errors import ConfigError
+from fffner.formats import FORMATS, ReadOptions
 
 AnnotatedInput = Annotated[
-    str, typer.Argument(metavar="INPUT", help="A file or folder of annotations, or - for standard input.")
+    str, Argument(metavar="INPUT", help="A file or folder of annotations, or `-` for standard input.")
 ]
-ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="A model's folder, or hf://ORG/NAME[@REVISION].")]
-TagNames = Annotated[
-    str | None, typer.Option("--tag-names", help="The tags that integer tags stand for, in order: O,B-PER,I-PER")
-]
-InputFormat = Annotated[str | None, typer.Option("--from", help="The input's format. Default: by its content.")]
-Encoding = Annotated[str | None, typer.Option(help="The input's encoding, such as cp1252. Default: detected.")]
-TextColumn = Annotated[str | None, typer.Option(help="The column or key that holds the text.")]
-Renames = Annotated[
-    list[str] | None, typer.Option("--rename", metavar="OLD=NEW", help="Rename a type; two to one name merges them.")
-]
-Drops = Annotated[list[str] | None, typer.Option("--drop", metavar="TYPE", help="Leave a type out. Repeatable.")]
-OutputFile = Annotated[Path | None, typer.Option("--output", "-o", help="A file to write. Default: standard output.")]
-Format = Annotated[
-    str | None, typer.Option("--to", help=f"{', '.join(FORMATS)}. Default: by the output's extension, else jsonl.")
-]
-Backbone = Annotated[str | None, typer.Option(help="A Hugging Face name or a folder. Default: the method's own.")]
-Language = Annotated[
-    str | None, typer.Option(help="english, or multilingual for any other. Default: the text decides.")
-]
-DeviceName = Annotated[str | None, typer.Option("--device", help="cpu, mps, cuda or cuda:N. Default: the fastest.")]
-Threshold = Annotated[float | None, typer.Option(min=0, max=1, help="The lowest score kept. Default: the model's.")]
-Nested = Annotated[bool, typer.Option("--nested", help="Also keep entities that lie inside another.")]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
-Lines = Annotated[bool, typer.Option("--lines", help="Plain text is one record a line, not one a file.")]
-AsText = Annotated[bool, typer.Option("--as-text", help="Read plain text, whatever it looks like.")]
-Force = Annotated[bool, typer.Option("--force", help="Replace a model that is there already.")]
-Assignments = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting; see docs/parameters.md.")
+ModelFolder = Annotated[
+    Path, Argument(metavar="MODEL", help="A model's folder, or `hf://ORG/NAME[@REVISION]` on the Hugging Face hub.")
 ]
 
-ThresholdFlags = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--threshold",
-        metavar="[TYPE=]NUMBER",
-        help="The lowest score kept, for all types or for one. Repeatable. Default: the model's.",
+_InputFormat = Annotated[str | None, Option("--from", help="The input's format, such as conll. Default: detected.")]
+_Encoding = Annotated[str | None, Option(help="The input's encoding, such as cp1252. Default: detected.")]
+_TextColumn = Annotated[str | None, Option(help="The column or JSON key that holds the text. Default: detected.")]
+TagNames = Annotated[str | None, Option(help="The tags that integer tags stand for, in order: `O,B-PER,I-PER`.")]
+StudioNames = Annotated[
+    str | None,
+    Option(
+        metavar="FROM_NAME,TO_NAME,DATA_KEY",
+        help="The names of a Label Studio project's Labels tag, Text tag and data key. Default: `label,text,text`.",
     ),
 ]
-RuleFiles = Annotated[
-    list[str] | None,
-    typer.Option("--rules", metavar="FILE", help="Phrases and regular expressions that mark entities. Repeatable."),
+
+Rename = Annotated[
+    list[str] | None, Option(metavar="OLD=NEW", help="Rename a type. Types that get one name are merged. Repeatable.")
 ]
+Drop = Annotated[list[str] | None, Option(metavar="TYPE", help="Leave out the entities of a type. Repeatable.")]
+Rules = Annotated[
+    list[str] | None,
+    Option(metavar="FILE", help="A file of phrases and regular expressions that mark entities. Repeatable."),
+]
+Threshold = Annotated[
+    list[str] | None,
+    Option(
+        metavar="[TYPE=]NUMBER",
+        help="The lowest score to keep: `0.4` for all types, or `PER=0.4` for one. Repeatable. Default: the model's.",
+    ),
+]
+Nested = Annotated[bool, Option("--nested", help="Also keep entities that lie inside another entity.")]
+
+Recipe = Annotated[str | None, Option(help="The preset of training settings: `fast` (the default) or `paper`.")]
+Backbone = Annotated[
+    str | None, Option(help="The pretrained encoder, as a Hugging Face name or a folder. Default: the method's own.")
+]
+Language = Annotated[
+    str | None, Option(help="Use the default encoders for `english`, or the `multilingual` ones. Default: detected.")
+]
+Assignments = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting; see docs/parameters.md. Repeatable.")
+]
+Seed = Annotated[int, Option(help="The random seed. The same seed gives the same result on the same machine.")]
+Device = Annotated[str | None, Option(help="Where to compute: cpu, mps, cuda or cuda:N. Default: the fastest present.")]
+Json = Annotated[bool, Option("--json", help="Print the full result as JSON instead of a table.")]
 
 
 def tag_list(names: str | None) -> tuple[str, ...] | None:
     return None if names is None else tuple(name.strip() for name in names.split(","))
 
 
-def output_format(to: str | None, output: Path | None, default: str = "jsonl") -> str:
-    """The format that `--to` names, else the one that the output's extension stands for."""
-    if to and to not in FORMATS:
-        from fffner.config.base import unknown  # pydantic is slow to import
-
-        raise OutputError(unknown("format", to, FORMATS))
-    return to or (output and format_for(output)) or default
-
-
 def parse_thresholds(values: list[str] | None) -> Thresholds:
-    """A value that is no threshold counts as a mistyped command line."""
+    """A bad value is a usage error, with exit status 2."""
     try:
         return Thresholds.parse(values)
     except ConfigError as error:
-        raise typer.BadParameter(str(error), param_hint="--threshold") from None
+        raise BadParameter(str(error), param_hint="--threshold") from None
+
+
+def _annotation_reading(
+    tag_names: TagNames = None,
+    input_format: _InputFormat = None,
+    encoding: _Encoding = None,
+    text_column: _TextColumn = None,
+) -> ReadOptions:
+    return ReadOptions(tag_list(tag_names), format=input_format, encoding=encoding, text_column=text_column)
+
+
+def _text_reading(
+    lines: Annotated[bool, Option("--lines", help="Read plain text as one record a line, not one a file.")] = False,
+    as_text: Annotated[bool, Option("--as-text", help="Read the input as plain text, whatever it looks like.")] = False,
+    input_format: _InputFormat = None,
+    encoding: _Encoding = None,
+    text_column: _TextColumn = None,
+) -> ReadOptions:
+    return ReadOptions(
+        lines=lines, annotated=False, as_text=as_text, format=input_format, encoding=encoding, text_column=text_column
+    )
+
+
+class WriteOptions(NamedTuple):
+    """Where and how a command writes its records."""
+
+    output: Annotated[Path | None, Option("--output", "-o", help="The file to write. Default: standard output.")] = None
+    to: Annotated[
+        str | None, Option(help=f"The output's format: {', '.join(FORMATS)}. Default: by the output's extension.")
+    ] = None
+    label_config: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write a labelling config for Label Studio to this file.")
+    ] = None
+    label_studio_names: StudioNames = None
+
+
+# Groups of options; see `with_option_groups`.
+AnnotationReading = Annotated[ReadOptions, _annotation_reading]
+TextReading = Annotated[ReadOptions, _text_reading]
+Writing = Annotated[WriteOptions, WriteOptions]
+
+
+def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Let a command take a group of options as one parameter, which Typer cannot do by itself.
+
+    A parameter of the type `Annotated[T, make]` adds the parameters of `make` to the command's options, and gets the
+    `T` that `make` returns for them.
+    """
+    own = signature(command).parameters
+    extras = {name: getattr(parameter.annotation, "__metadata__", ()) for name, parameter in own.items()}
+    groups = {name: make for name in own for make in extras[name] if callable(make)}
+    parameters = [own[name] for name in own if name not in groups]
+    parameters += (member for make in groups.values() for member in signature(make).parameters.values())
+
+    @wraps(command)
+    def run(**values: Any) -> None:
+        for name, make in groups.items():
+            values[name] = make(**{key: values.pop(key) for key in signature(make).parameters})
+        command(**values)
+
+    run.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run

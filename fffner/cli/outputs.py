@@ -1,23 +1,22 @@
-"""How commands write records and models, and the flags that say where."""
+"""How commands print results and write files. A destination is checked before the work, and never replaces an input."""
 
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Self
+from typing import TYPE_CHECKING, Any
 
 import typer
 
-from fffner.cli.options import output_format
+from fffner.cli.options import WriteOptions
+from fffner.config.base import unknown
 from fffner.errors import ConfigError, OutputError, printable
-from fffner.formats import Notes, write
+from fffner.formats import FORMATS, Notes, format_for, write
 from fffner.formats.reading import files_read
-from fffner.formats.writers import tools as label_studio
+from fffner.formats.writers.tools import EXAMPLE_TYPE, STOCK_NAMES, StudioNames, labelling_config
 from fffner.records import Record
 from fffner.storage.destinations import claimed_checkpoints, output_file
-from fffner.storage.failures import writing_to
-from fffner.storage.files import is_stream, real_path, remove, write_text
+from fffner.storage.files import is_stream, real_path, remove, write_text, writing_to
 from fffner.storage.manifest import ANNOTATIONS, HEADS, MANIFEST, MODEL_FOLDERS, RULES
 
 if TYPE_CHECKING:
@@ -25,31 +24,19 @@ if TYPE_CHECKING:
 
     from fffner.model.model import Model
 
-
-Inputs = Iterable[str | Path | None]
-
-LabelConfig = Annotated[
-    Path | None, typer.Option("--label-config", metavar="FILE", help="Also write Label Studio's labelling config.")
-]
-StudioNames = Annotated[
-    str | None,
-    typer.Option(
-        "--label-studio-names",
-        metavar="FROM_NAME,TO_NAME,DATA_KEY",
-        help="The names of a Label Studio project's Labels tag, Text tag and data key. Default: label,text,text.",
-    ),
-]
+Inputs = Sequence[str | Path | None]
 
 
-def show(result: "str | Table") -> None:
-    """Print a result. The cells of a table must be printable already."""
+def show(*results: "str | Table") -> None:
+    """Print results to standard output. The cells of a table must be printable already."""
     with writing_to("to standard output"):
-        if isinstance(result, str):
-            typer.echo(printable(result))
-        else:
-            from rich.console import Console
+        for result in results:
+            if isinstance(result, str):
+                typer.echo(printable(result))
+            else:
+                from rich.console import Console
 
-            Console().print(result)
+                Console().print(result)
         if sys.stdout:
             sys.stdout.flush()
 
@@ -69,27 +56,61 @@ def file_output(output: Path | None, inputs: Inputs) -> Iterator[Path | None]:
 
 
 @contextmanager
+def record_output(
+    options: WriteOptions, inputs: Inputs, notes: Notes, default_format: str = "jsonl"
+) -> Iterator[Callable[..., None]]:
+    """Yield a function that writes records, and their labelling config if one is asked for.
+
+    That function takes the records, the `labels` that the config offers besides theirs, and the flags of `write`.
+    """
+    output, config = options.output, options.label_config
+    for_studio = config is not None or options.label_studio_names is not None
+    to = options.to or (output and format_for(output)) or ("label-studio" if for_studio else default_format)
+    if to not in FORMATS:
+        raise OutputError(unknown("format", to, FORMATS))
+    if for_studio and to != "label-studio":
+        raise ConfigError(f"--label-config and --label-studio-names need --to label-studio; the format is {to}.")
+    if output and config and real_path(output) == real_path(config):
+        raise OutputError(f"The tasks and the labelling config cannot both be written to {output}.")
+    names = STOCK_NAMES if options.label_studio_names is None else StudioNames.parse(options.label_studio_names)
+
+    def write_records(records: Iterable[Record], labels: Iterable[str] = (), **flags: Any) -> None:
+        types = set(labels)
+
+        def collecting_types() -> Iterator[Record]:
+            for record in records:
+                types.update(entity.label for entity in record.entities)
+                yield record
+
+        # The suffix is that of the name given, since the target of a link can have another.
+        write(collecting_types(), to, path, notes, studio_names=names, suffix=output and output.suffix, **flags)
+        if config_path:
+            write_text(config_path, labelling_config(types, names))
+            if not types:
+                advice = "Put a <Label> for each of your types in its place."
+                notes.warn(f"No type is known yet, so {config} offers only {EXAMPLE_TYPE}. {advice}")
+
+    with file_output(config, inputs) as config_path, file_output(output, inputs) as path:
+        yield write_records
+
+
+@contextmanager
 def model_output(output: Path, force: bool, inputs: Inputs) -> Iterator[tuple[Path, Callable[["Model"], None]]]:
     """Yield the folder for checkpoints, and the function that saves the model. No other training gets `output`."""
     from fffner.model.destination import ModelDestination
+    from fffner.model.folder import save_model
 
     destination = ModelDestination(output, force)
     _protect_inputs(output, [output / name for name in destination.old_files], inputs)
-
-    def save(model: "Model") -> None:
-        from fffner.model.folder import save_model
-
-        save_model(model, output, destination.check_again)
-
-    # Beside the model, where the same command finds it again after a crash.
+    # The checkpoints lie beside the model, where the same command finds them again after a crash.
     checkpoints = real_path(output).parent / f".{real_path(output).name}.checkpoint"
     with claimed_checkpoints(checkpoints, output):
-        yield checkpoints, save
+        yield checkpoints, lambda model: save_model(model, output, destination.check_again)
         remove(checkpoints)
 
 
 def is_model(folder: Path) -> bool:
-    """A manifest alone does not tell: other programs use that name too."""
+    """Whether the folder holds a model. A manifest is not enough, since other programs use that file name too."""
     return (folder / MANIFEST).is_file() and any((folder / name).is_file() for name in (HEADS, RULES))
 
 
@@ -107,89 +128,9 @@ def _protect_inputs(output: Path, replaced: Collection[Path], inputs: Inputs) ->
 
 
 def _refuse_model_files(output: Path) -> None:
-    """A result must not take the place of a model's file, nor stand among those that it loads."""
+    """Refuse to replace a model's file, or to add a file to a folder that the model loads."""
     target = real_path(output)
     for folder in target.parents[:2]:
         name = target.relative_to(folder).parts[0]
         if name in (MANIFEST, HEADS, RULES, ANNOTATIONS, *MODEL_FOLDERS) and is_model(folder):
             raise OutputError(f"{output} would be a part of the model {folder}. Choose another name.")
-
-
-@dataclass(frozen=True)
-class WriteOptions:
-    """Where and how a command writes its records."""
-
-    to: str
-    output: Path | None
-    label_config: Path | None
-    studio_names: label_studio.StudioNames
-
-    @classmethod
-    def from_flags(
-        cls,
-        to: str | None,
-        output: Path | None,
-        label_config: Path | None,
-        studio_names: str | None,
-        default: str = "jsonl",
-    ) -> Self:
-        """Either of Label Studio's flags makes its tasks the default format."""
-        for_studio = label_config is not None or studio_names is not None
-        to = output_format(to, output, "label-studio" if for_studio else default)
-        if for_studio and to != "label-studio":
-            raise ConfigError(f"--label-config and --label-studio-names need --to label-studio; the format is {to}.")
-        if output and label_config and real_path(output) == real_path(label_config):
-            raise OutputError(f"The tasks and the labelling config cannot both be written to {output}.")
-        names = label_studio.STOCK_NAMES if studio_names is None else label_studio.StudioNames.parse(studio_names)
-        return cls(to, output, label_config, names)
-
-
-@dataclass(frozen=True)
-class RecordOutput:
-    """A command's checked destinations, under the temporary names that they are written to."""
-
-    options: WriteOptions
-    path: Path | None
-    config_path: Path | None
-
-    def write(
-        self,
-        records: Iterable[Record],
-        notes: Notes,
-        *,
-        labels: Iterable[str] = (),
-        sources: bool = False,
-        unbuffered: bool = False,
-    ) -> None:
-        """The labelling config offers `labels`, such as a model's, and every type in the records."""
-        types, options = set(labels), self.options
-
-        def noting_types() -> Iterator[Record]:
-            for record in records:
-                types.update(entity.label for entity in record.entities)
-                yield record
-
-        write(
-            noting_types(),
-            options.to,
-            self.path,
-            notes,
-            sources=sources,
-            unbuffered=unbuffered,
-            studio_names=options.studio_names,
-            suffix=options.output.suffix if options.output else None,  # the target of a link can have another
-        )
-        if self.config_path:
-            write_text(self.config_path, label_studio.labelling_config(types, options.studio_names))
-            if not types:
-                notes.warn(
-                    f"No type is known yet, so {options.label_config} offers only {label_studio.EXAMPLE_TYPE}. "
-                    "Put a <Label> for each of your types in its place."
-                )
-
-
-@contextmanager
-def record_output(options: WriteOptions, inputs: Sequence[str | Path | None]) -> Iterator[RecordOutput]:
-    """Enter this before the work. The files take their places if the block succeeds, and never those of `inputs`."""
-    with file_output(options.label_config, inputs) as config_path, file_output(options.output, inputs) as path:
-        yield RecordOutput(options, path, config_path)

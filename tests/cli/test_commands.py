@@ -9,8 +9,10 @@ import sys
 
 import pytest
 from tiny import LEARN, ROOT, SAMPLE, toy_corpus
+from typer.main import get_command
 
 import fffner
+from fffner.cli import app
 from fffner.cli.models import describe_export
 
 
@@ -46,10 +48,25 @@ def test_light_commands_import_nothing_heavy(arguments):
     assert not imported & {"torch", "transformers", "numpy", "pyarrow", "polars", "prefect", "dvc"}
 
 
-def test_the_library_imports_neither_prefect_nor_dvc():
-    assert not [
-        p for p in ROOT.glob("fffner/**/*.py") if re.search(r"(?m)^\s*(from|import) (prefect|dvc)", p.read_text())
-    ]
+def test_only_the_pipeline_and_retraining_import_prefect_dvc_or_great_expectations():
+    allowed = {"flows", "tasks", "pipeline", "retraining"}
+    imports = re.compile(r"(?m)^\s*(from|import) (prefect|dvc|great_expectations)")
+    modules = [path for path in ROOT.glob("fffner/**/*.py") if path.relative_to(ROOT).parts[1] not in allowed]
+    assert modules and not [path for path in modules if imports.search(path.read_text("utf-8"))]
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["check", "convert", "train", "predict", "host", "evaluate", "assess", "edit", "suggest", "distill", "export"],
+)
+def test_the_help_describes_every_option_and_has_examples_that_parse(name, run):
+    command = get_command(app).commands[name]
+    assert not [parameter.name for parameter in command.params if not parameter.help]
+    examples = re.findall(r"(?m)^    .*", command.help)
+    assert examples
+    for example in examples:
+        assert f"{example}\n" in run(name, "--help").out  # it is not wrapped
+        command.make_context(name, shlex.split(example.partition(f"fffner {name} ")[2]))
 
 
 def test_train_guards_what_is_there(run, brief, tmp_path):
