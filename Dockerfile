@@ -1,4 +1,4 @@
-# Serves an exported model with fffner-runtime. docs/runtime.md shows how to build and run it.
+# Serves an exported model with fffner-runtime. docs/how-to/deploy.md shows how to build and run it.
 FROM python:3.11-slim
 
 WORKDIR /app

@@ -1,0 +1,143 @@
+"""The examples of the manual and of the public docstrings run as they are written, on tiny backbones."""
+
+import csv
+import inspect
+import json
+import os
+import re
+import shutil
+import textwrap
+from pathlib import Path
+
+import pytest
+from cli.conftest import run  # noqa: F401
+from manual import PAGES, blocks, commands
+from ruamel.yaml import YAML
+from tiny import ROOT, SAMPLE, toy_corpus
+
+import fffner
+from fffner.config.languages import ENCODERS, STUDENTS
+from fffner.formats import write
+
+# These run until they are stopped, or need the network or a git remote. test_names.py parses them all the same.
+NOT_RUN = re.compile(r"fffner (host|serve|benchmark|backup|restore)\b|.*hf://")
+# These cross-validate, export, distil or retrain, which takes long even on a tiny backbone.
+SLOW = {"docs/how-to/assess.md", "docs/how-to/deploy.md", "docs/how-to/retrain.md", "docs/how-to/speed-up.md"}
+TUTORIAL = "docs/tutorial.md"
+# Its Python blocks are excerpts of the source, not programs.
+PIPELINE = "docs/concepts/pipeline.md"
+PUBLIC = {name: getattr(fffner, name) for name in fffner.__all__} | {
+    f"Model.{name}": getattr(fffner.Model, name)
+    for name in ("labels", "thresholds", "predict", "predict_many", "predict_frame", "evaluate", "edit", "save")
+}
+
+
+def is_run(words):
+    return words[0] == "fffner" and not NOT_RUN.match(" ".join(words))
+
+
+def has_examples(page):
+    return any(block.language == "python" or any(map(is_run, commands(block))) for block in blocks(page))
+
+
+@pytest.fixture(scope="module")
+def sample_model(backbone):
+    return fffner.train(SAMPLE / "export.jsonl", method="probe", backbone=backbone())
+
+
+@pytest.fixture(scope="module")
+def toy_probe(backbone):
+    return fffner.train(toy_corpus(), method="probe", backbone=backbone())
+
+
+@pytest.fixture
+def checkout_files(run, backbone):  # noqa: F811
+    """An empty folder with the checkout's data, and a tiny backbone in place of each default one."""
+    shutil.copytree(SAMPLE, "data/sample")
+    shutil.copytree(ROOT / "docs" / "tutorial", "docs/tutorial")
+    link_backbones(backbone)
+
+
+def link_backbones(backbone):
+    """A folder that has the name of a hub model is used in its place."""
+    english = ENCODERS["english"]
+    for name, family in {english.backbone: "bert", english.second: "roberta", STUDENTS["english"]: "bert"}.items():
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).symlink_to(backbone(family))
+
+
+@pytest.fixture
+def run_page(run, checkout_files, backbone):  # noqa: F811
+    def run_blocks(page):
+        """Runs a page from top to bottom, and returns the variables of its Python blocks."""
+        variables = {}
+        for block in blocks(page):
+            if block.title:
+                Path(block.title).write_text(block.code, "utf-8")
+            elif block.language == "python":
+                exec(compile(block.code, page, "exec"), variables)
+            for words in commands(block) if block.language == "sh" else ():
+                if is_run(words):
+                    run(*words[1:])
+                elif words[0] == "cd":
+                    os.chdir(words[1])
+                    link_backbones(backbone)
+                elif words[0] == "cp":
+                    shutil.copy(*words[1:])
+        return variables
+
+    return run_blocks
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, marks=[pytest.mark.slow] if page in SLOW else [])
+        for page in PAGES
+        if has_examples(page) and page not in (TUTORIAL, PIPELINE)
+    ],
+)
+def test_the_examples_of_a_page_run(page, run_page, sample_model):
+    if page != "README.md":  # The other pages use the model that the README trains.
+        sample_model.save("model")
+    run_page(page)
+
+
+def test_the_tutorial_ends_in_a_joined_table(run_page, run):  # noqa: F811
+    joined = run_page(TUTORIAL)["joined"]
+
+    shown = next(block.code for block in blocks(TUTORIAL) if block.language == "json")
+    predicted = run("predict", "work/rules", "docs/tutorial/tickets.csv", "--text-column", "body").out
+    assert json.loads(predicted.splitlines()[0]) == json.loads(shown)
+    first, following = (json.loads(Path("work", name).read_text()) for name in ("first.json", "next.json"))
+    assert len({task["data"]["text"] for task in first + following}) == 10
+    assert all(re.fullmatch(r"T-1\d\d", task["data"]["meta"]["document"]) for task in first + following)
+    assert "Learning curve" in Path("work/assessment.html").read_text("utf-8")
+    rows = list(csv.DictReader(Path("work/entities.csv").read_text("utf-8-sig").splitlines()))
+    orders = {"T-101": "FR-204817", "T-104": "ES-559120", "T-107": "DE-310044", "T-109": "UK-872265"}
+    assert {row["id"]: row["text"] for row in rows if row["label"] == "ORDER"} == orders | {"T-112": "TR-140973"}
+    assert {row["label"] for row in rows} <= {"ORDER", "PERSON", "COMPANY", "PLACE", "GOODS"}
+    assert YAML().load(Path("work/tickets/params.yaml"))["run"]["shots"] == ["full"]
+
+    assert joined["id"].nunique() == 12
+    assert sorted(joined.dropna(subset="text")[["id", "text"]].values.tolist()) == sorted(
+        [row["id"], row["text"]] for row in rows
+    )
+
+
+def docstring_examples(name):
+    found = re.findall(r"(?s)```python\n(.*?)```", inspect.getdoc(PUBLIC[name]) or "")
+    return [textwrap.dedent(code) for code in found]
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in PUBLIC if inspect.isfunction(PUBLIC[name]) or docstring_examples(name)]
+)
+def test_the_example_in_a_docstring_runs(name, checkout_files, toy_probe):
+    """Every public function has one. It may assume `fffner`, a `model`, its folder, and some annotations."""
+    toy_probe.save("model")
+    for file in ("annotations.jsonl", "dev.jsonl", "test.jsonl"):
+        write(toy_corpus(10), "jsonl", Path(file))
+    assert docstring_examples(name)
+    for code in docstring_examples(name):
+        exec(compile(code, name, "exec"), {"fffner": fffner, "model": toy_probe})
