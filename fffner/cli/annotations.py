@@ -161,7 +161,7 @@ def assess(
 def suggest(
     paths: Annotated[
         list[str],
-        Argument(metavar="[MODEL] UNLABELLED...", help="A model, and then files or folders of text, or `-`."),
+        Argument(metavar="[MODEL] UNLABELLED", help="A model, and then files or folders of text, or `-`."),
     ],
     writing: options.Writing,
     reading: options.TextReading,
@@ -171,7 +171,7 @@ def suggest(
     sentences: Annotated[int, Option(min=1, help="Pick from a random sample of at most this many sentences.")] = 2000,
     exclude: Annotated[
         list[str] | None,
-        Option("--exclude", "--annotations", help="A file or folder of texts that are never picked. Repeatable."),
+        Option("--exclude", "--annotations", metavar="INPUT", help="Texts that are never picked. Repeatable."),
     ] = None,
     seed: Annotated[int, Option(min=0, help="The seed of the random sample.")] = 0,
     device: options.Device = None,

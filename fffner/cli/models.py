@@ -31,7 +31,7 @@ def train(
     output: _Output,
     reading: options.AnnotationReading,
     source: Annotated[
-        str | None, Argument(metavar="[INPUT]", help="A file or folder of annotations, or `-` for standard input.")
+        str | None, Argument(metavar="INPUT", help="A file or folder of annotations, or `-` for standard input.")
     ] = None,
     unlabelled: Annotated[
         str | None, Option(metavar="TEXTS", help="A file or folder of unlabelled text to learn from too, or `-`.")

@@ -82,8 +82,8 @@ def record_output(
                 types.update(entity.label for entity in record.entities)
                 yield record
 
-        # The suffix is that of the name given, since the target of a link can have another.
-        write(collecting_types(), to, path, notes, studio_names=names, suffix=output and output.suffix, **flags)
+        suffix = output.suffix if output else None  # the target of a link can have another suffix
+        write(collecting_types(), to, path, notes, studio_names=names, suffix=suffix, **flags)
         if config_path:
             write_text(config_path, labelling_config(types, names))
             if not types:

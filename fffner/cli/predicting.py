@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 def predict(
     model: options.ModelFolder,
-    sources: Annotated[list[str], Argument(metavar="INPUT...", help="Files or folders, or `-` for standard input.")],
+    sources: Annotated[list[str], Argument(metavar="INPUT", help="Files or folders, or `-` for standard input.")],
     writing: options.Writing,
     reading: options.TextReading,
     threshold: options.Threshold = None,
@@ -110,7 +110,7 @@ def evaluate(
 
 def host(
     model: Annotated[
-        str | None, Argument(metavar="[MODEL]", help="The model to serve: a folder, or `hf://ORG/NAME` on the hub.")
+        str | None, Argument(metavar="MODEL", help="The model to serve: a folder, or `hf://ORG/NAME` on the hub.")
     ] = None,
     host: Annotated[str, Option(help="The address to listen on. Any but loopback needs `FFFNER_TOKEN`.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="The port to listen on. 0 takes any free port.")] = 8000,

@@ -153,7 +153,7 @@ class TimedConnection(H11Protocol):
     def _expire(self) -> None:
         if self.conn.their_state in (h11.IDLE, h11.SEND_BODY) and not self.transport.is_closing():
             if self._received and self.conn.our_state in (h11.IDLE, h11.SEND_RESPONSE):
-                body = failure(408, "The request did not arrive in time.").body
+                body = bytes(failure(408, "The request did not arrive in time.").body)
                 head = b"HTTP/1.1 408 Request Timeout\r\nconnection: close\r\ncontent-type: application/json\r\n"
                 self.transport.write(b"%bcontent-length: %d\r\n\r\n%b" % (head, len(body), body))
             self.transport.close()

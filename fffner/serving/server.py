@@ -4,12 +4,12 @@ import logging
 import os
 import signal
 import socket
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from importlib.resources import files
 
 import uvicorn
-from fastapi import APIRouter, FastAPI, Response
+from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import SecretStr
@@ -122,8 +122,8 @@ def _create_app(routers: Iterable[APIRouter], token: SecretStr) -> FastAPI:
     app.add_middleware(_head_as_get)
     for router in routers:
         app.include_router(router)
-    for path, (name, media_type) in _PAGE.items():
-        app.add_api_route(path, _page_file(name, media_type), include_in_schema=False)
+    for path in _PAGE:
+        app.add_api_route(path, _page_file, include_in_schema=False)
 
     @app.get("/health")
     async def health() -> dict[str, str]:
@@ -147,10 +147,6 @@ def _head_as_get(app: ASGIApp) -> ASGIApp:
     return answer
 
 
-def _page_file(name: str, media_type: str) -> Callable[[], Awaitable[Response]]:
-    content = (files("fffner.serving") / "page" / name).read_bytes()
-
-    async def page_file() -> Response:
-        return Response(content, headers=_PAGE_HEADERS, media_type=media_type)
-
-    return page_file
+async def _page_file(request: Request) -> Response:
+    name, media_type = _PAGE[request.scope["path"]]
+    return Response(files("fffner.serving").joinpath("page", name).read_bytes(), 200, _PAGE_HEADERS, media_type)

@@ -166,7 +166,7 @@ def test_init_leaves_existing_files_alone(run, tmp_path):
 
 
 def test_the_public_api_is_what_the_docs_describe():
-    page = (ROOT / "docs" / "python.md").read_text("utf-8")
+    page = (ROOT / "docs" / "reference" / "python.md").read_text("utf-8")
     assert all(name in page and getattr(fffner, name).__doc__ for name in fffner.__all__)
 
 
