@@ -1,4 +1,4 @@
-"""A task of `assess --tasks`, once corrected, takes the place of the record that it was made from."""
+"""Replaces records by their corrections: the tasks that `assess --tasks` wrote and an annotator has edited."""
 
 import re
 from collections import defaultdict
@@ -11,7 +11,7 @@ from fffner.records import Record
 from fffner.storage.hashes import hash_value
 from fffner.text.identity import text_key
 
-# A task's keys in `meta`: the doubt in words, and which annotation it corrects.
+# A task's keys in `meta`: why the annotation is suspect, and which annotation the task corrects.
 TASK_KEYS = ("suspect", "corrects")
 _CORRECTS = re.compile(r"([0-9a-f]{16}), round ([1-9][0-9]{0,5})")
 _DOUBT = re.compile(r'".*(?:"|\)) may be ')
@@ -45,12 +45,12 @@ def corrected(records: Iterable[Record], notes: Notes) -> Iterator[Record | None
     for index, record in enumerate(records):
         if (key := text_key(record.text)) in texts:
             versions[key][index] = record
-    outcomes = {index: outcome for alike in versions.values() for index, outcome in _settled(alike, notes)}
+    outcomes = {index: outcome for alike in versions.values() for index, outcome in _resolved(alike, notes)}
     yield from (outcomes.get(index, record) for index, record in enumerate(records))
 
 
 def annotation_hash(record: Record) -> str:
-    """Equal for a record in any format, since its offsets leave spaces out."""
+    """A hash of the text and entities. It ignores spaces, so it is the same in every format."""
 
     def offset(character: int) -> int:
         return len("".join(record.text[:character].split()))
@@ -59,8 +59,8 @@ def annotation_hash(record: Record) -> str:
     return hash_value([text_key(record.text), labels])[:16]
 
 
-def _settled(versions: dict[int, Record], notes: Notes) -> Iterator[tuple[int, Record | None]]:
-    """What becomes of each version of one text. Those of the first round keep their places."""
+def _resolved(versions: dict[int, Record], notes: Notes) -> Iterator[tuple[int, Record | None]]:
+    """Among one text's versions, the earliest round gets the winning annotation, and later rounds become None."""
     first_round = min(_mark(record)[0] for record in versions.values())
     ranks = {index: _rank(record) for index, record in versions.items()}
     best = max(ranks.values())
@@ -88,5 +88,5 @@ def _mark(record: Record) -> tuple[int, str]:
     meta = fields_of(record.meta)
     if match := _CORRECTS.fullmatch(str(meta.get("corrects"))):
         return int(match[2]), match[1]
-    # Tasks that an earlier release wrote have only the doubt.
+    # Tasks that an earlier release wrote have only the key `suspect`.
     return 1 if _DOUBT.match(str(meta.get("suspect"))) else 0, ""

@@ -1,4 +1,4 @@
-"""What every reader shares with its caller: options, notes, limits and error messages."""
+"""What the readers share with their callers: options, notes for the user, limits and their errors."""
 
 import logging
 import reprlib
@@ -9,42 +9,18 @@ from dataclasses import dataclass, field
 
 from fffner.errors import InputError, printable
 
+logger = logging.getLogger(__name__)
+
 MAX_RECORD_CHARACTERS = 20_000_000
 MAX_RECORD_TOKENS = 1_000_000
 MAX_JSON_DEPTH = 100
 # For compressed files that cannot be read as a stream.
 MAX_UNPACKED_BYTES = 500_000_000
+_MOST_KEPT = 50
 
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 80
 _SHORT.maxlevel = 2
-
-logger = logging.getLogger(__name__)
-
-_MOST_KEPT = 50
-
-
-class UnrelatedError(InputError):
-    """The file is not of a kind that was asked for, as opposed to broken. In a folder it is passed over."""
-
-
-def too_large(where: str) -> InputError:
-    return InputError(
-        f"{where}: the record is over the limit of {MAX_RECORD_CHARACTERS:,} characters or {MAX_RECORD_TOKENS:,} "
-        "tokens. Split it into smaller ones; --lines reads plain text as one record a line."
-    )
-
-
-def too_large_unpacked(name: str) -> InputError:
-    return InputError(
-        f"{name} unpacks to more than the limit of {MAX_UNPACKED_BYTES:,} bytes. "
-        "Split it, or save it as CSV or JSON Lines, which have no such limit."
-    )
-
-
-def show(value: object) -> str:
-    """A value from the input, cut to a length that suits a message."""
-    return _SHORT.repr(value)
 
 
 @dataclass(frozen=True)
@@ -113,3 +89,39 @@ def logged_notes() -> Iterator[Notes]:
     yield notes
     for message in notes.messages():
         logger.warning("%s", printable(message))
+
+
+@dataclass
+class Context:
+    """The input that is being read: its name for messages, the options, and the notes to report to."""
+
+    name: str
+    options: ReadOptions
+    notes: Notes
+
+    def where(self, place: str) -> str:
+        """The start of a message about a place, such as "train.conll, line 12"."""
+        return f"{self.name}, {place}"
+
+
+class UnrelatedError(InputError):
+    """The file is not broken, but it is not of the kind that was asked for. In a folder, it is skipped."""
+
+
+def too_large(where: str) -> InputError:
+    return InputError(
+        f"{where}: the record is over the limit of {MAX_RECORD_CHARACTERS:,} characters or {MAX_RECORD_TOKENS:,} "
+        "tokens. Split it into smaller ones; --lines reads plain text as one record a line."
+    )
+
+
+def too_large_unpacked(name: str) -> InputError:
+    return InputError(
+        f"{name} unpacks to more than the limit of {MAX_UNPACKED_BYTES:,} bytes. "
+        "Split it, or save it as CSV or JSON Lines, which have no such limit."
+    )
+
+
+def show(value: object) -> str:
+    """A value from the input, cut to a length that suits a message."""
+    return _SHORT.repr(value)

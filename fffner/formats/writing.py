@@ -1,17 +1,17 @@
 """Streams records, in any of the output formats, to a file, a pipe or standard output."""
 
-import math
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 from fffner.errors import UNPRINTABLE, OutputError, printable
 from fffner.formats.options import Notes
-from fffner.formats.parsing.decode import without_surrogates
+from fffner.formats.parsing.fields import json_value, without_surrogates
 from fffner.formats.writers import spans
 from fffner.formats.writers.html import html_page
 from fffner.formats.writers.tokens import conll_lines, token_csv
@@ -62,101 +62,73 @@ def write(
     if to not in FORMATS:
         raise OutputError(f"Unknown format '{to}'. Expected one of: {', '.join(FORMATS)}.")
     records, notes = map(_encodable, records), notes or Notes()
-    if to == "jsonl" and not sources:
-        records = (replace(record, source="") for record in records)
     suffix = ((path.suffix if path else "") if suffix is None else suffix).lower()
     if to == "spans" and suffix and suffix not in _SPAN_SUFFIXES:
         notes.warn(f"The spans are written as CSV, since {suffix} is none of {', '.join(_SPAN_SUFFIXES)}.")
-    writer = _Writer(to, suffix, studio_names, notes, unbuffered and (path is None or is_stream(path)))
+    if path and path.is_dir():
+        raise OutputError(f"Cannot write {path}: it is a folder.")
+    if to == "parquet" or (to == "spans" and suffix in (".parquet", ".xlsx")):
+        _write_binary(records, to, suffix, path, notes)
+        return
+    live = unbuffered and (path is None or is_stream(path))
+    parts = {
+        "jsonl": (_jsonl(record, sources) for record in records),
+        "conll": conll_lines(records, notes),
+        "csv": token_csv(records, notes),
+        "spans": spans.csv_lines(records, notes, "\t" if suffix == ".tsv" else ",", live),
+        "label-studio": tasks(records, studio_names),
+        "doccano": doccano_lines(records, notes),
+        "html": html_page(records),
+    }[to]  # These are generators, so only the chosen one runs.
+    with _opened(path) as stream:
+        if stream is sys.stdout:
+            stream.writelines(parts)
+            return
+        terminal = stream.isatty()
+        for part in parts:
+            stream.write((_for_terminal(part, to) if terminal else part).encode())
+            if live:
+                stream.flush()
+
+
+def _write_binary(records: Iterable[Record], to: str, suffix: str, path: Path | None, notes: Notes) -> None:
+    """The libraries write only to files, so a pipe gets a copy of a temporary file."""
+    if path and not is_stream(path):
+        with writing_to(path):
+            if to == "parquet":
+                from fffner.storage.tables import write_records  # pyarrow is slow to import
+
+                write_records(path, records)
+            else:
+                (spans.write_workbook if suffix == ".xlsx" else spans.write_parquet)(records, path, notes)
+        return
+    with _opened(path) as stream, tempfile.TemporaryDirectory() as folder:
+        if stream is sys.stdout:
+            raise OutputError("The format is binary, and standard output takes only text here. Name a file.")
+        if stream.isatty():
+            raise OutputError("The format is binary, and the output is a terminal. Name a file with -o.")
+        copy = Path(folder, f"records{suffix or '.parquet'}")
+        _write_binary(records, to, suffix, copy, notes)
+        with copy.open("rb") as file:
+            shutil.copyfileobj(file, stream)
+
+
+@contextmanager
+def _opened(path: Path | None) -> Iterator[IO[Any]]:
+    """The destination as a binary stream. A notebook's standard output has none, so that is `sys.stdout` itself."""
     if path is None:
+        if sys.stdout is None:
+            raise OutputError("Standard output is closed. Name a file with -o.")
         with writing_to("to standard output"):
-            _write_standard_output(records, writer)
+            sys.stdout.flush()
+            yield getattr(sys.stdout, "buffer", sys.stdout)
+            sys.stdout.flush()
     elif is_stream(path):
         with writing_to(path), path.open("ab") as stream:
-            _write_stream(records, writer, stream)
-    elif path.is_dir():
-        raise OutputError(f"Cannot write {path}: it is a folder.")
-    elif writer.is_binary:
-        with writing_to(path):
-            writer.write_binary(records, path)
+            yield stream
     else:
         with atomic_file(path) as temporary, temporary.open("wb") as stream:
-            _write_stream(records, writer, stream)
-
-
-@dataclass(frozen=True)
-class _Writer:
-    """A format with its options. A binary one writes a file, and the others yield text."""
-
-    to: str
-    suffix: str
-    studio_names: StudioNames
-    notes: Notes
-    unbuffered: bool
-
-    @property
-    def is_binary(self) -> bool:
-        return self.to == "parquet" or (self.to == "spans" and self.suffix in (".parquet", ".xlsx"))
-
-    def write_binary(self, records: Iterable[Record], path: Path) -> None:
-        # pyarrow and openpyxl are slow to import.
-        if self.to == "parquet":
-            from fffner.storage.tables import write_records
-
-            write_records(path, records)
-        elif self.suffix == ".xlsx":
-            from fffner.formats.writers.workbook import write_workbook
-
-            write_workbook(records, path, self.notes)
-        else:
-            with spans.span_table(records, self.notes) as table:
-                spans.write_parquet(table, path)
-
-    def text(self, records: Iterable[Record]) -> Iterator[str]:
-        match self.to:
-            case "conll":
-                return conll_lines(records, self.notes)
-            case "csv":
-                return token_csv(records, self.notes)
-            case "spans":
-                return spans.csv_lines(records, self.notes, "\t" if self.suffix == ".tsv" else ",", self.unbuffered)
-            case "label-studio":
-                return tasks(records, self.studio_names)
-            case "doccano":
-                return doccano_lines(records, self.notes)
-            case "html":
-                return html_page(records)
-        return map(_jsonl, records)
-
-
-def _write_standard_output(records: Iterable[Record], writer: _Writer) -> None:
-    if sys.stdout is None:
-        raise OutputError("Standard output is closed. Name a file with -o.")
-    sys.stdout.flush()
-    if hasattr(sys.stdout, "buffer"):
-        _write_stream(records, writer, sys.stdout.buffer)
-    elif writer.is_binary:
-        raise OutputError("The format is binary, and standard output takes only text here. Name a file.")
-    else:  # a notebook
-        sys.stdout.writelines(writer.text(records))
-    sys.stdout.flush()
-
-
-def _write_stream(records: Iterable[Record], writer: _Writer, stream: BinaryIO) -> None:
-    terminal = stream.isatty()
-    if not writer.is_binary:
-        for part in writer.text(records):
-            stream.write((_for_terminal(part, writer.to) if terminal else part).encode())
-            if writer.unbuffered:
-                stream.flush()
-        return
-    if terminal:
-        raise OutputError("The format is binary, and the output is a terminal. Name a file with -o.")
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, f"records{writer.suffix or '.parquet'}")
-        writer.write_binary(records, path)
-        with path.open("rb") as file:
-            shutil.copyfileobj(file, stream)
+            yield stream
 
 
 def _for_terminal(part: str, to: str) -> str:
@@ -167,21 +139,13 @@ def _for_terminal(part: str, to: str) -> str:
 
 
 def _encodable(record: Record) -> Record:
+    """The record without what other programs refuse to read: NaN, and halves of surrogate pairs."""
     clean = without_surrogates
     entities = tuple(replace(entity, label=clean(entity.label), text=clean(entity.text)) for entity in record.entities)
-    return Record(clean(record.text), entities, record.words, clean(record.source), record.place, _valid(record.meta))
+    return Record(
+        clean(record.text), entities, record.words, clean(record.source), record.place, json_value(record.meta)
+    )
 
 
-def _valid(value: Any) -> Any:
-    """The value without what Python's JSON parser lets in and others refuse: NaN, and half of a surrogate pair."""
-    if isinstance(value, Mapping):
-        return {_valid(key): _valid(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_valid, value))
-    if isinstance(value, float) and not math.isfinite(value):
-        return None
-    return without_surrogates(value) if isinstance(value, str) else value
-
-
-def _jsonl(record: Record) -> str:
-    return json_line(record.to_dict() | ({"source": record.source} if record.source else {})) + "\n"
+def _jsonl(record: Record, with_source: bool) -> str:
+    return json_line(record.to_dict() | ({"source": record.source} if with_source and record.source else {})) + "\n"

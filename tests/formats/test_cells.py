@@ -3,7 +3,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fffner.formats.parsing.cells import guard_cell, unguard_cell
+from fffner.formats.parsing.tables import guard_cell, unguard_cell
 
 CELLS = st.text(st.sampled_from("'=+-@＝＋－＠ \t\r\n\u00a0a1"), max_size=6) | st.text(max_size=6)
 

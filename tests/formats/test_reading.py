@@ -14,7 +14,7 @@ import pytest
 from fffner.errors import ConfigError, InputError
 from fffner.formats import Notes, ReadOptions, read, write
 from fffner.formats.options import MAX_RECORD_CHARACTERS
-from fffner.formats.parsing.decode import SAMPLE_BYTES, read_text
+from fffner.formats.parsing.source import SAMPLE_BYTES, read_text
 
 ROOT = Path(__file__).parents[2]
 RAW = ReadOptions(annotated=False)

@@ -12,8 +12,7 @@ from openpyxl.utils.escape import unescape
 
 from fffner import Entity, OutputError, Record
 from fffner.formats import Notes, write
-from fffner.formats.writers.spans import free_names
-from fffner.formats.writers.workbook import write_workbook
+from fffner.formats.writers.spans import free_names, write_workbook
 
 HEADER = ["record", "start", "end", "label", "text", "score", "source", "place"]
 

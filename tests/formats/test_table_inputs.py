@@ -7,6 +7,7 @@ import json
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from openpyxl import Workbook
 
 ROWS = [
     ["1", "Zoë", "B-PER"],
@@ -133,3 +134,46 @@ def test_a_list_with_curled_quotes_is_no_sentence(inbox):
 def test_the_rows_of_one_text_may_differ_in_their_kind_of_space(inbox):
     rows = "text,start,end,label\nAda left Oslo,0,3,PER\nAda\u00a0left Oslo,9,13,LOC\n"
     assert inbox.entities("a.csv", rows) == [["Ada/PER", "Oslo/LOC"]]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "meta"),
+    [
+        ("a.csv", "sentence,token,tag\n1,Ada,B-PER\n１,Lee,I-PER\n1,ran,O\n２,NA,B-ORG\n2,won,O\n", {"sentence": "1"}),
+        ("a.csv", "line,token,tag\ns1,Ada,B-PER\ns１,Lee,I-PER\ns1,ran,O\ns２,NA,B-ORG\ns2,won,O\n", {"line": "s1"}),
+        ("a.csv", "1,Ada,B-PER\n１,Lee,I-PER\n1,ran,O\n２,NA,B-ORG\n2,won,O\n", {}),
+        ("a.conll", "1 Ada B-PER\n１ Lee I-PER\n1 ran O\n２ NA B-ORG\n2 won O\n", {}),
+    ],
+)
+def test_a_sentence_id_in_full_width_digits_is_the_same_id(inbox, name, content, meta):
+    assert inbox.entities(name, content) == [["Ada Lee/PER"], ["NA/ORG"]]
+    assert inbox.records(name)[0].meta == meta
+
+
+@pytest.mark.parametrize("annotated", [True, False])
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx", "a.parquet"])
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"sentence": ["1", "1", "2"], "tag": ["B-PER", "O", "B-ORG"]},
+        {"sentence": ["s1", "s1", "s2"], "wrod": ["Zoë", "ran", "NA"], "tag": ["B-PER", "O", "B-ORG"]},
+        {"Sentence #": ["Sentence: 1", "", "Sentence: 2"], "POS": ["NNP", "VB", "NNP"], "Tag": ["B-PER", "O", "O"]},
+        {"sentence": ["1", "1", "2"], "label": ["1", "0", "2"]},
+    ],
+)
+def test_sentence_ids_are_not_read_as_texts_when_the_token_column_is_missing(inbox, name, columns, annotated):
+    rows, book = [list(columns), *zip(*columns.values(), strict=True)], Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save(inbox.folder / "a.xlsx")
+    inbox.put("a.csv", "\n".join(map(",".join, rows)))
+    inbox.put("a.parquet", parquet(columns))
+    message = inbox.error(name, annotated=annotated)
+    assert "no column of tokens" in message
+    assert f"'{rows[0][0]}' holds ids" in message
+
+
+def test_a_sentence_column_of_short_texts_is_still_read(inbox):
+    assert inbox.entities("a.csv", "sentence,tags\nR2D2,B-PER\nAda,B-PER\n") == [["R2D2/PER"], ["Ada/PER"]]
+    assert len(inbox.records("a.csv", "sentence,label\n42,yes\n7,no\n", annotated=False)) == 2
+    assert inbox.entities("a.csv", "sentence,wrod,tag\n1,Zoë,B-PER\n1,ran,O\n", text_column="wrod") == [["Zoë/PER"]]

@@ -3,7 +3,7 @@
 import pytest
 
 from fffner.errors import ConfigError
-from fffner.formats.reading import READERS
+from fffner.formats.readers import READERS
 
 
 def conllu(*rows):

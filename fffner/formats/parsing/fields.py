@@ -1,20 +1,16 @@
-"""The parts of a record under the names that tools give them, and the other keys that become `Record.meta`."""
+"""Looks up an object's keys whatever their spelling, and turns its unused keys into `Record.meta`."""
 
 import math
 import re
 from collections.abc import Collection, Iterable, Mapping
 from datetime import date, time
 from functools import lru_cache
-from itertools import pairwise
 from typing import Any
 
 from fffner.errors import InputError
 from fffner.formats.options import show
-from fffner.formats.parsing.decode import without_surrogates
-from fffner.formats.parsing.entities import CharacterSpan, checked_label
-from fffner.records import Range
 
-# Each in order of preference, and spelled as `plain_name` gives them.
+# The names that tools give to the parts of a record, in order of preference, as `plain_name` spells them.
 TEXT_KEYS = ("text", "sentence", "content", "body", "document", "rawtext", "fulltext", "sourcetext")
 TOKEN_KEYS = ("tokens", "tokenizedtext", "words", "token", "word")
 TAG_KEYS = (
@@ -26,6 +22,7 @@ START_KEYS = ("start", "startoffset", "startchar", "charstart", "startindex", "b
 END_KEYS = ("end", "endoffset", "endchar", "charend", "endindex")
 LABEL_KEYS = ("label", "labels", "type", "entity", "entitytype", "entitygroup", "tag")
 _PUNCTUATION = re.compile(r"[\W_]+")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Fields(dict[str, Any]):
@@ -60,6 +57,10 @@ def fields_of(value: Mapping[str, Any]) -> Fields:
     return fields
 
 
+def first_of(fields: Fields, keys: Iterable[str]) -> Any:
+    return next((fields[key] for key in keys if fields.get(key) is not None), None)
+
+
 def column_named(wanted: str, columns: Iterable[str]) -> str | None:
     """The column that the user means: the one of exactly that name, else of the same plain name."""
     alike = [column for column in columns if plain_name(str(column)) == plain_name(wanted)]
@@ -86,64 +87,6 @@ def with_text_from(fields: Fields, wanted: str, where: str) -> Fields:
     return fields
 
 
-def first_of(fields: Fields, keys: Iterable[str]) -> Any:
-    return next((fields[key] for key in keys if fields.get(key) is not None), None)
-
-
-def is_span(item: Any) -> bool:
-    """Whether this has the shape of a span, however faulty its values."""
-    if isinstance(item, dict):
-        return not fields_of(item).keys().isdisjoint(START_KEYS)
-    return isinstance(item, list | tuple) and len(item) >= 3 and all(isinstance(edge, int | float) for edge in item[:2])
-
-
-def parse_spans(items: Iterable[Any], where: str) -> list[CharacterSpan]:
-    """Spans from `[start, end, label]` lists or from objects. An object with several labels gives one for each."""
-    spans: list[CharacterSpan] = []
-    for item in items:
-        if isinstance(item, CharacterSpan):
-            spans.append(item._replace(label=checked_label(item.label, item.where or where)))
-            continue
-        if isinstance(item, dict):
-            fields = fields_of(item)
-        elif isinstance(item, list | tuple) and len(item) >= 2:
-            fields = fields_of(dict(zip(("start", "end", "label"), item, strict=False)))
-        else:
-            raise InputError(f"{where}: expected a span with a start, an end and a label, found {show(item)}.")
-        start, end = (offset(first_of(fields, keys), item, where) for keys in (START_KEYS, END_KEYS))
-        labels, quoted, score = first_of(fields, LABEL_KEYS), fields.get("text"), fields.get("score")
-        quoted = quoted if isinstance(quoted, str) else None
-        score = float(score) if isinstance(score, int | float) and 0 <= score <= 1 else None
-        for label in labels if isinstance(labels, list) and labels else [labels]:
-            if type(label) is int:
-                raise InputError(f"{where}: a span's label is the number {show(label)}. Export the labels as names.")
-            spans.append(CharacterSpan(start, end, checked_label(label, where), quoted, score))
-    return spans
-
-
-def parse_words(items: Any, length: int, where: str) -> tuple[Range, ...] | None:
-    """The character ranges that fffner's own records hold under `words`."""
-    if not isinstance(items, list):
-        return None
-    pairs = [(item.get("start"), item.get("end")) if isinstance(item, dict) else item for item in items]
-    if not all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in pairs):
-        return None
-    words = tuple((offset(pair[0], pair, where), offset(pair[1], pair, where)) for pair in pairs)
-    for before, word in pairwise([(0, 0), *words]):
-        if not before[1] <= word[0] < word[1] <= length:
-            raise InputError(f"{where}: the word {show(list(word))} is out of order or outside the text.")
-    return words
-
-
-def offset(value: Any, span: Any, where: str) -> int:
-    """A whole number, which spreadsheets and data frames may have written as `"12"` or `12.0`."""
-    if isinstance(value, str) and (digits := value.strip().removesuffix(".0")).isdecimal() and len(digits) < 16:
-        return int(digits)
-    if (type(value) is int or (isinstance(value, float) and value.is_integer())) and abs(value) < 10**15:
-        return int(value)
-    raise InputError(f"{where}: expected whole numbers as the start and end of {show(span)}, found {show(value)}.")
-
-
 def other_keys(fields: Fields, used: Collection[str]) -> dict[str, Any]:
     """The object without the keys whose plain names are in `used`. What it holds under `meta` moves up a level."""
     taken = {fields.keys_as_written.get(name) for name in used}
@@ -153,7 +96,7 @@ def other_keys(fields: Fields, used: Collection[str]) -> dict[str, Any]:
 
 
 def merged(outer: Mapping[str, Any], inner: Mapping[str, Any]) -> dict[str, Any]:
-    """Both in one. Where they disagree on a key, such as `id`, the outer value is kept as `record.id`."""
+    """Merge two mappings. Where they disagree on a key, such as `id`, the outer value is kept as `record.id`."""
     renamed = {f"record.{key}" if inner.get(key, value) != value else key: value for key, value in outer.items()}
     return {**renamed, **inner}
 
@@ -177,8 +120,13 @@ def json_value(value: Any) -> Any:
     return json_value(value.tolist()) if hasattr(value, "tolist") else str(value)
 
 
+def without_surrogates(text: str) -> str:
+    """The text with U+FFFD for each half of a surrogate pair, which no encoding can hold. Offsets stay as they are."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
 class SharedCells:
-    """Finds the cells that all rows of a record agree on, where a record has several rows. Empty cells agree."""
+    """Collects the cells that have the same value in all rows of a record. Empty cells are ignored."""
 
     def __init__(self) -> None:
         self._cells: dict[str, Any] = {}
@@ -190,16 +138,6 @@ class SharedCells:
                 self._varying.add(name)
 
     def take(self) -> dict[str, Any]:
-        """Those of the rows added since the last call. A column that has varied once is never shared again."""
+        """The shared cells of the rows since the last call. A column that has varied once is never shared again."""
         cells, self._cells = self._cells, {}
         return {name: cell for name, cell in cells.items() if name not in self._varying}
-
-
-def distinct_names(header: Iterable[str]) -> list[str]:
-    """A name for each column. One that is missing or repeated gets the column's number: `column_1`, `date_4`."""
-    names: dict[str, None] = {}
-    for number, name in enumerate(header, 1):
-        while not name or name in names:
-            name = f"{name or 'column'}_{number}"
-        names[name] = None
-    return list(names)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 import regex
 
 from fffner.formats.options import Notes, show
-from fffner.formats.parsing.tokens import CHUNK_TYPES
+from fffner.formats.parsing.tags import CHUNK_TYPES
 from fffner.records import Record
 from fffner.text.words import UNSPACED
 
@@ -26,7 +26,7 @@ _INSIDE_WORD = regex.compile(rf"{_LETTER}{{2}}|\d\d", regex.V1)
 
 
 def watched_for_misreads(records: Iterable[Record], source: str, notes: Notes) -> Iterator[Record]:
-    """The same records. After the last, `notes` has a warning for each sign of a misreading."""
+    """Pass the records on. After the last one, warn of each sign that the file was misread."""
     types: Counter[str] = Counter()
     spans = cutting = 0
     example = ""

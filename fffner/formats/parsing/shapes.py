@@ -1,23 +1,27 @@
-"""Finds the text, tokens, tags and spans in a record."""
+"""Finds the text, tokens, tags and spans in an object, under whichever keys a tool has put them."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Literal
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 from fffner.errors import InputError
-from fffner.formats.options import show
-from fffner.formats.parsing.entities import CharacterSpan
+from fffner.formats.options import Context, show
 from fffner.formats.parsing.fields import (
+    END_KEYS,
+    LABEL_KEYS,
     SPAN_KEYS,
+    START_KEYS,
     TAG_KEYS,
     TEXT_KEYS,
     TOKEN_KEYS,
     Fields,
+    SharedCells,
     fields_of,
     first_of,
-    is_span,
-    parse_spans,
+    other_keys,
 )
+from fffner.formats.parsing.spans import AnnotatedText, Span, is_span, offset, parse_spans
 from fffner.formats.parsing.tags import evident_tags, is_evident_tag
 from fffner.records import Range
 
@@ -26,23 +30,10 @@ _MODEL_KEYS = ("prediction", "predictions", "suggestion", "suggestions")
 _NOT_SPAN_KEYS = (*TOKEN_KEYS, *_MODEL_KEYS, "sents", "sentences", "relations", "comments", "offsets")
 # A word processor may have curled its quotes.
 _LIST_OF_STRINGS = re.compile(r"""\s*\[['"‘’“”„]""")
-
-_ENOUGH_SPANS = 50
-MOST_WAITING_RECORDS = 10_000
-# "tokens" stands for tokens whose ends are unclear.
-Unit = Literal["characters", "tokens", "exclusive tokens", "inclusive tokens"]
-
-
-def no_text(value: Any, where: str) -> InputError:
-    found = f"the keys {show(list(value))}" if isinstance(value, dict) else show(value)
-    if isinstance(value, dict) and "text" in value:
-        found = f"{show(value['text'])} under 'text'"
-    return InputError(f"{where}: expected a record with a string under 'text' or a list under 'tokens', found {found}.")
-
-
-def text_of(fields: Fields) -> str | None:
-    key = text_key(fields)
-    return key and fields[key]
+# `entity` names the type only if no other column does: it may also repeat the span's words.
+_LABEL_KEYS = sorted(LABEL_KEYS, key=lambda key: key == "entity")
+_QUOTE_KEYS = ("spantext", "entitytext", "mention", "mentiontext", "surface", "surfaceform")
+_SPACE = re.compile(r"\s")
 
 
 def text_key(fields: Fields) -> str | None:
@@ -53,6 +44,32 @@ def text_key(fields: Fields) -> str | None:
         if key == "text" and key in fields:
             break
     return None
+
+
+def text_of(fields: Fields) -> str | None:
+    key = text_key(fields)
+    return key and fields[key]
+
+
+def no_text(value: Any, where: str, kind: type[InputError] = InputError) -> InputError:
+    found = f"the keys {show(list(value))}" if isinstance(value, dict) else show(value)
+    if isinstance(value, dict) and "text" in value:
+        found = f"{show(value['text'])} under 'text'"
+    return kind(f"{where}: expected a record with a string under 'text' or a list under 'tokens', found {found}.")
+
+
+def fill_null_text(fields: Fields) -> None:
+    """Make a null text an empty one, so that its row still gives a record."""
+    key = next((key for key in TEXT_KEYS if key in fields), None)
+    if key and fields[key] is None and text_of(fields) is None and not first_of(fields, TOKEN_KEYS):
+        fields[key] = ""
+    elif key is None and "tokens" in fields and fields["tokens"] is None:
+        fields["tokens"] = []
+
+
+def token_lists(fields: Fields) -> list[str]:
+    """The keys that are named for tokens or a text, and that hold a list."""
+    return [key for key in (*TOKEN_KEYS, *TEXT_KEYS) if isinstance(fields.get(key), list)]
 
 
 def tokens_of(fields: Fields, where: str) -> list[str] | None:
@@ -76,6 +93,20 @@ def tokens_of(fields: Fields, where: str) -> list[str] | None:
     return None
 
 
+def words_of(fields: Fields, length: int, where: str) -> tuple[Range, ...] | None:
+    """The character ranges that fffner's own records hold under `words`. `length` is that of the text."""
+    if not isinstance(items := fields.get("words"), list):
+        return None
+    pairs = [(item.get("start"), item.get("end")) if isinstance(item, dict) else item for item in items]
+    if not all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in pairs):
+        return None
+    words = tuple((offset(pair[0], pair, where), offset(pair[1], pair, where)) for pair in pairs)
+    for before, word in pairwise([(0, 0), *words]):
+        if not before[1] <= word[0] < word[1] <= length:
+            raise InputError(f"{where}: the word {show(list(word))} is out of order or outside the text.")
+    return words
+
+
 def tags_of(fields: Fields, *, has_tokens: bool) -> tuple[str, list[Any]] | None:
     """The key and the values of a tag for each token, as a list or in one string."""
     others = [key for key in fields if _OTHER_TAG_KEY.match(key)] if has_tokens else []
@@ -88,7 +119,7 @@ def tags_of(fields: Fields, *, has_tokens: bool) -> tuple[str, list[Any]] | None
                 continue
         if isinstance(value, list) and value and not isinstance(value[0], dict | list | tuple):
             if with_spans is None:
-                with_spans = has_spans(fields)
+                with_spans = bool(span_lists(fields))
             if has_tokens and not with_spans:
                 return key, value
             known = evident_tags(tag for tag in value if isinstance(tag, str))
@@ -100,34 +131,22 @@ def tags_of(fields: Fields, *, has_tokens: bool) -> tuple[str, list[Any]] | None
     return None
 
 
+def _fits_text(tags: list[Any], fields: Fields) -> bool:
+    """Whether these are tags for the words of the text. A topic such as "E-commerce" also looks like a tag."""
+    text = text_of(fields)
+    is_topic = len(tags) == 1 and not is_evident_tag(tags[0])
+    return text is not None and not is_topic and ("O" in tags or len(tags) == len(text.split()))
+
+
 def written_tags(fields: Fields) -> list[Any]:
-    """The record's tags as they are written, or none if it has none."""
-    has_tokens = any(isinstance(fields.get(key), list) for key in (*TOKEN_KEYS, *TEXT_KEYS))
-    tagged = tags_of(fields, has_tokens=has_tokens or isinstance(first_of(fields, ("tokens", "words")), str))
-    return tagged[1] if tagged else []
-
-
-def annotation_keys(fields: Fields, *, empty_too: bool) -> list[str]:
-    """The keys that hold spans. With `empty_too`, also those that are named for spans and hold nothing."""
-    empty: tuple[Any, ...] = ([], "", None) if empty_too else ([],)
-    named = [key for key in (*SPAN_KEYS, "nertags") if key in fields]
-    return [
-        *_span_lists(fields),
-        *(
-            key
-            for key in named
-            if fields[key] in empty or (isinstance(fields[key], dict) and "entities" in fields[key])
-        ),
-    ]
-
-
-def has_spans(fields: Fields) -> bool:
-    return bool(_span_lists(fields))
+    """The object's tags as they are written. The list is empty if it has none."""
+    has_tokens = bool(token_lists(fields)) or isinstance(first_of(fields, ("tokens", "words")), str)
+    return tagged[1] if (tagged := tags_of(fields, has_tokens=has_tokens)) else []
 
 
 def spans_of(fields: Fields, where: str) -> list[Any] | None:
     """The items of the record's list of spans, or None if it has no such key."""
-    if lists := _span_lists(fields):
+    if lists := span_lists(fields):
         known = next((key for key in SPAN_KEYS if key in lists), None)
         # Label Studio's flat exports have a key for each set of labels.
         if known and "annotationid" not in fields:
@@ -148,14 +167,18 @@ def spans_of(fields: Fields, where: str) -> list[Any] | None:
     return [] if present else None
 
 
-def _fits_text(tags: list[Any], fields: Fields) -> bool:
-    """Whether these tag the text's words. A topic such as "E-commerce" also looks like a tag."""
-    text = text_of(fields)
-    is_topic = len(tags) == 1 and not is_evident_tag(tags[0])
-    return text is not None and not is_topic and ("O" in tags or len(tags) == len(text.split()))
+def annotation_keys(fields: Fields, *, empty_too: bool) -> list[str]:
+    """The keys that hold spans. With `empty_too`, also the keys for spans whose value is null or an empty string."""
+    empty: tuple[Any, ...] = ([], "", None) if empty_too else ([],)
+    named = {key: fields[key] for key in (*SPAN_KEYS, "nertags") if key in fields}
+    others = (
+        key for key, value in named.items() if value in empty or (isinstance(value, dict) and "entities" in value)
+    )
+    return [*span_lists(fields), *others]
 
 
-def _span_lists(fields: Fields) -> dict[str, list[Any]]:
+def span_lists(fields: Fields) -> dict[str, list[Any]]:
+    """The object's lists of spans that are not empty, by their keys."""
     return {
         key: value
         for key, value in fields.items()
@@ -170,122 +193,64 @@ def _is_labelled(span: Any) -> bool:
     return isinstance(span[2], str)
 
 
-class SpanUnit:
-    """Works out what the spans of one file count. `unit` is settled before a record that needs it is passed on."""
-
-    def __init__(self) -> None:
-        self.unit: Unit | None = None
-        self._spans = self._cutting = 0
-        self._fit_tokens = True
-        self._signs: set[Unit] = set()
-        self._quoted: set[Unit] = set()
-
-    def watching(self, objects: Iterable[tuple[str, Fields]]) -> Iterator[tuple[str, Fields]]:
-        waiting: list[tuple[str, Fields]] = []
-        for item in objects:
-            waiting.append(item)
-            if self.unit is None:
-                self._weigh(item[1])
-                if self._spans and (self._is_clear() or len(waiting) >= MOST_WAITING_RECORDS):
-                    self.unit = self._verdict()
-            if self.unit or not self._spans:
-                yield from waiting
-                waiting.clear()
-        self.unit = self.unit or self._verdict()
-        yield from waiting
-
-    def word_spans(self, spans: Sequence[CharacterSpan], count: int, where: str) -> list[CharacterSpan]:
-        """Spans that count tokens, checked and with exclusive ends."""
-        if self.unit == "tokens":
-            raise InputError(
-                f"{where}: the spans seem to count tokens, not characters, and nothing shows whether a span includes "
-                "the token at its end. Give each span its words under 'text', or use character offsets."
-            )
-        exclusive = [span._replace(end=span.end + (self.unit == "inclusive tokens")) for span in spans]
-        for written, span in zip(spans, exclusive, strict=True):
-            if not 0 <= span.start < span.end <= count:
-                raise InputError(
-                    f"{where}: the span {written.start} to {written.end} does not fit the {count} tokens. "
-                    f"The file's other spans count {self.unit}."
-                )
-        return exclusive
-
-    def _weigh(self, fields: Fields) -> None:
-        text = text_of(fields)
-        if text is None or "tokenizedtext" in fields or not ("tokens" in fields or "words" in fields):
-            return
-        try:
-            tokens = tokens_of(fields, "")
-            spans = parse_spans(spans_of(fields, "") or [], "") if tokens else []
-        except InputError:  # reading the record will name the fault
-            return
-        if not tokens or not spans:
-            return
-        ranges = token_ranges(text, tokens)
-        edges = {edge for word in ranges for edge in word} if ranges else None
-        for span in set(spans):
-            self._spans += 1
-            self._fit_tokens &= 0 <= span.start < len(tokens) and span.start <= span.end <= len(tokens)
-            self._cutting += span.start == span.end or not all(_is_edge(text, edge, edges) for edge in span[:2])
-            if span.end == len(tokens):
-                self._signs.add("exclusive tokens")
-            if span.start == span.end:
-                self._signs.add("inclusive tokens")
-            if span.quoted and self._fit_tokens and not self._quoted:
-                self._quoted = _units_that_give_quote(span, text, tokens)
-
-    def _is_clear(self) -> bool:
-        return (
-            not self._fit_tokens or bool(self._quoted) or (self._spans >= _ENOUGH_SPANS and self._verdict() != "tokens")
-        )
-
-    def _verdict(self) -> Unit:
-        if self._quoted:
-            return next(iter(self._quoted))
-        if not self._fit_tokens or self._cutting * 2 < self._spans or not self._cutting:
-            return "characters"
-        return next(iter(self._signs)) if len(self._signs) == 1 else "tokens"
+def has_offset_columns(names: Iterable[str]) -> bool:
+    known = set(names)
+    return not known.isdisjoint(START_KEYS) and not known.isdisjoint(END_KEYS)
 
 
-def gliner_spans(spans: Sequence[CharacterSpan], count: int, fields: Fields, where: str) -> list[CharacterSpan]:
-    """GLiNER's spans, which count tokens and include their end, checked and with exclusive ends."""
-    if spans and "tokenizedtext" not in fields and "ner" not in fields:
-        raise InputError(
-            f"{where}: the record has tokens and spans but no text, so it is unclear what the spans count. "
-            "Add 'text' for character offsets, or put inclusive token indices under 'ner'."
-        )
-    for span in spans:
-        if not 0 <= span.start <= span.end < count:
-            raise InputError(
-                f"{where}: the span {span.start} to {span.end} does not fit the {count} tokens. "
-                "GLiNER's indices start at 0 and include the end."
-            )
-    return [span._replace(end=span.end + 1) for span in spans]
+class SpanColumns(NamedTuple):
+    """The keys of objects that are one span each, as in a table of spans. `quote` repeats the span's words."""
+
+    text: str
+    start: str
+    end: str
+    label: str
+    quote: str = ""
+
+    def texts(self, rows: Iterable[tuple[str, Fields]], context: Context) -> Iterator[AnnotatedText]:
+        """Rows with the same text are one record wherever they stand, so all rows are read first."""
+        found: dict[str, tuple[str, str, list[Span], SharedCells]] = {}
+        for place, row in rows:
+            where = context.where(place)
+            if not isinstance(text := row.get(self.text), str):
+                raise InputError(f"{where}: expected a text, found {show(text)}.")
+            key = _SPACE.sub(" ", text)  # an edited row may have another kind of space, and its offsets still hold
+            *_, spans, cells = found.get(key) or found.setdefault(key, (place, text, [], SharedCells()))
+            spans += self.spans(row, where)
+            cells.add(other_keys(row, {*filter(None, self), "score"}).items())
+        for place, text, spans, cells in found.values():
+            yield AnnotatedText(place, text, spans, cells.take())
+
+    def spans(self, row: Fields, where: str) -> list[Span]:
+        span = {"start": row.get(self.start), "end": row.get(self.end), "label": row.get(self.label)}
+        if all(cell is None or str(cell).strip() in ("", "nan", "NaN", "NA") for cell in span.values()):
+            return []
+        span["text"] = row.get(self.quote) if self.quote else None
+        return [found._replace(where=where) for found in parse_spans([span], where)]
 
 
-def token_ranges(text: str, tokens: Iterable[str]) -> list[Range] | None:
-    """Where each token stands in the text, or None if they do not follow one another there."""
-    ranges, end = [], 0
-    for token in tokens:
-        if (start := text.find(token, end)) < 0 or text[end:start].strip():
-            return None
-        end = start + len(token)
-        ranges.append((start, end))
-    return ranges
+def find_span_columns(sample: Sequence[Fields], *, text_is_named: bool) -> SpanColumns | None:
+    """The columns of the first rows, or None if the rows are not one span each."""
+    if any(isinstance(row.get(key), list | dict) for row in sample for key in (*SPAN_KEYS, "tokens")):
+        return None
+    names = {name for row in sample for name in row}
+    start, end, label, quote = (
+        next((key for key in keys if key in names), "") for keys in (START_KEYS, END_KEYS, _LABEL_KEYS, _QUOTE_KEYS)
+    )
+    texts = ["text"] if text_is_named else [key for key in (*TEXT_KEYS, "context") if key in names]
+    if not (start and end and label and texts):
+        return None
+    # Where `sentence` stands beside `text`, the latter holds only the span's words.
+    text = max(texts, key=lambda key: sum(len(str(row.get(key) or "")) for row in sample))
+    columns = SpanColumns(text, start, end, label)
+    return columns._replace(quote=quote or next((key for row in sample for key in _quote_keys(row, columns)), ""))
 
 
-def _is_edge(text: str, index: int, token_edges: set[int] | None) -> bool:
-    if token_edges is not None:
-        return index in token_edges
-    return index in (0, len(text)) or not text[index - 1 : index + 1].isalnum()
-
-
-def _units_that_give_quote(span: CharacterSpan, text: str, tokens: Sequence[str]) -> set[Unit]:
-    """The one unit in which the span holds its stored words. Empty if none or several do."""
-    readings: dict[Unit, str] = {
-        "characters": text[span.start : span.end],
-        "exclusive tokens": "".join(tokens[span.start : span.end]),
-        "inclusive tokens": "".join(tokens[span.start : span.end + 1]) if span.end < len(tokens) else "",
-    }
-    units = {unit for unit, words in readings.items() if "".join(words.split()) == "".join((span.quoted or "").split())}
-    return units if len(units) == 1 else set()
+def _quote_keys(row: Fields, columns: SpanColumns) -> list[str]:
+    """The other columns that hold just the words of this row's span."""
+    try:
+        words = {str(row.get(columns.text))[span.start : span.end] for span in columns.spans(row, "")}
+    except InputError:
+        return []
+    others = (name for name in row if name not in columns)
+    return [name for name in others if isinstance(row[name], str) and row[name] in words and not row[name].isdecimal()]

@@ -1,22 +1,24 @@
-"""Between tag sequences and spans of words, however a file spells its tags."""
+"""Reads tags in any scheme and spelling, finds the columns that hold them, and converts between tags and spans."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
+from typing import NamedTuple
 
 from fffner.errors import InputError
-from fffner.formats.options import MAX_RECORD_CHARACTERS, MAX_RECORD_TOKENS, Notes, show, too_large
-from fffner.formats.parsing.decode import without_surrogates
-from fffner.formats.parsing.entities import CharacterSpan, checked_label, entities_from
+from fffner.formats.options import MAX_RECORD_CHARACTERS, MAX_RECORD_TOKENS, Context, Notes, show, too_large
+from fffner.formats.parsing.fields import without_surrogates
+from fffner.formats.parsing.spans import Span, checked_label, entities_from
 from fffner.records import Record
 
 WordSpan = tuple[int, int, str]
-_PREFIXES = frozenset(f"{letter}-" for letter in "BIESLUM")
 
 OUTSIDE = frozenset(("O", "o", "0", "-"))
 UNNAMED_TYPE = "ENTITY"
+CHUNK_TYPES = frozenset(("NP", "VP", "PP", "ADJP", "ADVP", "SBAR", "PRT", "CONJP", "INTJ", "LST", "UCP", "QP", "WHNP"))
 _POSITIONS = frozenset("BIESLUM")
+_PREFIXES = frozenset(f"{letter}-" for letter in _POSITIONS)
 _POSITION = "(?P<position>[BIESLUMbieslum])"
 _JOINED = [
     *(re.compile(f"{_POSITION}{joint}(?P<type>.*)", re.DOTALL) for joint in "-_"),
@@ -27,11 +29,6 @@ _POSITIONS_ONLY = re.compile(_POSITION)
 # Among bare types, E-MAIL is one more type.
 _BARE_TYPES = re.compile("(?P<position>[BI])-(?P<type>.*)", re.DOTALL)
 _MOST_LEARNED = 200
-
-
-def is_evident_tag(value: str) -> bool:
-    """Whether this is `O` or has a prefix. A bare type is a tag too, but looks like any word."""
-    return value == "O" or value[:2] in _PREFIXES
 
 
 def spans_from_tags(tags: Sequence[str]) -> list[WordSpan]:
@@ -90,12 +87,12 @@ def record_from_word_spans(
         raise too_large(where)
     starts = list(accumulate((len(token) + 1 for token in tokens), initial=0))
     words = tuple((start, start + len(token)) for start, token in zip(starts, tokens, strict=False) if token.strip())
-    placed = (CharacterSpan(starts[start], starts[end] - 1, checked_label(label, where)) for start, end, label in spans)
+    placed = (Span(starts[start], starts[end] - 1, checked_label(label, where)) for start, end, label in spans)
     return Record(text, entities_from(text, placed, where, notes), words, source, place)
 
 
 def spelling_of(tags: Iterable[str]) -> re.Pattern[str]:
-    """The pattern that parts these tags into a position letter and a type. Any that it does not match is bare."""
+    """The pattern that splits these tags into a position letter and a type. Tags that do not match are bare types."""
     named = {tag for tag in tags if _is_named(tag)}
     letters = {tag.upper() for tag in named}
     if letters <= _POSITIONS and letters & {"B", "I"}:
@@ -124,31 +121,24 @@ def standard_tag(tag: str, spelling: re.Pattern[str]) -> str:
     return f"{match['position'].upper()}-{match.groupdict().get('type', UNNAMED_TYPE)}" if match else f"I-{tag}"
 
 
-def evident_tags(cells: Iterable[str]) -> frozenset[str]:
-    """Those of a column's values that are tags by their looks. A bare type is a tag too, but looks like any word."""
-    distinct = frozenset(cells)
-    spelling = spelling_of(distinct)
-    if spelling is _POSITIONS_ONLY and distinct.isdisjoint(OUTSIDE):  # classes of texts, such as B and M
-        return frozenset()
-    positioned = {cell for cell in distinct if spelling.fullmatch(cell) or _STANDARD.fullmatch(cell)}
-    return distinct & (positioned | OUTSIDE if positioned else {"O"})
+def _is_integer(tag: str) -> bool:
+    return tag.removeprefix("-").isdecimal()
 
 
-def share_of_tags(cells: Sequence[str]) -> float:
-    evident = evident_tags(cells)
-    return sum(cell in evident for cell in cells) / max(len(cells), 1)
+def _is_named(tag: str) -> bool:
+    return bool(tag) and tag not in OUTSIDE and not _is_integer(tag)
 
 
 class TagReader:
     """Checks the tags of one file, and gives them in the standard spelling.
 
-    `sample` has the file's first tags, which settle the spelling. If they show none, later tags do.
-    `names` explains integer tags.
+    `sample` has the file's first tags, which decide the spelling. If they show none, later tags do.
+    `names` are the file's own names for integer tags. The names in the options override them.
     """
 
-    def __init__(self, source: str, names: Sequence[str] | None, notes: Notes, sample: Iterable[object] = ()) -> None:
-        self._source, self._names, self._notes = source, names, notes
-        written = (tag.strip() for tag in (*(names or ()), *sample) if isinstance(tag, str))
+    def __init__(self, context: Context, sample: Iterable[object], names: Sequence[str] | None = None) -> None:
+        self._source, self._names, self._notes = context.name, context.options.tag_names or names, context.notes
+        written = (tag.strip() for tag in (*(self._names or ()), *sample) if isinstance(tag, str))
         self._named = {tag for tag in written if _is_named(tag)}
         self._spelling = spelling_of(self._named)
         self._known: dict[str, str] = {}
@@ -158,14 +148,14 @@ class TagReader:
     def read(self, value: object, where: str) -> str:
         if isinstance(value, str) and value in self._known:
             return self._known[value]
-        tag = self._written(value, where)
+        tag = self._as_name(value, where)
         if self._spelling is _BARE_TYPES and _is_named(tag) and len(self._named) < _MOST_LEARNED:
             self._named.add(tag)
             self._spelling = spelling_of(self._named)
         standard = standard_tag(tag, self._spelling)
         if standard != "O":
             checked_label(standard[2:], where)
-            self._remark_on(tag, where)
+            self._warn_of_spelling(tag, where)
         if isinstance(value, str) and len(self._known) < _MOST_LEARNED:
             self._known[value] = standard
         return standard
@@ -173,8 +163,7 @@ class TagReader:
     def has_position(self, tag: str) -> bool:
         return bool(self._spelling.fullmatch(tag))
 
-    def _written(self, value: object, where: str) -> str:
-        """The tag as a name."""
+    def _as_name(self, value: object, where: str) -> str:
         if isinstance(value, bool) or not isinstance(value, str | int) or not (tag := str(value).strip()):
             raise InputError(f"{where}: a token has no tag (found {show(value)}). Write O for a token in no entity.")
         if not _is_integer(tag) or (tag == "0" and self._named and not self._names):
@@ -189,7 +178,7 @@ class TagReader:
             raise InputError(f"{where}: the tag {show(value)} has no name; the names cover 0 to {last}.")
         return self._names[int(tag)].strip()
 
-    def _remark_on(self, tag: str, where: str) -> None:
+    def _warn_of_spelling(self, tag: str, where: str) -> None:
         if not self.has_position(tag):
             self._first_bare = self._first_bare or (tag, where)
         else:
@@ -201,9 +190,75 @@ class TagReader:
             self._notes.warn(f"{at}: {show(bare)} has no prefix, unlike other tags. Read as a type.")
 
 
-def _is_integer(tag: str) -> bool:
-    return tag.removeprefix("-").isdecimal()
+def is_evident_tag(value: str) -> bool:
+    """Whether this is `O` or has a prefix. A bare type is a tag too, but looks like any word."""
+    return value == "O" or value[:2] in _PREFIXES
 
 
-def _is_named(tag: str) -> bool:
-    return bool(tag) and tag not in OUTSIDE and not _is_integer(tag)
+def evident_tags(cells: Iterable[str]) -> frozenset[str]:
+    """The values of a column that look like tags, in the column's own spelling. Bare types are not among them."""
+    distinct = frozenset(cells)
+    spelling = spelling_of(distinct)
+    if spelling is _POSITIONS_ONLY and distinct.isdisjoint(OUTSIDE):  # classes of texts, such as B and M
+        return frozenset()
+    positioned = {cell for cell in distinct if spelling.fullmatch(cell) or _STANDARD.fullmatch(cell)}
+    return distinct & (positioned | OUTSIDE if positioned else {"O"})
+
+
+def share_of_tags(cells: Sequence[str]) -> float:
+    evident = evident_tags(cells)
+    return sum(cell in evident for cell in cells) / max(len(cells), 1)
+
+
+class TagColumns(NamedTuple):
+    """The column of entity tags, and those of nested entities. `ambiguous` is set if another column competes."""
+
+    outer: int
+    nested: tuple[int, ...] = ()
+    ambiguous: bool = False
+
+
+def find_tag_columns(columns: Sequence[Sequence[str]], usual: int) -> TagColumns | None:
+    """The tag columns of a sample, or None if none shows tags. Of several, `usual` wins, then the last."""
+    shares = [share_of_tags(column) for column in columns]
+    showing = [index for index, share in enumerate(shares) if share >= 0.1]
+    entities = [index for index in showing if not holds_chunks(columns[index])]
+    positioned = [index for index in entities if shares[index] >= 0.5 and evident_tags(columns[index]) - OUTSIDE]
+    if positioned:
+        first, *later = positioned
+        following = [first + 1] if first + 1 in entities and set(columns[first + 1]) == {"O"} else []
+        if list(nested_columns(columns, first, later)) == later:
+            return TagColumns(first, (*following, *later))
+        return TagColumns(usual if usual in positioned else positioned[-1], ambiguous=True)
+    # A token such as O or I-95 can make the first column look like tags, and tags can stand first.
+    if entities[:1] == [0]:
+        entities = [0] if all(shares[0] > shares[index] for index in entities[1:]) else entities[1:]
+    candidates = [index for index in entities if set(columns[index]) != {"O"}] or entities or showing
+    return TagColumns(usual if usual in candidates else candidates[-1]) if candidates else None
+
+
+def holds_chunks(column: Sequence[str]) -> bool:
+    """Whether these are tags of syntactic chunks, such as noun phrases, which are no entities."""
+    spelling = spelling_of(column)
+    counts = Counter(column)
+    types = {tag: standard_tag(tag, spelling)[2:].upper() for tag in counts if tag not in OUTSIDE}
+    chunks = sum(counts[tag] for tag, name in types.items() if name in CHUNK_TYPES)
+    return chunks * 3 > sum(counts[tag] for tag in types) * 2
+
+
+def nested_columns(columns: Sequence[Sequence[str]], outer: int, candidates: Iterable[int]) -> tuple[int, ...]:
+    """The candidates whose spans lie inside those of `outer`. A column with the same spans is not nested."""
+    edges = {span[:2] for span in _spans(columns[outer])}
+    span_at = {row: (start, end) for start, end in edges for row in range(start, end)}
+
+    def is_nested(column: Sequence[str]) -> bool:
+        inner = {span[:2] for span in _spans(column)}
+        outside = sum(start not in span_at or end > span_at[start][1] for start, end in inner)
+        return inner != edges and outside * 20 <= len(inner)
+
+    return tuple(index for index in candidates if is_nested(columns[index]))
+
+
+def _spans(column: Sequence[str]) -> list[WordSpan]:
+    spelling = spelling_of(column)
+    return spans_from_tags([standard_tag(tag, spelling) for tag in column])

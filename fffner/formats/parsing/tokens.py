@@ -1,95 +1,34 @@
-"""Builds records in files that give one token at a time."""
+"""Gathers tokens into sentences, and sentences into documents, for formats that give one token at a time."""
 
+import re
 from bisect import bisect_left, bisect_right
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
-from itertools import chain, pairwise
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from itertools import chain, groupby, islice, pairwise
+from unicodedata import normalize
 
 import regex
 
-from fffner.formats.options import MAX_RECORD_CHARACTERS, MAX_RECORD_TOKENS, Notes, too_large
-from fffner.formats.parsing.entities import CharacterSpan, entities_from
+from fffner.formats.options import MAX_RECORD_CHARACTERS, MAX_RECORD_TOKENS, Context, Notes, too_large
 from fffner.formats.parsing.fields import SharedCells
 from fffner.formats.parsing.source import Spool
-from fffner.formats.parsing.tags import (
-    OUTSIDE,
-    WordSpan,
-    evident_tags,
-    record_from_word_spans,
-    share_of_tags,
-    spans_from_tags,
-    spelling_of,
-    standard_tag,
-)
+from fffner.formats.parsing.spans import Span, entities_from
+from fffner.formats.parsing.tags import record_from_word_spans, spans_from_tags
 from fffner.records import Record
+from fffner.storage.hashes import hash_value
+from fffner.text.identity import document_id
 from fffner.text.words import UNSPACED
-
-CHUNK_TYPES = frozenset(("NP", "VP", "PP", "ADJP", "ADVP", "SBAR", "PRT", "CONJP", "INTJ", "LST", "UCP", "QP", "WHNP"))
-Column = Sequence[str]
 
 # A comment such as "# text = Ada sang."
 COMMENT_FIELD = regex.compile(r"# ?([\w.]+) = ?(.*)")
 _UNSPACED_CHARACTER = regex.compile(f"[{UNSPACED}]")
-
+_NEW_DOCUMENT = re.compile(r"(?i)# ?(?:newdoc|(?:newdoc|doc|document)[ _]?id ?=(.*))")
+# A longer run of sentences is a whole corpus, such as one of several exports that were joined.
+_MOST_SENTENCES = 5000
+# Marks that some datasets put on every token, as in "en:Oslo" and "白0".
 _LANGUAGE = regex.compile(r"(?:[a-z]{2,3}(?:-[a-z]+)*|simple):(?P<token>.*)")
 _POSITION = regex.compile(r"(?P<token>\ufffd+|\X)(?P<position>[0-9]{1,2})")
 _NAMES = {_LANGUAGE: "a language code before it", _POSITION: "its position in its word after it"}
-
-
-class TagColumns(NamedTuple):
-    """The column of entities, later ones of entities inside those, and whether yet another one has entity tags."""
-
-    outer: int
-    nested: tuple[int, ...] = ()
-    has_rival: bool = False
-
-
-def find_tag_columns(columns: Sequence[Column], usual: int) -> TagColumns | None:
-    """The tag columns of a sample, or None if none shows tags. Among rivals, `usual` is preferred, then the last."""
-    shares = [share_of_tags(column) for column in columns]
-    showing = [index for index, share in enumerate(shares) if share >= 0.1]
-    entities = [index for index in showing if not holds_chunks(columns[index])]
-    positioned = [index for index in entities if shares[index] >= 0.5 and evident_tags(columns[index]) - OUTSIDE]
-    if positioned:
-        first, *later = positioned
-        following = [first + 1] if first + 1 in entities and set(columns[first + 1]) == {"O"} else []
-        if list(nested_columns(columns, first, later)) == later:
-            return TagColumns(first, (*following, *later))
-        return TagColumns(usual if usual in positioned else positioned[-1], has_rival=True)
-    # A token such as O or I-95 can make the first column look like tags, and tags can stand first.
-    if entities[:1] == [0]:
-        entities = [0] if all(shares[0] > shares[index] for index in entities[1:]) else entities[1:]
-    candidates = [index for index in entities if set(columns[index]) != {"O"}] or entities or showing
-    return TagColumns(usual if usual in candidates else candidates[-1]) if candidates else None
-
-
-def holds_chunks(column: Column) -> bool:
-    """Whether these are tags of syntactic chunks, such as noun phrases, which are no entities."""
-    spelling = spelling_of(column)
-    counts = Counter(column)
-    types = {tag: standard_tag(tag, spelling)[2:].upper() for tag in counts if tag not in OUTSIDE}
-    chunks = sum(counts[tag] for tag, name in types.items() if name in CHUNK_TYPES)
-    return chunks * 3 > sum(counts[tag] for tag in types) * 2
-
-
-def nested_columns(columns: Sequence[Column], outer: int, candidates: Iterable[int]) -> tuple[int, ...]:
-    """The candidates whose spans lie inside those of `outer`. One with the very same spans only types them anew."""
-    edges = {span[:2] for span in _spans(columns[outer])}
-    span_at = {row: (start, end) for start, end in edges for row in range(start, end)}
-
-    def is_nested(column: Column) -> bool:
-        inner = {span[:2] for span in _spans(column)}
-        outside = sum(start not in span_at or end > span_at[start][1] for start, end in inner)
-        return inner != edges and outside * 20 <= len(inner)
-
-    return tuple(index for index in candidates if is_nested(columns[index]))
-
-
-def _spans(column: Column) -> list[WordSpan]:
-    spelling = spelling_of(column)
-    return spans_from_tags([standard_tag(tag, spelling) for tag in column])
 
 
 class RecordBuilder:
@@ -99,8 +38,8 @@ class RecordBuilder:
         cells: The other cells of its rows. Those that they share become its `meta`.
     """
 
-    def __init__(self, source: str, notes: Notes) -> None:
-        self._source, self._notes = source, notes
+    def __init__(self, context: Context) -> None:
+        self._source, self._notes = context.name, context.notes
         self._place, self._size = "", 0
         self._tags: list[Sequence[str]] = []
         self.tokens: list[str] = []
@@ -131,8 +70,13 @@ class RecordBuilder:
         return [replace(record, meta=meta) if (meta := self.cells.take()) else record]
 
 
+def same_id(one: str, other: str) -> bool:
+    """Whether two cells hold the same sentence id. An input method may have typed some digits in full width."""
+    return one == other or normalize("NFKC", one) == normalize("NFKC", other)
+
+
 def as_written(record: Record, raw_text: str, notes: Notes) -> Record:
-    """In a script without spaces, take the `# text` line as the text, since prediction will see such text."""
+    """In a script without spaces, use the `# text` line as the text, because prediction will see unspaced text."""
     if not _UNSPACED_CHARACTER.search(raw_text) or len(_UNSPACED_CHARACTER.findall(raw_text)) * 5 < len(raw_text):
         return record
     joined = [index for index, character in enumerate(record.text) if not character.isspace()]
@@ -141,44 +85,94 @@ def as_written(record: Record, raw_text: str, notes: Notes) -> Record:
         notes.warn(f"{record.where}: the tokens do not spell the '# text' line, so they were joined by spaces.")
         return record
     moved = dict(zip(joined, raw, strict=True))
-    spans = [CharacterSpan(moved[entity.start], moved[entity.end - 1] + 1, entity.label) for entity in record.entities]
+    spans = [Span(moved[entity.start], moved[entity.end - 1] + 1, entity.label) for entity in record.entities]
     return replace(record, text=raw_text, entities=entities_from(raw_text, spans, record.where, notes), words=None)
 
 
+@dataclass(eq=False)
+class DocumentStart:
+    """A reader yields this between records. `name` is the document's id, if the file gives one."""
+
+    name: str = ""
+
+
+def starts_in(comment: str) -> list[DocumentStart]:
+    """The start that a comment such as `# newdoc` or `# newdoc id = 7` marks, if any."""
+    match = _NEW_DOCUMENT.fullmatch(comment.strip())
+    return [DocumentStart((match[1] or "").strip())] if match else []
+
+
+def with_document_ids(items: Iterable[Record | DocumentStart]) -> Iterator[Record]:
+    """Set `meta["document"]` in the records of one file.
+
+    A file's only document gets no id unless it has a name, because some tools put one mark above a whole corpus.
+    """
+    first: list[Record] = []
+    for number, (start, run) in enumerate(groupby(_with_starts(items), lambda pair: pair[0])):
+        yield from as_document(first)
+        first, records = [], (record for _, record in run)
+        if start.name:
+            yield from (_in_document(record, start.name) for record in records)
+        elif number:
+            yield from as_document(records)
+        elif len(first := list(islice(records, _MOST_SENTENCES + 1))) > _MOST_SENTENCES:
+            yield from chain(first, records)
+            first = []
+    yield from first
+
+
+def as_document(records: Iterable[Record]) -> Iterator[Record]:
+    """Give the records one id. It is a hash of their text, so it survives moving or relabelling the file."""
+    rest = iter(records)
+    held = list(islice(rest, _MOST_SENTENCES + 1))
+    if len(held) > _MOST_SENTENCES:
+        return chain(held, rest)
+    name = f"doc-{hash_value([record.text for record in held])[:12]}"
+    return (_in_document(record, name) for record in held)
+
+
+def _with_starts(items: Iterable[Record | DocumentStart]) -> Iterator[tuple[DocumentStart, Record]]:
+    start = DocumentStart()
+    for item in items:
+        if isinstance(item, DocumentStart):
+            start = item
+        else:
+            yield start, item
+
+
+def _in_document(record: Record, name: str) -> Record:
+    return record if document_id(record) else replace(record, meta={**record.meta, "document": name})
+
+
 def without_marks(records: Iterator[Record], notes: Notes) -> Iterator[Record]:
-    """The records of one file. They wait, on disk if they are many, until a token has no mark or the file ends."""
-    marks, positions = list(_NAMES), _Positions()
+    """Remove a language code or a position from the tokens, if every token of the file has one.
+
+    The records are held back until a token has no mark or the file ends.
+    """
+    marks = list(_NAMES)
     with Spool() as waiting:
         for record in records:
             waiting.append(record)
-            tokens = _tokens(record)
-            marks = [mark for mark in marks if record.words is not None and all(map(mark.fullmatch, tokens))]
+            marks = [mark for mark in marks if record.words is not None and all(map(mark.fullmatch, _tokens(record)))]
             if not marks:
                 break
-            if _POSITION in marks:
-                positions.add(tokens)
-        if marks and marks[0] is _POSITION and not positions.are_plausible():
+        if marks and marks[0] is _POSITION and not _are_positions(waiting):
             marks = []
         for record in chain(waiting, records):
             yield _unmarked(record, marks[0], notes) if marks else record
 
 
-class _Positions:
-    """Tells positions in words from the last digits of numbers and codes, such as 10, 25 or A4."""
-
-    def __init__(self) -> None:
-        self._tokens = self._in_order = 0
-        self._has_letter = False
-
-    def add(self, tokens: list[str]) -> None:
-        matches = [match for token in tokens if (match := _POSITION.fullmatch(token))]
+def _are_positions(records: Iterable[Record]) -> bool:
+    """Whether the tokens' last digits count upwards as positions do, unlike those of 10, 25 or A4."""
+    total = in_order = 0
+    has_letter = False
+    for record in records:
+        matches = [match for token in _tokens(record) if (match := _POSITION.fullmatch(token))]
         numbers = [int(match["position"]) for match in matches]
-        self._tokens += len(numbers)
-        self._in_order += sum(number in (0, before + 1) for before, number in pairwise([-1, *numbers]))
-        self._has_letter |= any(match["token"].isalpha() for match in matches)
-
-    def are_plausible(self) -> bool:
-        return self._has_letter and self._tokens > 1 and self._in_order >= self._tokens * 0.9
+        total += len(numbers)
+        in_order += sum(number in (0, before + 1) for before, number in pairwise([-1, *numbers]))
+        has_letter |= any(match["token"].isalpha() for match in matches)
+    return has_letter and total > 1 and in_order >= total * 0.9
 
 
 def _tokens(record: Record) -> list[str]:

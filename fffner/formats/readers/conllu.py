@@ -6,17 +6,17 @@ from dataclasses import dataclass, field
 
 from fffner.errors import InputError
 from fffner.formats.options import MAX_RECORD_CHARACTERS, MAX_RECORD_TOKENS, UnrelatedError, show, too_large
-from fffner.formats.parsing.document_ids import DocumentStart, starts_in, with_document_ids
 from fffner.formats.parsing.source import Match, Source
 from fffner.formats.parsing.tags import (
     TagReader,
     WordSpan,
+    holds_chunks,
     record_from_word_spans,
     share_of_tags,
     spans_from_tags,
     tags_from_spans,
 )
-from fffner.formats.parsing.tokens import COMMENT_FIELD, as_written, holds_chunks
+from fffner.formats.parsing.tokens import COMMENT_FIELD, DocumentStart, as_written, starts_in, with_document_ids
 from fffner.records import Record
 
 _MISC = 9
@@ -27,7 +27,7 @@ _TAG_KEYS = ("name", "ne", "ner")
 
 @dataclass
 class _Sentence:
-    """`ranges` has, at the index of its first word, each token that stands for several: their count, it and its tag."""
+    """`ranges` has the multiword tokens by the index of their first word, as (number of words, token, tag)."""
 
     place: str = ""
     raw_text: str = ""
@@ -54,7 +54,7 @@ def read(source: Source) -> Iterator[Record]:
 def _records(source: Source) -> Iterator[Record | DocumentStart]:
     rows = _sample(source)
     column = _tag_column(rows) or _MISC
-    reader = TagReader(source.name, source.options.tag_names, source.notes, (_tag(row[column]) for row in rows))
+    reader = TagReader(source, (_tag(row[column]) for row in rows))
     must_show_tag = source.options.annotated
     if must_show_tag and rows and source.text.fits_in_head and not any(_tag(row[column]) for row in rows):
         raise UnrelatedError(_no_tags(source))
@@ -94,7 +94,7 @@ def _tag_column(rows: Sequence[list[str]]) -> int | None:
 
 
 def _tag(cell: str) -> str | None:
-    """The item of a cell that is named as an entity tag, else the one that has no name."""
+    """The tag in a cell: the item under a key such as `name=`, or else the item without a key."""
     items = [item.partition("=") for item in cell.split("|")]
     named = (value for key, equals, value in items if equals and key.lower() in _TAG_KEYS)
     tag = next(named, None) or next((key for key, equals, _ in items if not equals), None)
@@ -142,9 +142,8 @@ def _tokens_as_written(sentence: _Sentence) -> tuple[list[str], list[WordSpan]]:
     index = 0
     while index < len(word_tags):
         count, token, own_tag = sentence.ranges.get(index, (0, "", None))
-        if not 1 < count <= min(len(word_tags) - index, _MOST_WORDS_IN_TOKEN) or not edges.isdisjoint(
-            range(index + 1, index + count)
-        ):
+        fits = 1 < count <= min(len(word_tags) - index, _MOST_WORDS_IN_TOKEN)
+        if not (fits and edges.isdisjoint(range(index + 1, index + count))):
             count, token, own_tag = 1, sentence.words[index], None
         tokens.append(token)
         tags.append(word_tags[index] if sentence.tags[index] else own_tag or "O")

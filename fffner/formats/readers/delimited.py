@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 from fffner.errors import InputError
 from fffner.formats.options import MAX_RECORD_CHARACTERS, UnrelatedError, show, too_large
-from fffner.formats.parsing.decode import TextFile
+from fffner.formats.parsing import tables
 from fffner.formats.parsing.fields import no_such_column
-from fffner.formats.parsing.source import PROSE_SUFFIXES, TABLE_SUFFIXES, Match, Source
-from fffner.formats.parsing.table_rows import MOST_TITLE_ROWS, Header, PlacedRow, names_a_text, read_rows
+from fffner.formats.parsing.source import PROSE_SUFFIXES, TABLE_SUFFIXES, Match, Source, TextFile
+from fffner.formats.parsing.tables import PlacedRow, TokenColumns
 from fffner.formats.parsing.tags import evident_tags, is_evident_tag, share_of_tags
-from fffner.formats.parsing.token_rows import Columns, named_columns, token_column, unnamed_columns
 from fffner.records import Record
 
 _SEPARATORS = "\t,;|"
@@ -23,12 +22,12 @@ _QUOTED_CELL = re.compile(r'"(?=[^",;]*+[",;].*"$)((?:[^"]|"")++)"')
 
 
 class _Table(NamedTuple):
-    """A table whose rows start after line `skip`. With no `columns`, a row is a record or a span, and not a token."""
+    """A table whose rows start after line `skip`. With `bare_quotes`, a quote is usually part of a token."""
 
     skip: int
     separator: str
     header: list[str]
-    columns: Columns | None = None
+    columns: TokenColumns | None = None
     bare_quotes: bool = False
 
 
@@ -42,8 +41,9 @@ def read(source: Source) -> Iterator[Record]:
     table = _find_table(source)[1]
     if table is None:
         raise _no_header(source)
-    header = Header(f"line {table.skip}", tuple(table.header), table.columns)
-    return read_rows(_rows(source.text, table), header, source.name, source.options, source.notes)
+    sample = [_cells(line, table.separator) for line in source.text.head_lines(_SAMPLE_LINES)[table.skip :]]
+    tables.check_for_lost_tokens(table.header, sample, f"line {table.skip}", source)
+    return tables.read_rows(_rows(source.text, table), table.header, table.columns, f"line {table.skip}", source)
 
 
 def _find_table(source: Source) -> tuple[Match, _Table | None]:
@@ -52,17 +52,17 @@ def _find_table(source: Source) -> tuple[Match, _Table | None]:
     strict = source.strict or not (is_announced or source.named)
     headers = list(_candidate_headers(lines))
     for table in headers:
-        if len(table.header) > 1 and token_column(table.header, text_column) is not None:
+        if len(table.header) > 1 and tables.token_column(table.header, text_column) is not None:
             sample = [_cells(line, table.separator) for line in lines[table.skip :]]
-            if columns := named_columns(table.header, sample, strict=strict, text_column=text_column):
+            if columns := tables.named_columns(table.header, sample, strict=strict, text_column=text_column):
                 bare_quotes = table.separator == "\t" and not lines[table.skip - 1].startswith('"')
                 return Match.CLEAR, table._replace(columns=columns, bare_quotes=bare_quotes)
-    texts = next((table for table in headers if names_a_text(table.header, text_column)), None)
+    texts = next((table for table in headers if tables.names_a_text(table.header, text_column)), None)
     if texts and (is_announced or text_column is not None):
         only_separator = "\t" if source.suffix == ".tsv" else ","
         return Match.CLEAR, texts if len(texts.header) > 1 else texts._replace(separator=only_separator)
     for separator in "" if source.strict or text_column is not None else _SEPARATORS[1:]:
-        if columns := unnamed_columns([cells for line in lines if any(cells := _cells(line, separator))]):
+        if columns := tables.unnamed_columns([cells for line in lines if any(cells := _cells(line, separator))]):
             return Match.POSSIBLE, _Table(0, separator, list(columns.header), columns)
     if texts and source.suffix not in PROSE_SUFFIXES and _is_unlike_prose(texts, lines):
         return Match.POSSIBLE, texts
@@ -70,17 +70,16 @@ def _find_table(source: Source) -> tuple[Match, _Table | None]:
 
 
 def _is_unlike_prose(table: _Table, lines: list[str]) -> bool:
-    has_bare_names = (
-        table.skip == 1 and all(re.fullmatch(r"\w*", name) for name in table.header) and " " not in lines[0]
-    )
-    return has_bare_names and len(table.header) > 1 and len(lines) > 1 and table.separator in lines[1]
+    """Whether the first line has several one-word headings, and the second line has the same separator."""
+    has_names = len(table.header) > 1 and all(re.fullmatch(r"\w*", name) for name in table.header)
+    return has_names and table.skip == 1 and " " not in lines[0] and len(lines) > 1 and table.separator in lines[1]
 
 
 def _no_header(source: Source) -> InputError:
     lines = source.text.head_lines(_SAMPLE_LINES)
     if (text_column := source.options.text_column) is not None:
-        tables = sorted(_candidate_headers(lines), key=lambda table: sum(map(bool, table.header)) < 2)
-        skip, header = (tables[0].skip, tables[0].header) if tables else (1, [])
+        headers = sorted(_candidate_headers(lines), key=lambda table: sum(map(bool, table.header)) < 2)
+        skip, header = (headers[0].skip, headers[0].header) if headers else (1, [])
         return InputError(no_such_column(text_column, header, f"{source.name}, line {skip}"))
     first = next((line for line in lines if line.strip()), "")
     return UnrelatedError(
@@ -92,7 +91,7 @@ def _no_header(source: Source) -> InputError:
 def _candidate_headers(lines: list[str]) -> Iterator[_Table]:
     """Each way to read each of the first lines as a header, until a line holds a tag."""
     spelled = _closing_tags(lines)
-    for number, line in enumerate(lines[:MOST_TITLE_ROWS], 1):
+    for number, line in enumerate(lines[: tables.MOST_TITLE_ROWS], 1):
         splits = sorted(((_cells(line, mark), mark) for mark in _SEPARATORS), key=lambda split: -len(split[0]))
         words = line.split()
         if len(words) == 2 and is_evident_tag(words[-1]):
@@ -115,7 +114,7 @@ def _closing_tags(lines: list[str]) -> frozenset[str]:
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    """One line's cells, for telling the layout: faults are left to the reading."""
+    """One line's cells, for finding the layout. Bad quotes are reported later, when the rows are read."""
     try:
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
     except csv.Error:
@@ -130,26 +129,20 @@ def _rows(file: TextFile, table: _Table) -> Iterator[PlacedRow]:
             yield f"line {number}", [_unquoted(cell) for cell in line.rstrip("\r").split("\t")]
         return
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_CHARACTERS))
-    reader = csv.reader(
-        (line for _, line in lines),
-        delimiter=table.separator,
-        skipinitialspace=table.columns is not None,
-        strict=True,
-    )
-    while True:
-        place = f"line {table.skip + reader.line_num + 1}"
-        try:
-            row = next(reader, None)
-        except csv.Error as error:
-            if "field limit" in str(error):
-                raise too_large(f"{file.name}, {place}") from None
-            raise InputError(
-                f"{file.name}, {place}: the row has a stray quote or carriage return. "
-                'Put quotes around such a cell, and write a quote inside it as "".'
-            ) from None
-        if row is None:
-            return
-        yield place, row
+    texts = (line for _, line in lines)
+    reader = csv.reader(texts, delimiter=table.separator, skipinitialspace=table.columns is not None, strict=True)
+    place = f"line {table.skip + 1}"
+    try:
+        for row in reader:
+            yield place, row
+            place = f"line {table.skip + reader.line_num + 1}"
+    except csv.Error as error:
+        if "field limit" in str(error):
+            raise too_large(f"{file.name}, {place}") from None
+        raise InputError(
+            f"{file.name}, {place}: the row has a stray quote or carriage return. "
+            'Put quotes around such a cell, and write a quote inside it as "".'
+        ) from None
 
 
 def _unquoted(cell: str) -> str:

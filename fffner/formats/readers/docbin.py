@@ -7,8 +7,8 @@ from typing import Any
 from fffner.errors import InputError
 from fffner.formats.options import MAX_UNPACKED_BYTES, UnrelatedError, too_large_unpacked
 from fffner.formats.parsing.fields import json_value
-from fffner.formats.parsing.offsets import Document, DocumentReader
 from fffner.formats.parsing.source import Match, Source, clear_if
+from fffner.formats.parsing.spans import AnnotatedText, OffsetReader, Span
 from fffner.records import Record
 from fffner.text.identity import document_id
 
@@ -29,25 +29,23 @@ def read(source: Source) -> Iterator[Record]:
         from spacy.vocab import Vocab
     except ImportError:
         raise InputError(f"{source.name} is a spaCy DocBin. To read it, run: pip install 'fffner[spacy]'") from None
-    reader = DocumentReader(source.name, source.options, source.notes)
+    reader = OffsetReader(source)
     try:
         for number, doc in enumerate(DocBin().from_bytes(content).get_docs(Vocab()), 1):
             if source.options.annotated and len(doc) and not (doc.has_annotation("ENT_IOB") or doc.spans):
                 source.notes.warn(f"{source.name}: some Docs have no entity annotation, and were read as having none.")
-            yield from reader.records([(f"record {number}", _document(doc))])
+            yield from reader.records([_annotated_text(doc, f"record {number}")])
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(f"{source.name} cannot be read as a spaCy DocBin: {error}") from error
 
 
-def _document(doc: Any) -> Document:
+def _annotated_text(doc: Any, place: str) -> AnnotatedText:
     found = doc.ents or doc.spans.get(_SPAN_GROUP, ())
-    spans = [
-        {"start": span.start_char, "end": span.end_char, "label": span.label_, "text": span.text} for span in found
-    ]
+    spans = [Span(span.start_char, span.end_char, span.label_, span.text) for span in found]
     # spaCy keeps an extension, such as `doc._.doc_id`, under the key ("._.", "doc_id", None, None).
     data = {str(key[1] if isinstance(key, tuple) else key): value for key, value in doc.user_data.items()}
     meta = {"cats": doc.cats, "document": document_id(Record("", meta=data))}
-    return Document(doc.text, spans, json_value({key: value for key, value in meta.items() if value}))
+    return AnnotatedText(place, doc.text, spans, json_value({key: value for key, value in meta.items() if value}))
 
 
 def _checked_content(source: Source) -> bytes:

@@ -1,21 +1,31 @@
-"""JSON: a record a line, an array of records, or such an array inside an object."""
+"""JSON: a record on each line, an array of records, or such an array inside an object. Also SageMaker's manifests."""
 
 import json
 import re
 from collections.abc import Iterator
+from itertools import chain, islice
+from typing import Any
 
 from fffner.errors import InputError
-from fffner.formats.options import UnrelatedError
-from fffner.formats.parsing.fields import TEXT_KEYS, TOKEN_KEYS, plain_name
-from fffner.formats.parsing.json_stream import json_values
-from fffner.formats.parsing.objects import read_objects, starts_with_record
-from fffner.formats.parsing.source import JSON_SUFFIXES, Match, Source
+from fffner.formats.options import MAX_JSON_DEPTH, MAX_RECORD_CHARACTERS, UnrelatedError, show, too_large
+from fffner.formats.parsing.fields import TEXT_KEYS, TOKEN_KEYS, json_value, plain_name
+from fffner.formats.parsing.objects import records_from_objects, starts_with_record
+from fffner.formats.parsing.source import JSON_SUFFIXES, Match, Source, TextFile, clear_if
+from fffner.formats.parsing.spans import AnnotatedText, OffsetReader
 from fffner.records import Record
 
 _OPENS_OBJECT = re.compile(r'(?:\[\s*)?\{\s*"[^"\n]*"\s*:')
 _KEY = re.compile(r'"([^"\n]{1,40})"\s*:')
 _OPENS_PAIR = re.compile(r'(?:\[\s*){1,2}"(?:[^"\\\n]|\\.)*+(?:"\s*,\s*(?:\{\s*"|\[\s*[\[\]])|\\?\Z)')
 _RECORD_KEYS = frozenset((*TEXT_KEYS, *TOKEN_KEYS, "data", "annotations", "annotationid", "responses", "serverid"))
+
+_SOURCE_KEY = re.compile(r'"source(?:-ref)?"\s*:\s*"')
+_JOB = re.compile(r'groundtruth\\?/text-span|"annotations"\s*:\s*\{\s*"(?:labels|entities)"\s*:')
+_ONLY_SOURCE = re.compile(r'\{\s*"source"\s*:\s*"(?:[^"\\\n]|\\.)*+"\s*\}\s*\{')
+
+_SPACE = re.compile(r"[ \t\r\n\ufeff\x1a]*")
+_STARTS_WITH_STRING = re.compile(r'\[\s*"')
+_LONGEST_LITERAL = 12
 
 
 def recognise(source: Source) -> Match:
@@ -30,34 +40,26 @@ def recognise(source: Source) -> Match:
 
 
 def read(source: Source) -> Iterator[Record]:
-    """In a folder, a `.json` file with none of the usual keys and a fault before its first record is unrelated."""
-    records = read_objects(json_values(source.text), source.name, source.options, source.notes)
-    head = source.text.head.lstrip()
+    """In a folder, a `.json` file is unrelated if it has none of the usual keys and fails before its first record."""
+    records, head = records_from_objects(json_values(source.text), source), source.text.head.lstrip()
     try:
-        first = next(records, None)
+        return chain(list(islice(records, 1)), records)
     except InputError as error:
         if source.named or source.suffix != ".json" or _has_record_keys(head) or _OPENS_PAIR.match(head):
             raise
         raise UnrelatedError(str(error)) from None
-    if first is not None:
-        yield first
-        yield from records
 
 
 def _holds_records(head: str, *, strict: bool, whole: bool) -> bool:
     """Whether this starts like JSON records, whole or broken. Prose that opens with some JSON does not count."""
-    if _OPENS_OBJECT.match(head):
-        if not _has_record_keys(head):
-            return False
-    elif not _OPENS_PAIR.match(head):
+    if not (_has_record_keys(head) if _OPENS_OBJECT.match(head) else _OPENS_PAIR.match(head)):
         return False
     if not strict:
         return True
     try:
         value, end = json.JSONDecoder().raw_decode(head)
     except json.JSONDecodeError as error:
-        runs_on = not whole and (error.msg.startswith("Unterminated") or error.pos > len(head) - 12)
-        return runs_on or head.partition("\n")[0].rstrip().endswith(("{", "[", "}", "]"))
+        return (not whole and _is_cut_short(error)) or head.partition("\n")[0].rstrip().endswith(("{", "[", "}", "]"))
     except (ValueError, RecursionError):
         return True
     rest = head[end:].lstrip()
@@ -66,3 +68,170 @@ def _holds_records(head: str, *, strict: bool, whole: bool) -> bool:
 
 def _has_record_keys(head: str) -> bool:
     return not _RECORD_KEYS.isdisjoint(map(plain_name, _KEY.findall(head)))
+
+
+def recognise_sagemaker(source: Source) -> Match:
+    head = source.text.head.lstrip()
+    if not (head.startswith(("{", "[")) and _SOURCE_KEY.search(head)) or source.options.text_column is not None:
+        return Match.NO
+    has_job = _JOB.search(head) and ('"startOffset"' in head or '-metadata"' in head) and '"text":' not in head
+    return clear_if(has_job or source.suffix == ".manifest" or _ONLY_SOURCE.match(head))
+
+
+def read_sagemaker(source: Source) -> Iterator[Record]:
+    """A Ground Truth manifest has the text under `source`, and the spans under a key that is named after the job."""
+    return OffsetReader(source).records(_manifest_line(line, place, source) for place, line in json_values(source.text))
+
+
+def _manifest_line(line: Any, place: str, source: Source) -> AnnotatedText:
+    where = source.where(place)
+    if isinstance(line, dict) and "source-ref" in line:
+        raise InputError(
+            f"{where}: the line holds only a reference to a file, {show(line['source-ref'])}, and not its text. "
+            "Put the file's text under 'source'."
+        )
+    if not isinstance(line, dict) or not isinstance(line.get("source"), str):
+        raise InputError(f"{where}: expected an object with a text under 'source', found {show(line)}.")
+    jobs = {key: entities for key, value in line.items() if (entities := _job_entities(value)) is not None}
+    own = {"source", *jobs, *(f"{job}-metadata" for job in jobs)}
+    meta = json_value({key: value for key, value in line.items() if key not in own})
+    if not jobs:
+        return AnnotatedText(place, line["source"], [], meta, "SageMaker lines that no job has labelled")
+    # A job that adjusts another's labels adds its key after that one's.
+    *earlier, latest = jobs
+    if any(jobs[job] != jobs[latest] for job in earlier):
+        source.notes.warn(f"{where}: its {len(jobs)} jobs disagree. The last, {show(latest)}, counts.")
+    return AnnotatedText(place, line["source"], jobs[latest], meta)
+
+
+def _job_entities(job: Any) -> list[Any] | None:
+    annotations = job.get("annotations") if isinstance(job, dict) else None
+    entities = annotations.get("entities") if isinstance(annotations, dict) else None
+    return entities if isinstance(entities, list) else None
+
+
+def json_values(file: TextFile) -> Iterator[tuple[str, Any]]:
+    """Stream each top-level value with its line, or each item of a top-level array with its number."""
+    scanner, count = _Scanner(file), 0
+    while scanner.peek():
+        if not scanner.opens_records():
+            place = f"line {scanner.line}"
+            yield place, scanner.value(place)
+            continue
+        scanner.advance(1)
+        while scanner.peek() != "]":
+            count += 1
+            yield f"record {count}", scanner.value(f"record {count}")
+            if (after := scanner.peek()) == ",":
+                scanner.advance(1)
+            elif after != "]":
+                found = show(after) if after else "the end of the file"
+                raise InputError(
+                    f"{file.name}, record {count}: not valid JSON: "
+                    f"expected ',' or ']' after it, found {found} on line {scanner.line}."
+                )
+        scanner.advance(1)
+
+
+class _Scanner:
+    """A window on the file that grows to hold one value."""
+
+    def __init__(self, file: TextFile) -> None:
+        self._name, self._chunks = file.name, file.chunks()
+        self._decoder = json.JSONDecoder(object_pairs_hook=_unique_keys)
+        self._buffer, self._position = "", 0
+        self.line = 1
+
+    def advance(self, count: int) -> None:
+        self.line += self._buffer.count("\n", self._position, self._position + count)
+        self._position += count
+
+    def peek(self) -> str:
+        """Skip white space and give the next character, or nothing at the end."""
+        while True:
+            if space := _SPACE.match(self._buffer, self._position):
+                self.advance(len(space[0]))
+            if self._position < len(self._buffer) or not self._grow():
+                return self._buffer[self._position : self._position + 1]
+
+    def opens_records(self) -> bool:
+        """Whether an array of records starts here, and not a single pair of a text and its entities."""
+        if self.peek() != "[":
+            return False
+        if len(self._buffer) - self._position < 1024:
+            self._grow()
+        return not _STARTS_WITH_STRING.match(self._buffer, self._position)
+
+    def value(self, place: str) -> Any:
+        where = f"{self._name}, {place}"
+        too_deep = f"{where}: the JSON is nested deeper than the limit of {MAX_JSON_DEPTH} levels."
+        while True:
+            try:
+                value, end = self._decoder.raw_decode(self._buffer, self._position)
+                break
+            except RecursionError:
+                raise InputError(too_deep) from None
+            except json.JSONDecodeError as error:
+                cut_short = _is_cut_short(error)
+                if cut_short and len(self._buffer) - self._position > MAX_RECORD_CHARACTERS:
+                    raise too_large(where) from None
+                if not (cut_short and self._grow()):
+                    raise InputError(f"{where}: not valid JSON: {self._describe(error)}") from None
+            except ValueError as error:
+                raise InputError(f"{where}: not valid JSON: {str(error).partition(';')[0]}.") from None
+        if end - self._position > MAX_RECORD_CHARACTERS:
+            raise too_large(where)
+        if isinstance(value, list | dict) and _too_deep(value):
+            raise InputError(too_deep)
+        self.advance(end - self._position)
+        return value
+
+    def _describe(self, error: json.JSONDecodeError) -> str:
+        rest = self._buffer[error.pos : error.pos + 30]
+        if error.msg.startswith("Unterminated") or not rest.strip():
+            last = self.line + self._buffer.rstrip().count("\n", self._position)
+            return f"the file ends in the middle of this record, on line {last}."
+        if rest.startswith(("//", "/*", "#")):
+            return f"JSON allows no comments, found {show(rest)}."
+        if rest[0] in "]}" and self._buffer[self._position : error.pos].rstrip().endswith(","):
+            return f"JSON allows no comma before {show(rest)}."
+        line = self.line + self._buffer.count("\n", self._position, error.pos)
+        fault = error.msg.removesuffix(" at")
+        return f"{fault[0].lower()}{fault[1:]} at {show(rest)}" + (f" on line {line}." if line > self.line else ".")
+
+    def _grow(self) -> bool:
+        """At least double what is left of the buffer, so that a long value is parsed only a few times."""
+        rest = self._buffer[self._position :]
+        added, size = [], 0
+        for chunk in self._chunks:
+            added.append(chunk)
+            size += len(chunk)
+            if size > len(rest) or size + len(rest) > MAX_RECORD_CHARACTERS:
+                break
+        if size:
+            self._buffer, self._position = "".join([rest, *added]), 0
+        return size > 0
+
+
+def _is_cut_short(error: json.JSONDecodeError) -> bool:
+    """Whether the error may go away once more of the file is read."""
+    return error.msg.startswith("Unterminated") or error.pos + _LONGEST_LITERAL > len(error.doc)
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        for key, value in pairs:
+            if fields[key] != value:
+                raise ValueError(f"the key {show(key)} occurs twice")
+    return fields
+
+
+def _too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_JSON_DEPTH):
+        children = (item.values() if isinstance(item, dict) else item for item in level)
+        level = [child for group in children for child in group if isinstance(child, list | dict)]
+        if not level:
+            return False
+    return True

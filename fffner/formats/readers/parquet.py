@@ -1,20 +1,17 @@
-"""Parquet: fffner's own records, Hugging Face data sets, and tables of texts, spans or tokens."""
+"""Parquet: fffner's own records, Hugging Face datasets, and tables of texts, spans or tokens."""
 
 import json
 from collections.abc import Iterator
 from itertools import chain, islice
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fffner.errors import InputError
 from fffner.formats.parsing.fields import Fields, fields_of, plain_name
-from fffner.formats.parsing.objects import fill_null_text, read_objects
+from fffner.formats.parsing.objects import records_from_objects
+from fffner.formats.parsing.shapes import fill_null_text
 from fffner.formats.parsing.source import Match, Source, clear_if, on_disk
-from fffner.formats.parsing.token_rows import named_columns, read_token_rows
+from fffner.formats.parsing.tables import check_for_lost_tokens, named_columns, read_token_rows
 from fffner.records import Record
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 _STARTS = (b"PAR1\x15", b"PAR1\x19")
 _SAMPLE_ROWS = 256
@@ -27,31 +24,25 @@ def recognise(source: Source) -> Match:
 def read(source: Source) -> Iterator[Record]:
     if source.start not in _STARTS:
         raise InputError(f"{source.name} cannot be read as Parquet: it does not start as a Parquet file does.")
-    from fffner.storage.tables import open_parquet  # pyarrow is slow to import
+    from fffner.storage.tables import KIND_KEY, open_parquet, read_records  # pyarrow is slow to import
 
     with on_disk(source) as path, open_parquet(path, source.name) as (schema, rows):
-        yield from _records(schema, rows, path, source)
-
-
-def _records(schema: "pa.Schema", rows: Iterator[dict[str, Any]], path: Path, source: Source) -> Iterator[Record]:
-    from fffner.storage import tables
-
-    options = source.options
-    metadata = schema.metadata or {}
-    names = _class_names(metadata.get(b"huggingface", b"{}"))
-    if tables.KIND_KEY in metadata:
-        # Where a record was first read is no column of the user's.
-        rows = (record.to_dict() for record in tables.read_records(path))
-    sample = list(islice(rows, _SAMPLE_ROWS))
-    placed = ((f"row {number}", row) for number, row in enumerate(chain(sample, rows), 1))
-    if not any(field.type.num_fields for field in schema):  # no lists or objects
-        header, cells = list(dict.fromkeys(schema.names)), [_cells(row) for row in sample]
-        columns = named_columns(header, cells, strict=False, text_column=options.text_column)
-        if columns and (columns.tag is not None or not options.annotated):
+        metadata = schema.metadata or {}
+        names = _class_names(metadata.get(b"huggingface", b"{}"))
+        if KIND_KEY in metadata:  # fffner's own columns, such as where a record was first read, are not `meta`
+            rows = (record.to_dict() for record in read_records(path))
+        sample = list(islice(rows, _SAMPLE_ROWS))
+        placed = ((f"row {number}", row) for number, row in enumerate(chain(sample, rows), 1))
+        columns = None
+        if not any(field.type.num_fields for field in schema):  # no lists or objects
+            header, cells = list(dict.fromkeys(schema.names)), [_cells(row) for row in sample]
+            check_for_lost_tokens(header, cells, "row 1", source)
+            columns = named_columns(header, cells, strict=False, text_column=source.options.text_column)
+        if columns and (columns.tag is not None or not source.options.annotated):
             tag_names = None if columns.tag is None else names.get(plain_name(columns.header[columns.tag]))
-            token_rows = ((place, _cells(row)) for place, row in placed)
-            return read_token_rows(token_rows, columns, source.name, options.tag_names or tag_names, source.notes)
-    return read_objects(((place, _fields(row)) for place, row in placed), source.name, options, source.notes, names)
+            yield from read_token_rows(((place, _cells(row)) for place, row in placed), columns, source, tag_names)
+        else:
+            yield from records_from_objects(((place, _fields(row)) for place, row in placed), source, names)
 
 
 def _fields(row: dict[str, Any]) -> Fields:

@@ -8,8 +8,8 @@ from typing import Any
 from fffner.errors import InputError
 from fffner.formats.options import UnrelatedError, show
 from fffner.formats.parsing.fields import json_value
-from fffner.formats.parsing.offsets import Document, DocumentReader
 from fffner.formats.parsing.source import Match, Source, clear_if
+from fffner.formats.parsing.spans import AnnotatedText, OffsetReader
 from fffner.records import Record
 
 _NLU_KEY = re.compile(r"^nlu:[ \t]*+(?:#.*)?$", re.MULTILINE)
@@ -30,20 +30,20 @@ def recognise(source: Source) -> Match:
 
 
 def read(source: Source) -> Iterator[Record]:
-    reader, seen = DocumentReader(source.name, source.options, source.notes), set()
+    reader, seen = OffsetReader(source), set()
     for item in _items(_entry(_parse(source), "nlu")):
         intent, examples = _entry(item, "intent"), _entry(item, "examples")
         if intent is None or examples is None:
             continue
         for number, node, example in _examples(examples, source.name):
-            # An alias repeats a node, and would let a small file stand for a vast one.
+            # An alias repeats a node, so a small file could expand into a huge one.
             if (number, id(node)) in seen:
                 source.notes.dropped["Rasa examples that a YAML alias repeats"] += 1
                 break
             seen.add((number, id(node)))
             text, spans = _without_markup(example.strip(), f"{source.name}, line {number}")
             meta = {"intent": json_value(intent.value)} if isinstance(intent.value, str) else {}
-            yield from reader.records([(f"line {number}", Document(text, spans, meta))])
+            yield from reader.records([AnnotatedText(f"line {number}", text, spans, meta)])
     if not seen:
         raise UnrelatedError(f"{source.name} holds no examples of a Rasa intent under the key 'nlu'.")
 

@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 
 from fffner.errors import InputError
 from fffner.formats.options import MAX_RECORD_CHARACTERS, UnrelatedError, show, too_large
-from fffner.formats.parsing.document_ids import as_document
-from fffner.formats.parsing.entities import CharacterSpan
-from fffner.formats.parsing.offsets import Document, DocumentReader
 from fffner.formats.parsing.source import Match, Source, clear_if
+from fffner.formats.parsing.spans import AnnotatedText, OffsetReader, Span
+from fffner.formats.parsing.tokens import as_document
 from fffner.records import Record
 
 _FIRST_LINE = "#FORMAT=WebAnno TSV 3"
@@ -24,7 +23,7 @@ _CONTROLS = {"t": "\t", "n": "\n", "r": "\r", "f": "\f"}
 
 @dataclass
 class _Sentence:
-    """Its `#Text=` lines, and its rows, each with its line's number."""
+    """A sentence's `#Text=` lines, and its token rows with their line numbers."""
 
     place: str
     lines: list[str] = field(default_factory=list)
@@ -39,19 +38,15 @@ def recognise(source: Source) -> Match:
 def read(source: Source) -> Iterator[Record]:
     if not recognise(source):
         raise InputError(f"{source.name}, line 1: expected '{_FIRST_LINE}'. Export the document as WebAnno TSV 3.")
-    layers = [
-        line.strip().removeprefix("#T_SP=").split("|")
-        for line in source.text.head_lines(500)
-        if line.startswith("#T_SP=")
-    ]
+    head = source.text.head_lines(500)
+    layers = [line.strip().removeprefix("#T_SP=").split("|") for line in head if line.startswith("#T_SP=")]
     column = _type_column(layers)
     if column is None and source.options.annotated:
         raise (InputError if layers else UnrelatedError)(
             f"{source.name}, line 1: expected the layer NamedEntity, or one custom span layer with one feature for "
             f"the type. The span layers are {show(['|'.join(layer).rpartition('.')[2] for layer in layers])}."
         )
-    reader = DocumentReader(source.name, source.options, source.notes)
-    yield from as_document(reader.records(_documents(source, column)))
+    return as_document(OffsetReader(source).records(_texts(source, column)))
 
 
 def _type_column(layers: Sequence[list[str]]) -> int | None:
@@ -84,16 +79,16 @@ def _sentences(source: Source) -> Iterator[_Sentence]:
             sentence.rows.append((number, line))
         sentence.size += len(line)
         if sentence.size > MAX_RECORD_CHARACTERS:
-            raise too_large(f"{source.name}, {sentence.place}")
+            raise too_large(source.where(sentence.place))
     if sentence:
         yield sentence
 
 
-def _documents(source: Source, column: int | None) -> Iterator[tuple[str, Document]]:
+def _texts(source: Source, column: int | None) -> Iterator[AnnotatedText]:
     earlier_ids: set[str] = set()
     for sentence in _sentences(source):
         text = _unescaped("\n".join(sentence.lines))
-        spans: dict[str, CharacterSpan] = {}
+        spans: dict[str, Span] = {}
         for where, cells, start, end in _placed_rows(sentence, text, source.name) if column else ():
             if column is None or len(cells) <= column:
                 raise InputError(f"{where}: the row has too few columns for the layers that the file declares.")
@@ -101,15 +96,13 @@ def _documents(source: Source, column: int | None) -> Iterator[tuple[str, Docume
                 if value != "_":
                     label = "" if value == "*" else _unescaped(value)
                     key = shared_id or f"single {len(spans)}"
-                    span = spans.setdefault(key, CharacterSpan(start, end, label, where=where))
+                    span = spans.setdefault(key, Span(start, end, label, where=where))
                     spans[key] = span._replace(start=min(span.start, start), end=max(span.end, end))
         if not earlier_ids.isdisjoint(spans):
-            source.notes.warn(
-                f"{source.name}, {sentence.place}: a span runs on from the sentence above, and was split."
-            )
+            source.notes.warn(f"{source.where(sentence.place)}: a span runs on from the sentence above, and was split.")
         earlier_ids = {key for key in spans if key.isdecimal()}
         quoted = [span._replace(quoted=text[span.start : span.end]) for span in spans.values()]
-        yield sentence.place, Document(text, quoted, {})
+        yield AnnotatedText(sentence.place, text, quoted, {})
 
 
 def _placed_rows(sentence: _Sentence, text: str, name: str) -> Iterator[tuple[str, list[str], int, int]]:

@@ -3,15 +3,14 @@
 import sys
 import warnings
 import zipfile
-import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
 from itertools import chain, islice, pairwise
 from typing import IO, Any
 
-from fffner.errors import InputError
+from fffner.errors import FffnerError, InputError
 from fffner.formats.options import (
     MAX_RECORD_CHARACTERS,
     MAX_UNPACKED_BYTES,
@@ -20,11 +19,11 @@ from fffner.formats.options import (
     too_large,
     too_large_unpacked,
 )
+from fffner.formats.parsing import tables
 from fffner.formats.parsing.fields import json_value, no_such_column
 from fffner.formats.parsing.source import Match, Source, clear_if, on_disk
-from fffner.formats.parsing.table_rows import MOST_TITLE_ROWS, Header, PlacedRow, names_a_text, read_rows
+from fffner.formats.parsing.tables import PlacedRow
 from fffner.formats.parsing.tags import is_evident_tag
-from fffner.formats.parsing.token_rows import named_columns
 from fffner.records import Record
 
 _START = b"PK\x03\x04"
@@ -35,7 +34,7 @@ _MOST_CELL_BYTES = 4 * MAX_RECORD_CHARACTERS
 _FAR_ROWS, _FAR_COLUMNS = 1000, 100
 _STYLES = "xl/styles.xml"
 
-# A row's number, and the cells that hold a value, by their column's number.
+# A row's number, and its cells that are not empty, by column number.
 _FilledRow = tuple[int, dict[int, str]]
 
 
@@ -115,40 +114,28 @@ def _reading(name: str) -> Iterator[None]:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             yield
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        OSError,
-        EOFError,
-        SyntaxError,
-        LookupError,
-        ValueError,
-        TypeError,
-        AttributeError,
-        ArithmeticError,
-        RuntimeError,
-    ) as error:
+    except (FffnerError, MemoryError):
+        raise
+    except Exception as error:
         raise InputError(f"{name} cannot be read as a workbook: {error}.") from error
 
 
 def _read_sheet(title: str, rows: Iterator[PlacedRow], source: Source) -> Iterator[Record]:
-    sample = list(islice(rows, _SAMPLE_ROWS))
-    index, header = _find_header(sample, f"{source.name}, sheet {show(title)}", source.options.text_column)
-    padded = ((place, row + [""] * (len(header.names) - len(row))) for place, row in chain(sample[index + 1 :], rows))
-    return read_rows(padded, header, source.name, source.options, source.notes)
-
-
-def _find_header(sample: Sequence[PlacedRow], where: str, text_column: str | None) -> tuple[int, Header]:
-    """The header with its index. A row of one cell may be a title, so wider ones are tried first."""
-    rows = [[cell.strip() for cell in row] for _, row in sample]
-    top = next((index for index, row in enumerate(rows) if any(map(is_evident_tag, row))), len(rows))
-    candidates = sorted(range(min(top, MOST_TITLE_ROWS)), key=lambda index: sum(map(bool, rows[index])) < 2)
+    """Find the header, and read the rows below it. A row of one cell may be a title, so wider ones are tried first."""
+    sample, text_column = list(islice(rows, _SAMPLE_ROWS)), source.options.text_column
+    cells = [[cell.strip() for cell in row] for _, row in sample]
+    top = next((index for index, row in enumerate(cells) if any(map(is_evident_tag, row))), len(cells))
+    candidates = sorted(range(min(top, tables.MOST_TITLE_ROWS)), key=lambda index: sum(map(bool, cells[index])) < 2)
     for index in candidates:
-        columns = named_columns(rows[index], rows[index + 1 :], strict=False, text_column=text_column)
-        if columns or names_a_text(rows[index], text_column):
-            return index, Header(sample[index][0], tuple(rows[index]), columns)
+        header, below = cells[index], cells[index + 1 :]
+        columns = tables.named_columns(header, below, strict=False, text_column=text_column)
+        if columns or tables.names_a_text(header, text_column):
+            tables.check_for_lost_tokens(header, below, sample[index][0], source)
+            padded = ((place, row + [""] * (len(header) - len(row))) for place, row in chain(sample[index + 1 :], rows))
+            return tables.read_rows(padded, header, columns, sample[index][0], source)
+    where = source.where(f"sheet {show(title)}")
     if text_column is not None:
-        raise UnrelatedError(no_such_column(text_column, rows[candidates[0]] if candidates else [], where))
+        raise UnrelatedError(no_such_column(text_column, cells[candidates[0]] if candidates else [], where))
     raise UnrelatedError(f"{where}: found no header with the columns 'token' and 'tag', or 'text'.")
 
 

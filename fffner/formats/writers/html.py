@@ -58,7 +58,7 @@ def html_page(records: Iterable[Record]) -> Iterator[str]:
     from jinja2 import Environment  # slow to import, and only this format needs it
 
     template = Environment(autoescape=True, trim_blocks=True, keep_trailing_newline=True).from_string(_PAGE)
-    return template.generate(records=records, parts=_parts, hue=_hue)
+    yield from template.generate(records=records, parts=_parts, hue=_hue)
 
 
 def _hue(label: str) -> int:

@@ -1,4 +1,4 @@
-"""A table with a row for each entity, and with the other columns of the entity's record."""
+"""A table with a row for each entity, and with the other columns of its record, as CSV, Parquet or Excel."""
 
 import csv
 import io
@@ -8,21 +8,31 @@ import tempfile
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from itertools import chain
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from fffner.errors import OutputError
 from fffner.formats.options import Notes, show
-from fffner.formats.parsing.cells import guard_cell
+from fffner.formats.parsing.tables import guard_cell
 from fffner.records import Record
+from fffner.storage.files import atomic_file
+
+Row = list[Any]
 
 # The columns of every span table, with the type of their values.
 SPAN_COLUMNS: dict[str, type] = {"record": int, "start": int, "end": int, "label": str, "text": str, "score": float}
 _COLUMNS: dict[str, type] = {**SPAN_COLUMNS, "source": str, "place": str}
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(?:\.[0-9]+)?")
 
-Row = list[Any]
+# Excel's limits. One row of a sheet is the header.
+_MOST_ROWS = 1_048_575
+_MOST_COLUMNS = 16_384
+_LONGEST_CELL = 32_767
+_MOST_DIGITS = 15
+_ADVICE = "Write .csv or .parquet, which have no such limit."
+# What XML cannot hold or would change, and the underscore of text that looks like Excel's escape for such a character.
+_NEEDS_ESCAPE = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
 
 
 class SpanTable(NamedTuple):
@@ -66,30 +76,6 @@ def span_table(records: Iterable[Record], notes: Notes) -> Iterator[SpanTable]:
         yield SpanTable(_columns(types, notes), joined)
 
 
-def csv_lines(records: Iterable[Record], notes: Notes, delimiter: str, live: bool) -> Iterator[str]:
-    """With `live`, a record's rows come before the next record is asked for."""
-    with nullcontext(_live_span_table(records, notes)) if live else span_table(records, notes) as table:
-        for row in chain([list(table.columns)], table.rows):
-            line = io.StringIO()
-            csv.writer(line, delimiter=delimiter).writerow(map(_csv_cell, row))
-            yield line.getvalue()
-
-
-def write_parquet(table: SpanTable, path: Path) -> None:
-    import pyarrow as pa  # slow to import
-
-    from fffner.storage.tables import write_parquet_rows
-
-    arrow_types = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string()}
-    schema = pa.schema((name, arrow_types[kind]) for name, kind in table.columns.items())
-    write_parquet_rows(path, schema, (dict(zip(table.columns, row, strict=True)) for row in table.rows))
-
-
-def as_text(value: Any) -> str:
-    """A value in a column of text. Lists and objects become JSON."""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
 def _live_span_table(records: Iterable[Record], notes: Notes) -> SpanTable:
     """For a pipe that waits for each answer. The first record decides the columns."""
     remaining = iter(records)
@@ -117,12 +103,14 @@ def _with_rows(records: Iterable[Record]) -> Iterator[tuple[Record, list[Row]]]:
 
 
 def _joined(rows: list[Row], meta: Mapping[str, Any], types: Mapping[str, type]) -> list[Row]:
-    values = [_converted(meta.get(key), column_type) for key, column_type in types.items()]
+    cells = ((meta.get(key), column_type) for key, column_type in types.items())
+    values = [_as_text(value) if column_type is str and value is not None else value for value, column_type in cells]
     return [row + values for row in rows]
 
 
-def _converted(value: Any, column_type: type) -> Any:
-    return as_text(value) if column_type is str and value is not None else value
+def _as_text(value: Any) -> str:
+    """A value in a column of text. Lists and objects become JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _columns(types: Mapping[str, type], notes: Notes) -> dict[str, type]:
@@ -134,7 +122,7 @@ def _columns(types: Mapping[str, type], notes: Notes) -> dict[str, type]:
 
 
 def _kind(value: Any) -> str:
-    """A float holds an "int" exactly, and only a 64-bit integer holds a "long"."""
+    """The name of a value's type. An integer that a float cannot hold exactly is a "long"."""
     if type(value) is int and abs(value) > 2**53:
         return "long" if -(2**63) <= value < 2**63 else "str"
     return type(value).__name__
@@ -147,6 +135,75 @@ def _column_type(kinds: set[str]) -> type:
     return next((column_type for column_type, held in fitting.items() if present and present <= held), str)
 
 
+def csv_lines(records: Iterable[Record], notes: Notes, delimiter: str, live: bool) -> Iterator[str]:
+    """With `live`, a record's rows come before the next record is asked for."""
+    with nullcontext(_live_span_table(records, notes)) if live else span_table(records, notes) as table:
+        for row in chain([list(table.columns)], table.rows):
+            line = io.StringIO()
+            csv.writer(line, delimiter=delimiter).writerow(map(_csv_cell, row))
+            yield line.getvalue()
+
+
 def _csv_cell(value: Any) -> Any:
     """A negative number runs nothing, and an apostrophe before it would break a join."""
     return guard_cell(value) if isinstance(value, str) and not _NEGATIVE_NUMBER.fullmatch(value) else value
+
+
+def write_parquet(records: Iterable[Record], path: Path, notes: Notes) -> None:
+    import pyarrow as pa  # slow to import
+
+    from fffner.storage.tables import write_parquet_rows
+
+    arrow_types = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string()}
+    with span_table(records, notes) as (columns, rows):
+        schema = pa.schema((name, arrow_types[kind]) for name, kind in columns.items())
+        write_parquet_rows(path, schema, (dict(zip(columns, row, strict=True)) for row in rows))
+
+
+def write_workbook(records: Iterable[Record], path: Path, notes: Notes, rows_per_sheet: int = _MOST_ROWS) -> None:
+    """Rows that do not fit one sheet go on in another, with a warning."""
+    from openpyxl import Workbook  # slow to import
+    from openpyxl.cell import WriteOnlyCell
+
+    def cell(sheet: Any, value: Any) -> Any:
+        is_long_id = isinstance(value, int) and abs(value) >= 10**_MOST_DIGITS  # Excel would round it
+        if not (is_long_id or isinstance(value, str)):
+            return value
+        text = WriteOnlyCell(sheet, _excel_escaped(str(value)))
+        text.data_type = "s"  # openpyxl takes "=A1" for a formula, and "#N/A" for an error
+        text.quotePrefix = True  # it stays text when the user edits the cell
+        return text
+
+    with span_table(map(_checked_for_excel, records), notes) as (columns, rows), atomic_file(path) as temporary:
+        if len(columns) > _MOST_COLUMNS:
+            raise OutputError(f"The table has {len(columns):,} columns, and Excel holds {_MOST_COLUMNS:,}. {_ADVICE}")
+        workbook = Workbook(write_only=True)
+        for number in count(1):
+            sheet = workbook.create_sheet("spans" if number == 1 else f"spans {number}")
+            sheet.freeze_panes = "A2"
+            for row in chain([list(columns)], islice(rows, rows_per_sheet)):
+                sheet.append([cell(sheet, value) for value in row])
+            if (following := next(rows, None)) is None:
+                break
+            rows = chain([following], rows)
+        if number > 1:
+            notes.warn(f"The rows fill {number} sheets, since one holds {rows_per_sheet:,}. {_ADVICE}")
+        workbook.save(temporary)
+
+
+def _checked_for_excel(record: Record) -> Record:
+    """Refuse text that openpyxl would cut short, as soon as its record arrives."""
+    texts = [("the name of a column", key) for key in record.meta]
+    if record.entities:
+        texts += [(f"the column {show(key)}", _as_text(value)) for key, value in record.meta.items()]
+        texts += [("an entity", text) for entity in record.entities for text in (entity.text, entity.label)]
+    for name, text in texts:
+        if len(_excel_escaped(text).encode("utf-16-le")) > 2 * _LONGEST_CELL:
+            raise OutputError(
+                f"{record.where}: {name} is longer than the {_LONGEST_CELL:,} characters of an Excel cell. {_ADVICE}"
+            )
+    return record
+
+
+def _excel_escaped(text: str) -> str:
+    return _NEEDS_ESCAPE.sub(lambda match: f"_x{ord(match[0]):04X}_", text)

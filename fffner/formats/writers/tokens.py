@@ -9,9 +9,8 @@ from itertools import chain, islice
 
 from fffner.formats.corrections import TASK_KEYS, is_task
 from fffner.formats.options import Notes
-from fffner.formats.parsing.cells import guard_cell
+from fffner.formats.parsing.tables import FFFNER_HEADER, guard_cell
 from fffner.formats.parsing.tags import outermost, tags_from_spans
-from fffner.formats.parsing.token_rows import FFFNER_HEADER
 from fffner.records import Range, Record
 from fffner.text.words import cut_words, split_words
 

@@ -1,79 +1,67 @@
-"""The records of Label Studio, Argilla and Dataturks: which annotation counts, and which spans it holds."""
+"""Finds the annotation that counts, and its spans, in the exports of Label Studio, Argilla and Dataturks."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from fffner.errors import InputError
-from fffner.formats.options import Notes, show
-from fffner.formats.parsing.entities import CharacterSpan
+from fffner.formats.options import Context, Notes, show
 from fffner.formats.parsing.fields import (
     TEXT_KEYS,
     Fields,
     column_named,
     fields_of,
     first_of,
-    is_span,
     json_value,
     no_such_column,
-    offset,
     other_keys,
-    parse_spans,
     plain_name,
 )
-from fffner.formats.parsing.offsets import Document, count_faults
+from fffner.formats.parsing.shapes import spans_of, text_of
+from fffner.formats.parsing.spans import AnnotatedText, Span, count_faults, is_span, offset, parse_spans
 
-UNANNOTATED = "Label Studio tasks with no submitted annotation"
-CANCELLED = "cancelled Label Studio annotations"
-_BOOKKEEPING = ("id", "annotator", "annotationid", "createdat", "updatedat", "leadtime", "agreement")
-_FILE_REFERENCE = re.compile(r"(?:/?data/(?:upload|local-files)/|(?:s3|gs|azure-blob)://)\S+|https?://\S+\.txt")
-
-_UNANNOTATED = "Argilla records with no submitted response"
+UNANNOTATED_TASKS = "Label Studio tasks with no submitted annotation"
+CANCELLED_ANNOTATIONS = "cancelled Label Studio annotations"
+# Each project names its own text key, so up to this many strings of a record are tried as its text.
+MOST_TEXT_KEYS = 20
+_TASK_BOOKKEEPING = ("id", "annotator", "annotationid", "createdat", "updatedat", "leadtime", "agreement")
 _ARGILLA_BOOKKEEPING = ("id", "status", "_server_id", "inserted_at", "updated_at")
-_MOST_FIELDS = 20
+_QUESTION_SUFFIXES = (".responses", ".suggestion")
+_FILE_REFERENCE = re.compile(r"(?:/?data/(?:upload|local-files)/|(?:s3|gs|azure-blob)://)\S+|https?://\S+\.txt")
 
 
 def is_task(fields: Fields) -> bool:
+    """Whether this is a task of Label Studio's full JSON export."""
     return isinstance(fields.get("data"), dict) and not isinstance(fields.get("text"), str)
 
 
-def latest(annotations: Sequence[Fields]) -> Fields:
-    """The annotation that was changed last; without dates, the last listed."""
-    return max(reversed(annotations), key=lambda fields: str(first_of(fields, ("updatedat", "createdat")) or ""))
-
-
-def warn_of_disagreement(versions: Sequence[Sequence[CharacterSpan]], where: str, notes: Notes) -> None:
-    if len({frozenset(span[:3] for span in spans) for spans in versions}) > 1:
-        notes.warn(f"{where}: the task's {len(versions)} annotations disagree. The latest counts.")
-
-
-def submitted_spans(task: Fields, where: str, notes: Notes) -> tuple[list[CharacterSpan], str] | None:
-    """The spans of the annotation that counts and the name of their text, or None if nothing was submitted."""
+def task_spans(task: Fields, where: str, notes: Notes) -> tuple[list[Span], str] | None:
+    """The spans of a task's latest annotation and the name of their text, or None if nothing was submitted."""
     annotations = _objects(first_of(task, ("annotations", "completions")), "annotations", where)
     submitted = [fields for fields in annotations if not (fields.get("wascancelled") or fields.get("skipped"))]
     if len(submitted) < len(annotations):
-        notes.dropped[CANCELLED] += len(annotations) - len(submitted)
+        notes.dropped[CANCELLED_ANNOTATIONS] += len(annotations) - len(submitted)
     if isinstance(task.get("predictions"), list) and task["predictions"]:
         notes.dropped["Label Studio predictions"] += len(task["predictions"])
     if not submitted:
+        notes.dropped[UNANNOTATED_TASKS] += 1
         return None
-    chosen = latest(submitted)
-    spans, target = _spans(chosen, where, notes)
-    if len(submitted) > 1:
-        versions = [spans]
-        for other in submitted:
-            if other is not chosen:
-                try:
-                    versions.append(_spans(other, where, Notes())[0])
-                except InputError:  # an earlier annotation that is unreadable counts as a disagreement
-                    versions.append([CharacterSpan(0, 0, "")])
-        warn_of_disagreement(versions, where, notes)
+    latest = max(reversed(submitted), key=_last_change)
+    spans, target = _result_spans(latest, where, notes)
+    versions = [spans]
+    for other in (fields for fields in submitted if fields is not latest):
+        try:
+            versions.append(_result_spans(other, where, Notes())[0])
+        except InputError:  # an earlier annotation that is unreadable counts as a disagreement
+            versions.append([Span(0, 0, "")])
+    _warn_of_disagreement(versions, where, notes)
     return spans, target
 
 
-def text_keys(data: Fields, preferred: Sequence[str], where: str) -> list[str]:
-    """The keys that may hold the annotated text, likeliest first. Each project names its own."""
-    texts = {key: value for key, value in data.items() if isinstance(value, str) and key not in _BOOKKEEPING}
+def task_text_keys(data: Fields, preferred: Sequence[str], where: str) -> list[str]:
+    """The keys of a task's data that may hold the annotated text, likeliest first."""
+    texts = {key: value for key, value in data.items() if isinstance(value, str) and key not in _TASK_BOOKKEEPING}
     named = [key for key in (*preferred, *TEXT_KEYS) if key in texts]
     keys = list(dict.fromkeys([*named, *sorted(texts, key=lambda key: -len(texts[key]))]))
     if not keys:
@@ -86,6 +74,34 @@ def text_keys(data: Fields, preferred: Sequence[str], where: str) -> list[str]:
     return keys
 
 
+def latest_task_rows(objects: Iterable[tuple[str, Fields]], context: Context) -> Iterator[tuple[str, Fields]]:
+    """Label Studio's flat exports have a row for each annotation of a task. Keep only the latest of those rows."""
+
+    def task(item: tuple[str, Fields]) -> object:
+        fields = item[1]
+        return (
+            (fields["id"], text_of(fields)) if fields.get("annotationid") and fields.get("id") is not None else object()
+        )
+
+    for _, group in groupby(objects, task):
+        rows = list(group)
+        if len(rows) > 1:
+            where = context.where(rows[0][0])
+            versions = [parse_spans(spans_of(fields, where) or [], where) for _, fields in rows]
+            _warn_of_disagreement(versions, where, context.notes)
+        submitted = [row for row in reversed(rows) if not row[1].get("wascancelled")]
+        yield max(submitted, key=lambda row: _last_change(row[1])) if len(submitted) > 1 else (submitted or rows)[0]
+
+
+def _last_change(annotation: Fields) -> str:
+    return str(first_of(annotation, ("updatedat", "createdat")) or "")
+
+
+def _warn_of_disagreement(versions: Sequence[Sequence[Span]], where: str, notes: Notes) -> None:
+    if len({frozenset(span[:3] for span in spans) for spans in versions}) > 1:
+        notes.warn(f"{where}: the task's {len(versions)} annotations disagree. The latest counts.")
+
+
 def _objects(items: Any, name: str, where: str) -> list[Fields]:
     if items is None:
         return []
@@ -94,7 +110,7 @@ def _objects(items: Any, name: str, where: str) -> list[Fields]:
     return [fields_of(item) for item in items]
 
 
-def _spans(annotation: Fields, where: str, notes: Notes) -> tuple[list[CharacterSpan], str]:
+def _result_spans(annotation: Fields, where: str, notes: Notes) -> tuple[list[Span], str]:
     if "result" not in annotation:
         raise InputError(f"{where}: an annotation has no 'result'.")
     values, targets = [], set()
@@ -112,43 +128,40 @@ def _spans(annotation: Fields, where: str, notes: Notes) -> tuple[list[Character
     return parse_spans(values, where), "".join(targets)
 
 
+def is_argilla_record(fields: Fields) -> bool:
+    if isinstance(fields.get("fields"), dict):
+        return "responses" in fields or "suggestions" in fields
+    return "annotationagent" in fields or any(str(key).endswith(_QUESTION_SUFFIXES) for key in fields.as_written)
+
+
 class _Question(NamedTuple):
+    """The answers to one of Argilla's questions. `others` has the drafts and the discarded ones."""
+
     submitted: list[Any]
     others: list[Any]
     suggestion: Any
 
 
-def is_record(fields: Fields) -> bool:
-    if isinstance(fields.get("fields"), dict):
-        return "responses" in fields or "suggestions" in fields
-    return "annotationagent" in fields or any(
-        str(key).endswith((".responses", ".suggestion")) for key in fields.as_written
-    )
-
-
 class ArgillaReader:
-    """Reads the records of one file. Each project names its own fields and questions, which the records reveal."""
+    """Reads one file's Argilla records, and learns which field is the text and which questions have spans."""
 
     def __init__(self, text_column: str | None, notes: Notes) -> None:
         self._text_column, self._notes = text_column, notes
         self._span_questions: set[str] = set()
         self._text_key = ""
 
-    def document(self, fields: Fields, where: str) -> Document | None:
-        """None for a record of another tool."""
-        if not is_record(fields):
-            return None
+    def text(self, fields: Fields, place: str, where: str) -> AnnotatedText:
         record = {str(key): fields[name] for name, key in fields.keys_as_written.items() if name in fields}
-        shape = (
-            _nested if isinstance(record.get("fields"), dict) else _version_1 if "annotationagent" in fields else _flat
-        )
-        values, questions = shape(record)
+        if isinstance(record.get("fields"), dict):
+            values, questions = _argilla_nested(record)
+        else:
+            values, questions = _argilla_1(record) if "annotationagent" in fields else _argilla_flat(record)
         spans = self._submitted_spans(questions, where)
-        key = self._key_of_text(values, spans or [], where)
-        text = values.pop(key)
-        return Document(text or "", spans or [], json_value(values), _UNANNOTATED if spans is None else None)
+        text = values.pop(self._key_of_text(values, spans or [], where))
+        left_out = "Argilla records with no submitted response" if spans is None else None
+        return AnnotatedText(place, text or "", spans or [], json_value(values), left_out)
 
-    def _submitted_spans(self, questions: Mapping[str, _Question], where: str) -> list[CharacterSpan] | None:
+    def _submitted_spans(self, questions: Mapping[str, _Question], where: str) -> list[Span] | None:
         for name, question in questions.items():
             if any(map(_holds_spans, (*question.submitted, *question.others, question.suggestion))):
                 self._span_questions.add(name)
@@ -164,13 +177,13 @@ class ArgillaReader:
         spans = []
         for submitted in answers:
             versions = [parse_spans(answer, where) for answer in submitted]
-            warn_of_disagreement(versions, where, self._notes)
+            _warn_of_disagreement(versions, where, self._notes)
             spans += versions[-1]
         if sum(bool(submitted[-1]) for submitted in answers) > 1:
             self._notes.warn(f"{where}: several questions have spans. All were read as entities of one text.")
         return spans if answers else None
 
-    def _key_of_text(self, values: Mapping[str, Any], spans: list[CharacterSpan], where: str) -> str:
+    def _key_of_text(self, values: Mapping[str, Any], spans: list[Span], where: str) -> str:
         if self._text_column is not None:
             key = column_named(self._text_column, (key for key in values if isinstance(values[key], str | None)))
             if key is None:
@@ -186,17 +199,17 @@ class ArgillaReader:
             raise InputError(f"{where}: the record has no field with a text, only {show(list(values))}.")
         keys = sorted(texts, key=lambda key: (key != self._text_key, _unlikeliness(key, texts[key])))
         if spans:
-            self._text_key = min(keys[:_MOST_FIELDS], key=lambda key: count_faults(texts[key], spans))
+            self._text_key = min(keys[:MOST_TEXT_KEYS], key=lambda key: count_faults(texts[key], spans))
         return self._text_key if spans else keys[0]
 
 
 def _unlikeliness(key: str, value: str) -> tuple[bool, bool, int]:
-    """Sorts the likeliest text first: one with a usual name, then the longest that is no link."""
+    """A sort key that puts the likeliest text first: one with a usual name, then the longest that is no link."""
     return plain_name(key) not in TEXT_KEYS, value.startswith(("http://", "https://")), -len(value)
 
 
-def _flat(record: dict[str, Any]) -> tuple[dict[str, Any], dict[str, _Question]]:
-    names = [key.rpartition(".")[0] for key in record if key.endswith((".responses", ".suggestion"))]
+def _argilla_flat(record: dict[str, Any]) -> tuple[dict[str, Any], dict[str, _Question]]:
+    names = [key.rpartition(".")[0] for key in record if key.endswith(_QUESTION_SUFFIXES)]
     questions = {}
     for name in names:
         answers = _as_list(record.get(f"{name}.responses"))
@@ -206,7 +219,7 @@ def _flat(record: dict[str, Any]) -> tuple[dict[str, Any], dict[str, _Question]]
     return {key: record[key] for key in record if ".responses" not in key and ".suggestion" not in key}, questions
 
 
-def _nested(record: dict[str, Any]) -> tuple[dict[str, Any], dict[str, _Question]]:
+def _argilla_nested(record: dict[str, Any]) -> tuple[dict[str, Any], dict[str, _Question]]:
     responses, suggestions = _as_dict(record.get("responses")), _as_dict(record.get("suggestions"))
     questions = {}
     for name in (*responses, *suggestions):
@@ -216,7 +229,7 @@ def _nested(record: dict[str, Any]) -> tuple[dict[str, Any], dict[str, _Question
     return {**others, **record["fields"]}, questions
 
 
-def _version_1(record: dict[str, Any]) -> tuple[dict[str, Any], dict[str, _Question]]:
+def _argilla_1(record: dict[str, Any]) -> tuple[dict[str, Any], dict[str, _Question]]:
     """Argilla 1 has one `annotation`, which counts once it is validated, beside a `prediction`."""
     status = "submitted" if record.get("status") in ("Validated", None) else "draft"
     question = _question([(record.get("annotation"), status)], record, record.get("prediction"))
@@ -245,20 +258,16 @@ def _as_dict(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def document(fields: Fields, where: str) -> Document | None:
-    """None for a record of another tool."""
-    text, annotations = fields.get("content"), fields.get("annotation")
-    if not (isinstance(text, str) and isinstance(annotations, list) and any(map(_has_points, annotations))):
+def dataturks_text(fields: Fields, place: str, where: str) -> AnnotatedText | None:
+    """A Dataturks record, whose `points` include their end. None for a record of another tool."""
+    text, annotations = fields.get("content"), _as_list(fields.get("annotation"))
+    if not (isinstance(text, str) and any("points" in _as_dict(annotation) for annotation in annotations)):
         return None
     spans = []
     for annotation in annotations:
-        points = annotation["points"] if _has_points(annotation) else None
-        if not points or not isinstance(points, list) or not all(isinstance(point, dict) for point in points):
+        points = _as_list(_as_dict(annotation).get("points"))
+        if not points or not all(isinstance(point, dict) for point in points):
             raise InputError(f"{where}: expected 'points' with a start and an end, found {show(annotation)}.")
         for point in points:
             spans.append({**point, "end": offset(point.get("end"), point, where) + 1, "label": annotation.get("label")})
-    return Document(text, spans, other_keys(fields, ("content", "annotation")))
-
-
-def _has_points(annotation: Any) -> bool:
-    return isinstance(annotation, dict) and "points" in annotation
+    return AnnotatedText(place, text, spans, other_keys(fields, ("content", "annotation")))
