@@ -87,6 +87,7 @@ def scarce_types(train: Sequence[Record], shots: int) -> list[str]:
 def _sentences(data: Path, table: str) -> pl.DataFrame:
     path = data / f"{table}.parquet"
     source, place = pl.col("source").replace("", None), pl.col("place").replace("", None)
+    origin = pl.concat_str(source, place, separator=", ", ignore_nulls=True)
     fallback = pl.format("{}, row {}", pl.lit(str(path)), pl.int_range(1, pl.len() + 1))
     frame = read_frame(path, "records")
     repeats = list(find_repeats(frame["text"]))
@@ -98,9 +99,7 @@ def _sentences(data: Path, table: str) -> pl.DataFrame:
         table=pl.lit(table),
         length=pl.col("text").str.len_chars(),
         is_repeat=pl.row_index().is_in(repeats).cast(pl.Int8),
-        where=pl.when(source.is_null())
-        .then(fallback)
-        .otherwise(pl.concat_str(source, place, separator=", ", ignore_nulls=True)),
+        where=pl.when(source.is_null()).then(fallback).otherwise(origin),
     )
 
 

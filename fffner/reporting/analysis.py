@@ -110,12 +110,14 @@ def _example(record: Record, mistake: Mistake, where: str) -> MistakeExample:
     text, (first, last) = record.text, mistake.extent
     start, end = max(0, first - _CONTEXT_CHARACTERS), last + _CONTEXT_CHARACTERS
 
-    def excerpt(entity: Entity) -> Excerpt:
+    def excerpt(entity: Entity | None) -> Excerpt | None:
+        if entity is None:
+            return None
         before = ("…" if start else "") + text[start : entity.start]
         after = text[entity.end : end] + ("…" if end < len(text) else "")
         return Excerpt(_shorten(before), _shorten(text[entity.start : entity.end]), _shorten(after), entity)
 
-    return MistakeExample(where, *(entity and excerpt(entity) for entity in (mistake.gold, mistake.predicted)))
+    return MistakeExample(where, excerpt(mistake.gold), excerpt(mistake.predicted))
 
 
 def _shorten(text: str) -> str:

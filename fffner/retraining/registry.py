@@ -52,7 +52,6 @@ class Comparison(BaseModel, validate_by_name=True, serialize_by_alias=True):
     current: VersionScores | None = None
     judged_by: Literal["gold", "cross-validation", "withheld records"] | None = "withheld records"
     method: str | None = None
-    rival = property(lambda self: self.current_version)  # STOPGAP
 
 
 class Version(BaseModel):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from fffner.errors import printable
-from fffner.retraining.job import Outcome
+from fffner.retraining.candidate import Outcome
 from fffner.retraining.registry import Comparison
 
 

@@ -1,1 +1,0 @@
-from fffner.pipeline.validation import validate_examples  # SHIM  # noqa: F401

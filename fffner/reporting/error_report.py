@@ -1,1 +1,0 @@
-from fffner.reporting.pages import write_error_report  # SHIM  # noqa: F401

@@ -1,1 +1,0 @@
-from fffner.retraining.registry import Comparison  # SHIM  # noqa: F401
