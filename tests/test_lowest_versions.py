@@ -31,7 +31,7 @@ from tiny import GLANCE, build_backbone, toy_corpus
 
 assert not list(importlib.metadata.distributions(name="fffner"))
 backbones = {family: build_backbone(family, Path(family)) for family in ("bert", "roberta", "modernbert", "bart", "t5")}
-cases = [(method, "bart" if "generative" in METHODS[method] else "bert") for method in METHODS]
+cases = [(method, "bart" if method in ("genre", "tanl", "template") else "bert") for method in METHODS]
 text, failed = "Tom lives in Los Angeles", []
 for method, family in [*cases, ("fff", "roberta"), ("fff", "modernbert"), ("tanl", "t5")]:
     try:

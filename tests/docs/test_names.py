@@ -21,10 +21,10 @@ FLAGS = {name: {flag for p in command.params for flag in p.opts} for name, comma
 # Flags of DVC and Dask, and of the programs in benchmarks/.
 OTHER_FLAGS = {"-S", "--temp", "--copy-paths", "--cloud", "--all-branches", "--force", "--resources", "--help"}
 BENCHMARKS = "".join(path.read_text("utf-8") for path in (ROOT / "benchmarks").glob("*.py"))
-# These look like parameters or Python names, but are keys in stored files, or file names.
-STORED_KEYS = {"data.text", "data.meta", "fffner.kind", "fffner.schema_version", "fffner.label_names"}
-# Keys in CoNLL-U files, a goal for thresholds, and an argument of spaCy.
-OTHER_KEYWORDS = {"name", "ner", "precision", "n_process"}
+# These look like parameters or Python names, but are keys in stored files, an attribute of a run, or file names.
+LOOKALIKES = {"data.text", "data.meta", "fffner.kind", "fffner.schema_version", "fffner.label_names", "run.params"}
+# Keys in CoNLL-U files, a goal for thresholds, an argument of spaCy, and two of the pipeline's `stage` decorator.
+OTHER_KEYWORDS = {"name", "ner", "precision", "n_process", "code", "runs_model"}
 FILE_NAME = re.compile(r"\.(words|ner|parquet|jsonl?|yaml|py|md)$")
 
 
@@ -42,8 +42,8 @@ SECTIONS = {key.partition(".")[0] for key in KEYS if "." in key} | {"methods"}
 
 def is_key(key):
     match key.split(".", 2):
-        case ["methods", "NAME", *_]:
-            return True
+        case ["methods", "NAME" | "M", *setting]:
+            return KEYS.issuperset(setting)
         case ["methods", method, *setting]:
             return method in METHODS and METHOD_KEYS[method].issuperset(setting)
         case ["data", "custom", _]:
@@ -96,7 +96,7 @@ def test_the_examples_in_the_help_texts_parse():
 
 
 def test_python_names_exist(page):
-    code = set(inline_code(page)) - STORED_KEYS
+    code = set(inline_code(page)) - LOOKALIKES
     for owner, name in re.findall(r"(?<![\w./])(fffner|Model|Record|Entity)\.([A-Za-z]\w*)", "\n".join(code)):
         assert name in fffner.__all__ if owner == "fffner" else hasattr(getattr(fffner, owner), name), name
     assert {name for name in code if re.fullmatch(r"[A-Z]\w+Error", name)} <= set(fffner.__all__)
@@ -113,7 +113,7 @@ def test_parameters_exist(page):
     for code in inline_code(page):
         if (found := re.match(r"(\w+)\.[\w.-]+(?=$|:)", code)) and found[1] in SECTIONS:
             keys.add(found[0])
-    assert not [key for key in keys - STORED_KEYS if not is_key(key) and not FILE_NAME.search(key)]
+    assert not [key for key in keys - LOOKALIKES if not is_key(key) and not FILE_NAME.search(key)]
 
     for block in blocks(page):
         if block.language == "yaml" and not block.title and (values := YAML().load(block.code)).keys() <= KEYS:
