@@ -5,7 +5,6 @@ import random
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from fffner.methods.fff.proposer import Proposer
 from fffner.methods.spans import is_entity
 from fffner.pipeline.stages.ingest import ingest
 from fffner.pipeline.stages.split import split
@@ -39,9 +38,9 @@ def measure_fold(work: Path, fold: int, count: int) -> tuple[float, float]:
     )
     fitting = Fitting(context, list(read_records(work / "fold" / "train.parquet")))
     fitting.propose(work)
-    proposer = Proposer.prepared(context, context.network(), fitting.sentences, work)
+    scorer = fitting.method.train(context, fitting.sentences, work, fit=lambda network: None)
     sentences = Fitting(context, random.Random(fold).sample(dev, min(count, len(dev)))).sentences
-    found = [candidates.spans for candidates in proposer(sentences).candidates]
+    found = [candidates.spans for candidates in scorer.candidates(sentences)]
     kept = sum(is_entity(sentence, spans).sum() for sentence, spans in zip(sentences, found, strict=True))
     return kept / sum(len(s.entities) for s in sentences), sum(map(len, found)) / sum(len(s.words) for s in sentences)
 

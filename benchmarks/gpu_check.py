@@ -34,19 +34,19 @@ import torch
 import transformers
 from random_models import write_random_backbones, write_random_generator
 
-from fffner.encoders.device import Device
+from fffner.encoders.device import EXACT_CPU, Device
 from fffner.formats import ReadOptions, read_annotations
-from fffner.methods.base import Example, Method
-from fffner.methods.baselines.generative import Generative
-from fffner.model.folder import load_model
-from fffner.model.scoring import score_records
+from fffner.methods.base import Example
+from fffner.methods.baselines.generative import GenerativeNetwork
+from fffner.methods.network import FineTuned
+from fffner.methods.scorer import Scorer
+from fffner.model.model import load_model, score_records
 from fffner.records import Record
 from fffner.text.sentences import Sentence, training_sentences
 
 SAMPLE = Path(__file__).resolve().parent.parent / "data" / "sample" / "train.jsonl"
 # Each method with its backbone's family.
 METHODS = {"fff": "bert", "genre": "bart", "tanl": "t5"}
-CPU = Device(torch.device("cpu"), torch.float32)
 
 # Relative differences from the CPU, in float32 and in a GPU's own precision.
 _FLOAT32_LOSS, _FLOAT32_GRADIENT, _MIXED_LOSS = 1e-3, 1e-2, 5e-2
@@ -87,34 +87,37 @@ class Observed(NamedTuple):
     written: list[Findings]
 
 
-def observe(method: Method[Any], records: Sequence[Record], beside: Sequence[Record] = ()) -> Observed:
+def observe(scorer: Scorer, records: Sequence[Record], beside: Sequence[Record] = ()) -> Observed:
     """Dropout is off, so the results depend on the device and its precision alone."""
-    limit = method.piece_limit(method.context)
-    sentences = [sentence for record in records for sentence in training_sentences(record, method.pieces.size, limit)]
-    loss, gradient = _loss_and_gradient(method, sentences)
+    network, limit = scorer.network, scorer.parts.longest_sentence
+    sentences = [sentence for record in records for sentence in training_sentences(record, network.pieces.size, limit)]
+    loss, gradient = _loss_and_gradient(network, sentences, by_span=scorer.judges_spans)
     # The other texts come first, so that the compared ones share their batches.
-    scored = list(score_records(method, [*beside, *records]))[len(beside) :]
+    scored = list(score_records(scorer, [*beside, *records]))[len(beside) :]
     entities = [{(e.start, e.end, e.label): e.score or 0.0 for e in record.entities} for record in scored]
-    return Observed(loss, gradient, entities, _written(method, sentences) if isinstance(method, Generative) else [])
+    written = _written(network, sentences) if isinstance(network, GenerativeNetwork) else []
+    return Observed(loss, gradient, entities, written)
 
 
-def _loss_and_gradient(method: Method[Any], sentences: Sequence[Sentence]) -> tuple[float, torch.Tensor]:
-    method.sentences = sentences
+def _loss_and_gradient(
+    network: FineTuned[Any], sentences: Sequence[Sentence], *, by_span: bool
+) -> tuple[float, torch.Tensor]:
+    network.sentences = sentences
     step = [Example(index) for index in range(len(sentences))]
-    if method.judges_spans:
+    if by_span:
         step = [Example(i, *span) for i, s in enumerate(sentences) for span in (*s.entities, (0, len(s.words)))]
-    with method.context.device.autocast():
-        loss = method.loss(step, step)
-    weights = [weight for weight in method.parameters() if weight.requires_grad]
+    with network.device.autocast():
+        loss = network.loss(step, step)
+    weights = [weight for weight in network.parameters() if weight.requires_grad]
     gradients = torch.autograd.grad(loss, weights, materialize_grads=True)
     return loss.item(), torch.cat([gradient.flatten().cpu() for gradient in gradients])
 
 
-def _written(method: Generative[Any], sentences: Sequence[Sentence]) -> list[Findings]:
+def _written(network: GenerativeNetwork[Any], sentences: Sequence[Sentence]) -> list[Findings]:
     """The first pieces of free generation. A model on random weights may find no entity, but it always writes."""
-    sources = [method.pieces.encode(sentence.words).ids for sentence in sentences]
-    with torch.inference_mode(), method.context.device.autocast():
-        outputs = method.generate(sources, [_WRITTEN_PIECES] * len(sources), 1)
+    sources = [network.pieces.encode(sentence.words).ids for sentence in sentences]
+    with torch.inference_mode(), network.device.autocast():
+        outputs = network.generate(sources, [_WRITTEN_PIECES] * len(sources), 1)
     return [dict(zip(enumerate(ids), map(math.exp, logs), strict=True)) for ids, logs in outputs]
 
 
@@ -150,8 +153,8 @@ def _close(name: str, difference: float, limit: float) -> Check:
     return Check(name, difference <= limit, f"differs by {difference:.1e}, and may by {limit:.0e}")
 
 
-def load_on_device(folder: Path, device: Device) -> Method[Any]:
-    return load_model(folder, device).method
+def load_on_device(folder: Path, device: Device) -> Scorer:
+    return load_model(folder, device).scorer
 
 
 def check_method(name: str, device: Device, work: Path, *, tiny: bool) -> Iterator[Check]:
@@ -173,10 +176,10 @@ def check_method(name: str, device: Device, work: Path, *, tiny: bool) -> Iterat
     model.save(work / "model")
     del model
 
-    on_cpu = load_model(work / "model", CPU)
+    on_cpu = load_model(work / "model", EXACT_CPU)
     first, *_, last = on_cpu.manifest.training.losses
     yield Check("training", last < first, f"the loss went from {first:.3f} to {last:.3f}, and must fall")
-    expected = observe(on_cpu.method, compared)
+    expected = observe(on_cpu.scorer, compared)
     # Many short sentences and a long one try the batches' budget. Generation is too slow for so many.
     long = Record(" ".join(islice((w for record in records for w in record.text.split() if w.isalpha()), 150)))
     beside = [*islice(cycle(records), size.beside), long] if name == "fff" else []

@@ -14,11 +14,13 @@ import torch
 
 import fffner
 from fffner.encoders.device import Device
-from fffner.encoders.encoder import Encoder, Row
 from fffner.encoders.loading import layers_of
-from fffner.model.folder import export_model, load_model, save_model
-from fffner.model.scoring import score_records
-from fffner.model.trained import Trained, describe
+from fffner.encoders.onnx_runtime import OnnxEncoder
+from fffner.encoders.pieces import Row
+from fffner.encoders.torch_encoder import TorchEncoder
+from fffner.methods.scorer import Parts, Scorer
+from fffner.model.export import export_model
+from fffner.model.model import load_model, save_model, score_records
 from fffner.pipeline.stages.distill import unlabelled_text
 from fffner.records import Record
 from fffner.storage.files import read_json, write_json
@@ -27,7 +29,7 @@ from fffner.storage.tables import read_records, write_records
 from fffner.text.sentences import Sentence
 from fffner.text.words import words_of
 from fffner.training import distillation
-from fffner.training.fitting import Fitting, make_context
+from fffner.training.fitting import Fitting, describe, make_context
 from fffner.training.trainer import Trainer
 
 # In an order in which each finds the model that it needs.
@@ -42,15 +44,27 @@ class Meter:
 
     def __init__(self) -> None:
         self.pieces = self.flops = 0
-        real = Encoder.forward
+        run_torch, run_graph, load = TorchEncoder.forward, OnnxEncoder.encode, Scorer.__init__
 
-        def forward(module: Encoder, rows: Sequence[Row]) -> torch.Tensor:
-            self._count(module, rows)
-            return real(module, rows)
+        def forward(encoder: TorchEncoder, rows: Sequence[Row]) -> torch.Tensor:
+            self._count(encoder, rows)
+            return run_torch(encoder, rows)
 
-        Encoder.forward = forward
+        def encode(encoder: OnnxEncoder, rows: Sequence[Row]) -> Any:
+            self._count(encoder.exported_from, rows)
+            return run_graph(encoder, rows)
 
-    def _count(self, module: Encoder, rows: Sequence[Row]) -> None:
+        def link_graphs(scorer: Scorer, parts: Parts) -> None:
+            """A graph does the operations of the torch encoder that it was exported from."""
+            for name, encoder in parts.encoders.items():
+                if isinstance(encoder, OnnxEncoder):
+                    encoder.exported_from = parts.network.encoders()[name]
+            load(scorer, parts)
+
+        TorchEncoder.forward, Scorer.__init__ = forward, link_graphs
+        OnnxEncoder.encode = OnnxEncoder.__call__ = encode
+
+    def _count(self, module: TorchEncoder, rows: Sequence[Row]) -> None:
         config, pieces = module.network.config, sum(len(row.ids) for row in rows)
         # In its last layer, a BERT projects and feeds forward only the pieces that are read.
         skipped = 0 if module.layers else 18 * (pieces - sum(len(row.reads) for row in rows))
@@ -123,9 +137,12 @@ def train_student(name: str, work: Path, fold: list[Record], settings: dict[str,
         write_records(labels, labelled)
         write_json(work / "labelling.json", facts)
     backbone, labelling = setup["base" if name == "student-base" else "small"], read_json(work / "labelling.json")
-    trained, facts = meter.time(
-        lambda: distillation.teach(teacher, fold, list(read_records(labels)), backbone, settings)
-    )
+
+    def teach() -> fffner.Model:
+        context = make_context("student", backbone, settings, {}, warn=False)
+        return distillation.teach(teacher, fold, list(read_records(labels)), context, settings)
+
+    trained, facts = meter.time(teach)
     save_model(trained, work / name)
     totals = {key: facts[key] + labelling[key] for key in ("seconds", "flops", "pieces")}
     return facts | totals | {"labelling_seconds": labelling["seconds"]}
@@ -133,22 +150,24 @@ def train_student(name: str, work: Path, fold: list[Record], settings: dict[str,
 
 def train_paper(fitting: Fitting, work: Path, meter: Meter) -> dict[str, Any]:
     """Time the first steps of the first epoch, and scale by the pieces of all thirty epochs."""
-    method = fitting.kind(fitting.context).to(fitting.context.device.place)
-    method.start(fitting.sentences, work)
-    epochs = list(method.draw(fitting.context, fitting.sentences, work, np.random.default_rng(0)))
-    lengths = [len(method.formulation.encode(s.words).ids) + method.formulation.extra for s in fitting.sentences]
+    network = fitting.method.network(fitting.context).to(fitting.context.device.place)
+    network.start(fitting.sentences, work)
+    epochs = list(fitting.method.sample(fitting.context, fitting.sentences, work, np.random.default_rng(0)))
+    lengths = [len(network.formulation.encode(s.words).ids) + network.formulation.extra for s in fitting.sentences]
     total = sum(lengths[example.sentence] for epoch in epochs for step in epoch for example in step)
     steps = max(1, round(_PAPER_SAMPLE_PIECES / total * sum(map(len, epochs))))
-    Trainer(method, [epochs[1][:1]]).run()  # warm up
-    state, facts = meter.time(Trainer(method, [epochs[0][:steps]]).run)
+    Trainer(network, [epochs[1][:1]]).run()  # warm up
+    state, facts = meter.time(Trainer(network, [epochs[0][:steps]]).run)
     blank = {"records": 0, "entities": 0, "data_fingerprint": "", "seed": 0, "hardware": "", "f1_on_training_text": 0}
-    save_model(Trained(method, describe(method, Training(**blank, **state._asdict())), []), work / "paper")
+    manifest = describe(network, Training(**blank, **state._asdict()))
+    save_model(fffner.Model(fitting.method.load(network.parts()), manifest), work / "paper")
     return scaled(facts, total)
 
 
 def predict(name: str, work: Path) -> dict[str, Any]:
     """Times cover everything from words to entities, on a loaded model that has warmed up."""
-    model, gold, meter = fffner.load(work / name), list(read_records(work / "gold.parquet")), Meter()
+    meter = Meter()
+    model, gold = fffner.load(work / name), list(read_records(work / "gold.parquet"))
     if name == "paper":
         return predict_paper(work, gold, meter)
     list(model.predict_many(gold[:30]))
@@ -177,18 +196,18 @@ def long_against_short(model: fffner.Model, gold: list[Record], meter: Meter) ->
 
 def predict_paper(work: Path, gold: list[Record], meter: Meter) -> dict[str, Any]:
     """Time every span of one long sentence, and scale by the pieces of all the sentences."""
-    method = load_model(work / "paper", Device.choose()).method
+    scorer = load_model(work / "paper", Device.choose()).scorer
 
     def pieces(record: Record) -> int:
         words = [record.text[start:end] for start, end in words_of(record)]
         return (
-            len(words) * (len(words) + 1) // 2 * (len(method.formulation.encode(words).ids) + method.formulation.extra)
+            len(words) * (len(words) + 1) // 2 * (len(scorer.formulation.encode(words).ids) + scorer.formulation.extra)
         )
 
     ordered = sorted(gold, key=pieces)
     sample = next((record for record in ordered if pieces(record) >= _PAPER_SAMPLE_PIECES), ordered[-1])
-    list(score_records(method, [ordered[len(ordered) // 2]]))
-    facts = meter.time(lambda: list(score_records(method, [sample])))[1]
+    list(score_records(scorer, [ordered[len(ordered) // 2]]))
+    facts = meter.time(lambda: list(score_records(scorer, [sample])))[1]
     test = list(read_records(work / "data" / "test.parquet"))
     whole = {"seconds": scaled(facts, sum(map(pieces, test)))["seconds"], "words": sum(len(words_of(r)) for r in test)}
     return scaled(facts, sum(map(pieces, gold))) | {"whole_test_split": whole}

@@ -51,8 +51,8 @@ def _cover(span: Entity, covering: _Covering) -> None:
 
 
 def _is_free(span: Entity, covering: _Covering, nested: bool) -> bool:
-    rivals = (rival for character in range(span.start, span.end) for rival in covering.get(character, ()))
-    return not any(not nested or _clash(span, rival) for rival in rivals)
+    others = (other for character in range(span.start, span.end) for other in covering.get(character, ()))
+    return not any(not nested or _clash(span, other) for other in others)
 
 
 def _clash(one: Entity, other: Entity) -> bool:

@@ -9,6 +9,8 @@ import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
+from fffner.encoders.loading import load_network, shared_pieces
+from fffner.encoders.torch_encoder import TorchEncoder
 from fffner.records import Entity, Record
 
 ROOT = Path(__file__).parent.parent
@@ -47,6 +49,10 @@ def swapped(records):
     return [replace(r, entities=tuple(replace(e, label=other[e.label]) for e in r.entities)) for r in records]
 
 
+class PaddedAsOnGpu(TorchEncoder):
+    on_cpu = False
+
+
 def build_backbone(family, folder):
     """`family` is a transformers model type."""
     tokenizer = _word_pieces() if family in ("bert", "distilbert", "deberta-v2") else _TOKENIZERS.get(family, _bytes)()
@@ -83,6 +89,10 @@ def build_backbone(family, folder):
     torch.manual_seed(0)
     kind.from_config(config).save_pretrained(folder)
     return str(folder)
+
+
+def encoder_of(folder, kind=TorchEncoder):
+    return kind(load_network(folder), shared_pieces(folder)).eval()
 
 
 _BART_SIDE = {"layers": 1, "attention_heads": 4, "ffn_dim": 64}

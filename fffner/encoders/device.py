@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -69,9 +70,22 @@ class Device:
         return f"{name}, {str(self.precision).removeprefix('torch.')}"
 
 
+EXACT_CPU = Device(torch.device("cpu"), torch.float32)
+
+
 def device_lock(place: torch.device) -> AbstractContextManager[Any]:
     """Keep other threads off a device that is not thread-safe. The same thread may take the lock again."""
     return nullcontext() if place.type in _THREAD_SAFE_DEVICES else _DEVICE_LOCK
+
+
+def to_device(values: Any, device: torch.device) -> Tensor:
+    """Integers as a tensor on `device`."""
+    return send(torch.from_numpy(np.asarray(values, dtype=np.int64)), device)
+
+
+def send(tensor: Tensor, device: torch.device) -> Tensor:
+    """Copy a tensor to `device`, without making the host wait for a GPU."""
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -80,7 +94,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 def empty_cache(place: torch.device) -> None:
-    """Hand a GPU the memory that torch keeps for reuse."""
+    """Free the GPU memory that torch keeps for reuse."""
     if place.type == "cuda":
         torch.cuda.empty_cache()
     elif place.type == "mps":

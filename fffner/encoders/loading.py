@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import WeakValueDictionary
 
 import torch
@@ -21,26 +21,17 @@ from fffner.errors import ModelError
 _EXPECTED = "Expected a Hugging Face model name, NAME@REVISION or a folder."
 _LOG_IN = "log in with `hf auth login`, or set HF_TOKEN."
 
-# These families count positions from the padding id plus one.
-_SHIFTED_POSITIONS = ("roberta", "xlm-roberta", "camembert", "mpnet")
-# The length assumed for a backbone whose configuration gives none, such as T5.
-_DEFAULT_POSITIONS = 512
 _PIECES_IN_USE: WeakValueDictionary[str, Pieces] = WeakValueDictionary()
 # While transformers builds a network it patches torch and its own classes, so threads take turns. So does a fork.
 _LOADING = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_LOADING.acquire, after_in_parent=_LOADING.release, after_in_child=_LOADING.release)
 
 
-class Location(NamedTuple):
-    """A folder or a name on the hub, and the branch, tag or commit that was asked for."""
-
-    name: str
-    revision: str | None = None
-
-
-def locate(source: str) -> Location:
-    """An existing folder wins, whatever its name holds."""
+def _locate(source: str) -> tuple[str, str | None]:
+    """The folder or the name on the hub, and the revision asked for. An existing folder may have "@" in its name."""
     if Path(source).is_dir():
-        return Location(source)
+        return source, None
     name, pinned, revision = source.partition("@")
     if name.startswith((".", "/", "~")) or name.count("/") > 1:
         raise ModelError(f"The backbone folder '{source}' does not exist.")
@@ -48,19 +39,19 @@ def locate(source: str) -> Location:
         raise ModelError(f"The backbone '{source}' is incomplete. {_EXPECTED}")
     if pinned and Path(name).is_dir():
         raise ModelError(f"The backbone '{source}' asks for a revision, but '{name}' is a folder, which has none.")
-    return Location(name, revision or None)
+    return name, revision or None
 
 
 def cached_commit(source: str) -> str | None:
     """The commit that a backbone on the hub resolved to when it was last loaded. This sends no request."""
-    name, revision = locate(source)
+    name, revision = _locate(source)
     if Path(name).is_dir():
         return None
     config = try_to_load_from_cache(name, "config.json", revision=revision)
     return Path(config).parent.name if isinstance(config, str) else None
 
 
-def explain_failure(error: BaseException) -> str:
+def _explain_failure(error: BaseException) -> str:
     """Why a backbone did not load, and what to do about it."""
     reason = (str(error).strip() or type(error).__name__).splitlines()[0]
     cause: BaseException | None = error
@@ -77,10 +68,6 @@ def version_of(source: str) -> object:
         return cached_commit(source)
     files = sorted(file for file in Path(source).resolve().iterdir() if file.is_file())
     return [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_LOADING.acquire, after_in_parent=_LOADING.release, after_in_child=_LOADING.release)
 
 
 def load_config(source: str) -> Any:
@@ -141,15 +128,6 @@ def empty_network(kind: Any, config: Any) -> Any:
         return kind(config)
 
 
-def first_position(config: Any) -> int:
-    return int(config.pad_token_id) + 1 if config.model_type in _SHIFTED_POSITIONS else 0
-
-
-def position_count(config: Any) -> int:
-    """How many pieces the backbone reads at once."""
-    return int(getattr(config, "max_position_embeddings", None) or _DEFAULT_POSITIONS) - first_position(config)
-
-
 def layers_of(network: Any) -> nn.ModuleList:
     """The stack of transformer layers; the encoder's, for an encoder-decoder."""
     stack = network.get_encoder() if network.config.is_encoder_decoder else network
@@ -189,13 +167,13 @@ def keep_layers(network: Any, count: int) -> None:
 
 
 def _load(auto_class: Any, source: str, **options: Any) -> Any:
-    name, revision = locate(source)
+    name, revision = _locate(source)
     use_one_thread_after_fork()
     with _LOADING, _quiet():
         try:
             return auto_class.from_pretrained(name, revision=revision or "main", trust_remote_code=False, **options)
         except Exception as error:  # the hub client, the tokenizers and safetensors each raise their own kinds
-            raise ModelError(f"Cannot load the backbone '{source}': {explain_failure(error)}") from error
+            raise ModelError(f"Cannot load the backbone '{source}': {_explain_failure(error)}") from error
 
 
 @contextmanager

@@ -1,7 +1,7 @@
-"""Writes an encoder or a head as an ONNX graph, in float32 or int8.
+"""Writes a torch encoder or a head as an ONNX graph, in float32 or int8.
 
-ONNX Runtime gives each input of a product one scale, so a value of 100 leaves ordinary ones only a few levels. Both
-remedies here change nothing in float32.
+In int8, ONNX Runtime gives each input of a matrix product one scale, so an outlier of 100 leaves ordinary values only
+a few levels. `rescaled_for_int8` has two remedies for that, which change nothing in float32.
 """
 
 import logging
@@ -16,14 +16,15 @@ import torch
 from onnxruntime.quantization import QuantType, quantize_dynamic
 from torch import Tensor, nn
 
-from fffner.encoders.encoder import Blocks, Encoder, Row
+from fffner.encoders.pieces import Row
+from fffner.encoders.torch_encoder import Blocks, TorchEncoder
 
 # How far the largest channel must lie above the median one to be worth an extra multiplication.
 _OUTLIER_RATIO = 12
 
 
 class _OneRow(nn.Module):
-    def __init__(self, encoder: Encoder) -> None:
+    def __init__(self, encoder: TorchEncoder) -> None:
         super().__init__()
         self.encoder = encoder
 
@@ -33,42 +34,36 @@ class _OneRow(nn.Module):
         return self.encoder.read(self.encoder.block_inputs(ids[None], positions[None], blocks), reads)
 
 
-def export_encoder(encoder: Encoder, path: Path, *, int8: bool) -> None:
+def export_encoder(encoder: TorchEncoder, path: Path, *, int8: bool) -> None:
     length, reads = torch.export.Dim("length"), torch.export.Dim("reads")
-    example = torch.arange(5, 12), torch.arange(7), torch.ones(7, 7, dtype=torch.bool), torch.arange(3)
-    with _quiet(), torch.no_grad(), TemporaryDirectory(dir=path.parent) as folder:
-        program = torch.onnx.export(
-            _OneRow(encoder).eval(),
-            example,
-            input_names=["ids", "positions", "mask", "reads"],
-            output_names=["vectors"],
-            dynamic_shapes=({0: length}, {0: length}, {0: length, 1: length}, {0: reads}),
-            verbose=False,
-        )
-        if not int8:
-            _save(program, path)
-            return
-        _save(program, Path(folder, "float32.onnx"))
-        # Seven-bit weights: with eight, a CPU without VNNI saturates its sums.
-        options = {"per_channel": True, "reduce_range": True, "weight_type": QuantType.QInt8}
-        quantize_dynamic(Path(folder, "float32.onnx"), path, op_types_to_quantize=["MatMul"], **options)
+    inputs = {
+        "ids": (torch.arange(5, 12), {0: length}),
+        "positions": (torch.arange(7), {0: length}),
+        "mask": (torch.ones(7, 7, dtype=torch.bool), {0: length, 1: length}),
+        "reads": (torch.arange(3), {0: reads}),
+    }
+    with _quiet(), TemporaryDirectory(dir=path.parent) as folder:
+        float32 = Path(folder, "float32.onnx") if int8 else path
+        _export(_OneRow(encoder), inputs, "vectors", float32)
+        if int8:
+            # Seven-bit weights: with eight, a CPU without VNNI saturates its sums.
+            options = {"per_channel": True, "reduce_range": True, "weight_type": QuantType.QInt8}
+            quantize_dynamic(float32, path, op_types_to_quantize=["MatMul"], **options)
 
 
 def export_head(head: nn.Module, width: int, path: Path) -> None:
     """`head` takes [reads, width] vectors."""
-    with _quiet(), torch.no_grad():
-        program = torch.onnx.export(
-            head.eval(),
-            (torch.zeros(3, width),),
-            input_names=["vectors"],
-            output_names=["logits"],
-            dynamic_shapes=({0: torch.export.Dim("reads")},),
-            verbose=False,
-        )
-        _save(program, path)
+    with _quiet():
+        _export(head, {"vectors": (torch.zeros(3, width), {0: torch.export.Dim("reads")})}, "logits", path)
 
 
-def _save(program: Any, path: Path) -> None:
+@torch.no_grad()
+def _export(module: nn.Module, inputs: dict[str, Any], output: str, path: Path) -> None:
+    """`inputs` has an example of each input, with the dimensions whose size varies."""
+    examples, shapes = zip(*inputs.values(), strict=True)
+    program: Any = torch.onnx.export(
+        module.eval(), examples, input_names=list(inputs), output_names=[output], dynamic_shapes=shapes, verbose=False
+    )
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with the paths of the machine that exported
     program.save(path, external_data=False)
@@ -116,7 +111,7 @@ class _ByPiece(nn.Module):
 
 
 @contextmanager
-def rescaled_for_int8(encoder: Encoder, example: Row) -> Iterator[None]:
+def rescaled_for_int8(encoder: TorchEncoder, example: Row) -> Iterator[None]:
     """Within the block, the encoder's linear layers rescale their inputs.
 
     One `example` is enough to find the large channels, because they are the same for every input.

@@ -1,4 +1,4 @@
-"""From words to batches of pieces (sub-words), and from an encoder's output to word vectors. It needs no torch."""
+"""From words to pieces (sub-word tokens), to rows of pieces, and to batches of rows. It needs no torch."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
-from fffner.text.sentences import Sentence
 from fffner.text.words import is_unspaced
 
 T = TypeVar("T")
@@ -23,11 +22,6 @@ _SHORTEST_BUCKET = 16
 # The model reads this much of one word, such as a URL or a hash. The word's offsets stay whole.
 MAX_WORD_PIECES = 24
 _MAX_WORD_CHARACTERS = 400
-
-Vectors = NDArray[np.float16]  # [words, width]. Half precision halves the cache, and costs no accuracy.
-Words = tuple[str, ...]
-
-_LARGEST_HALF = np.finfo(np.float16).max
 
 
 def batches(items: Iterable[T], size: Callable[[T], int], budget: int) -> Iterator[list[T]]:
@@ -61,11 +55,20 @@ def cpu_batches(lengths: Sequence[int], *, packed: bool) -> Iterator[list[int]]:
 
 
 def gpu_batches(lengths: Sequence[int]) -> Iterator[list[int]]:
-    """Indices of rows to predict together, within both budgets once padded to `gpu_shape`. A larger row goes alone."""
+    """Indices of rows to predict together, within both budgets once padded to `gpu_shape`."""
+
+    def fits(count: int, longest: int) -> bool:
+        rows, length = gpu_shape(count, longest)
+        return rows * length <= GPU_PIECES and rows * length**2 <= GPU_MASK_ENTRIES
+
+    return padded_batches(lengths, fits)
+
+
+def padded_batches(lengths: Sequence[int], fits: Callable[[int, int], bool]) -> Iterator[list[int]]:
+    """Indices, shortest row first, in batches for which `fits(rows, longest)`. A row that never fits goes alone."""
     batch: list[int] = []
     for index in sorted(range(len(lengths)), key=lengths.__getitem__):
-        rows, length = gpu_shape(len(batch) + 1, lengths[index])
-        if batch and (rows * length > GPU_PIECES or rows * length**2 > GPU_MASK_ENTRIES):
+        if batch and not fits(len(batch) + 1, lengths[index]):
             yield batch
             batch = []
         batch.append(index)
@@ -170,38 +173,13 @@ class Row(NamedTuple):
     mask: NDArray[np.bool_] | None = None
 
 
-# An encoder as a function: rows in, [all reads, width] out.
-RunRows = Callable[[Sequence[Row]], NDArray[np.float32]]
-
-
-def first_pieces(pieces: Pieces, sentence: Sentence) -> Row:
-    """The sentence as a row that reads each word's first piece."""
-    ids, bounds = pieces.encode(sentence.words)
+def first_pieces(pieces: Pieces, words: Iterable[str]) -> Row:
+    """The words as a row that reads the first piece of each."""
+    ids, bounds = pieces.encode(words)
     return Row(pieces.frame(ids), [len(pieces.prefix) + bound for bound in bounds[:-1]])
 
 
-def all_pieces(pieces: Pieces, sentence: Sentence) -> Row:
-    """The sentence as a row that reads every piece of its words."""
-    return _reading_all(pieces, pieces.encode(sentence.words).ids)
-
-
-def word_means(pieces: Pieces, sentences: Sequence[Words], by_piece: NDArray[np.float32]) -> list[NDArray[np.float32]]:
-    """For each sentence, [words, width]: the mean over each word's pieces. by_piece: [all pieces, width]."""
-    sizes = np.array([pieces.size(word) for word in chain.from_iterable(sentences)])
-    means = np.add.reduceat(by_piece, sizes.cumsum() - sizes) / sizes[:, None].astype(np.float32)
-    return np.split(means, np.cumsum([len(words) for words in sentences])[:-1])
-
-
-def frozen_vectors(run: RunRows, pieces: Pieces, positions: int, sentences: Sequence[Words]) -> list[Vectors]:
-    """`word_means` in half precision. A sentence that outgrows the encoder's `positions` is read in parts."""
-    room = positions - len(pieces.frame(()))
-    parts = (pieces.encode(part).ids for words in sentences for part in batches(words, pieces.size, room))
-    by_piece = run([_reading_all(pieces, ids) for ids in parts])
-    return [
-        means.clip(-_LARGEST_HALF, _LARGEST_HALF).astype(np.float16)
-        for means in word_means(pieces, sentences, by_piece)
-    ]
-
-
-def _reading_all(pieces: Pieces, ids: Sequence[int]) -> Row:
+def all_pieces(pieces: Pieces, words: Iterable[str]) -> Row:
+    """The words as a row that reads each of their pieces."""
+    ids = pieces.encode(words).ids
     return Row(pieces.frame(ids), range(len(pieces.prefix), len(pieces.prefix) + len(ids)))

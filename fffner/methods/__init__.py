@@ -1,4 +1,4 @@
-"""The registry of methods. A method's module, and torch with it, is imported only when it is asked for."""
+"""The registry of methods. A method's module is imported only when it is asked for."""
 
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
@@ -9,26 +9,31 @@ from fffner.errors import ConfigError
 if TYPE_CHECKING:
     from fffner.methods.base import Method
 
-# Full names, because the pipeline follows strings of this form to find the code that a stage depends on.
 METHODS = {
-    "fff": "fffner.methods.fff.method:Fff",
-    "probe": "fffner.methods.probe.method:Probe",
-    "tagger": "fffner.methods.tagger:Tagger",
-    "student": "fffner.methods.tagger:Student",
-    "genre": "fffner.methods.baselines.genre:Genre",
-    "tanl": "fffner.methods.baselines.tanl:Tanl",
-    "prototype": "fffner.methods.baselines.prototype:Prototype",
-    "structshot": "fffner.methods.baselines.structshot:StructShot",
-    "template": "fffner.methods.baselines.template:Template",
-    "entlm": "fffner.methods.baselines.entlm:EntLm",
-    "spanner": "fffner.methods.baselines.spanner:SpanNer",
-    "fff-not-mask": "fffner.methods.fff.method:NotMask",
-    "fff-no-brackets": "fffner.methods.fff.method:NoBrackets",
-    "fff-together": "fffner.methods.fff.method:Together",
+    "fff": "fff.method:Fff",
+    "probe": "probe.method:Probe",
+    "tagger": "tagger:Tagger",
+    "student": "tagger:Student",
+    "genre": "baselines.genre:Genre",
+    "tanl": "baselines.tanl:Tanl",
+    "prototype": "baselines.prototype:Prototype",
+    "structshot": "baselines.structshot:StructShot",
+    "template": "baselines.template:Template",
+    "entlm": "baselines.entlm:EntLm",
+    "spanner": "baselines.spanner:SpanNer",
+    # The paper's ablations. They change only the markers around a span.
+    **dict.fromkeys(["fff-not-mask", "fff-no-brackets", "fff-together"], "fff.method:Fff"),
 }
+# The methods whose exports run without torch.
+TORCH_FREE = [name for name, target in METHODS.items() if not target.startswith("baselines.")]
 
 
-def method_class(name: str) -> "type[Method]":
+def get_method(name: str) -> "Method":
     if name not in METHODS:
         raise ConfigError(unknown("method", name, METHODS))
-    return resolve_name(METHODS[name])
+    return resolve_name(f"{__name__}.{METHODS[name]}")()
+
+
+# STOPGAP begin
+method_class = get_method
+# STOPGAP end

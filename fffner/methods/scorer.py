@@ -1,17 +1,27 @@
-"""What prediction needs of a method. It imports no torch, so an exported model can provide it too."""
+"""What prediction needs of a method: a scorer, made from parts that run on torch or on ONNX Runtime."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-from fffner.config.base import merge
-from fffner.config.method import MethodSettings
+from numpy.typing import NDArray
+
+from fffner.encoders import Encoder
+from fffner.encoders.onnx_runtime import FileCopy
 from fffner.encoders.pieces import Pieces
-from fffner.records import Record
+from fffner.records import Range, Record
 from fffner.text.sentences import Sentence, Splitting, prediction_sentences
 
-_CPU_WORDS = 2048
+if TYPE_CHECKING:
+    from fffner.methods.network import Network
+
+# `Scorer.words_at_once`.
+_CPU_WORDS, _GPU_WORDS = 2048, 32_768
+
+# A small layer on an encoder. It takes [reads, width] from a call of the encoder, and returns [reads, classes].
+Head = Callable[[Any], NDArray[Any]]
 
 
 class Scored(NamedTuple):
@@ -23,49 +33,76 @@ class Scored(NamedTuple):
     score: float
 
 
-class Scorer(ABC):
-    """Gives sentences their scored spans, from any number of threads."""
+@dataclass(frozen=True)
+class Parts:
+    """A trained method, as a scorer sees it. The keys of the mappings are the names in a model folder."""
 
-    settings_class: ClassVar[type[MethodSettings]] = MethodSettings
-    # What each recipe changes in the defaults of `settings_class`.
-    recipes: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    method: str
+    settings: Any
+    labels: Sequence[str]
+    splitting: Splitting
+    pieces: Pieces
+    # In pieces. Longer sentences are cut into windows.
+    longest_sentence: int
+    encoders: Mapping[str, Encoder]
+    heads: Mapping[str, Head]
+    # The weights that a scorer applies in NumPy.
+    arrays: Mapping[str, NDArray[Any]]
+    # The torch weights, if the model has them and torch is installed.
+    network: "Network[Any] | None" = None
+    # The files of the model's export, if it has one.
+    export: Mapping[str, FileCopy] = field(default_factory=dict)
+
+
+class Scorer(ABC):
+    """Gives sentences their scored spans. Any number of threads may use it at once."""
+
     # Whether it classifies candidate spans one by one. Such a method learns nested entities; others, the outermost.
     judges_spans: ClassVar[bool] = False
+    # The default threshold. A method that decodes by itself keeps all that it returns.
+    threshold: float = 0.0
+    network: "Network[Any] | None" = None
 
-    pieces: Pieces
-    splitting: Splitting
-    # How often `score` met each event that is reported to users, such as a malformed output.
-    counts: Counter[str]
-
-    @classmethod
-    def parse_settings(cls, values: Mapping[str, Any], where: str) -> MethodSettings:
-        """The recipe's settings, with `values` laid over them."""
-        recipe = str(values.get("recipe") or "fast")
-        return cls.settings_class.parse(merge(cls.recipes.get(recipe, {}), values), where)
+    def __init__(self, parts: Parts) -> None:
+        self.parts, self.network, self.labels, self.splitting = parts, parts.network, parts.labels, parts.splitting
 
     @property
-    def threshold(self) -> float:
-        """The default threshold. A method that decodes by itself keeps all that it returns."""
-        return 0.0
-
-    @property
-    @abstractmethod
-    def longest_sentence(self) -> int:
-        """The most pieces in a sentence that `score` takes."""
+    def counts(self) -> Counter[str]:
+        """How often `score` met each event that is reported to users, such as a malformed output."""
+        return self.network.counts if self.network else Counter()
 
     @property
     def words_at_once(self) -> int:
         """The words to hand to `score_batch`: enough to fill the network's batches, few enough to stream."""
-        return _CPU_WORDS
+        return _GPU_WORDS if self.network and self.network.device.place.type != "cpu" else _CPU_WORDS
 
     def split(self, record: Record) -> Iterator[Sentence]:
         """The record's sentences, as `score` takes them."""
-        return prediction_sentences(record, self.pieces.size, self.longest_sentence, self.splitting)
+        return prediction_sentences(record, self.parts.pieces.size, self.parts.longest_sentence, self.splitting)
 
     @abstractmethod
     def score(self, sentences: Sequence[Sentence]) -> list[list[Scored]]:
         """Each sentence's candidates. They may overlap, and may score below the threshold."""
 
     def score_batch(self, sentences: Sequence[Sentence]) -> Iterable[list[Scored]]:
-        """`score`, with whatever must be set up around it. Prediction calls this."""
-        return self.score(sentences)
+        """`score`, with torch set up for it if it is in use. Prediction calls this."""
+        return self.network.run(self.score, sentences) if self.network else self.score(sentences)
+
+    def judge_types(self, record: Record) -> dict[Range, dict[str, float]]:
+        """The probability of each type for the record's own entities, by their characters, if the method can tell."""
+        return {}
+
+
+class TorchScorer(Scorer):
+    """The scorer of the baselines, whose networks score in torch. Their encoders may still run on ONNX Runtime."""
+
+    network: Any
+
+    def score(self, sentences: Sequence[Sentence]) -> list[list[Scored]]:
+        return self.network.score(sentences, *self.parts.encoders.values())
+
+
+# STOPGAP begin
+Scorer.context = property(lambda self: self.network.context)
+Scorer.sentences = property(lambda self: self.network.sentences)
+# STOPGAP end

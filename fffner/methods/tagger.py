@@ -1,103 +1,132 @@
-"""Sequence labelling: the tagger that is the benchmark's control, and the student that distillation trains."""
+"""Sequence labelling: the tagger that is the benchmark's control, and the student that distillation trains.
+
+Both give each word a BIO tag. Tag 0 is O; type `t` has the B tag `2t + 1` and the I tag `2t + 2`.
+"""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-import torch
+import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor, nn
 
-from fffner.config.method import MethodSettings
-from fffner.encoders.encoder import Encoder
 from fffner.encoders.pieces import first_pieces
-from fffner.methods.base import TABLE_5, Example, Method, MethodContext, S, Scored, Step
-from fffner.methods.tags import STUDENT_THRESHOLD, best_tag_spans, case_logits, likely_spans, split_words, word_cases
+from fffner.methods.base import TABLE_5, Method, MethodContext
+from fffner.methods.scorer import Parts, Scored, Scorer
+from fffner.methods.spans import Floats, softmax
 from fffner.text.sentences import Sentence
-from fffner.text.words import CASE_FEATURES
+from fffner.text.words import case_features
+
+# Lets the few case weights grow large at a learning rate that suits the backbone.
+_CASE_SCALE = 50
+# Spans that score less are not returned.
+_LOWEST_SCORE = 0.02
 
 
-class WordMethod(Method[S]):
-    """The base of the methods that tag words. `fffner.methods.tags` has the tags' numbers."""
+class TaggerScorer(Scorer):
+    def score(self, sentences: Sequence[Sentence]) -> list[list[Scored]]:
+        return [best_tag_spans(words, self.labels) for words in by_sentence(softmax(self.logits(sentences)), sentences)]
 
-    def __init__(self, context: MethodContext[S]) -> None:
-        super().__init__(context)
-        self.encoder = Encoder(context.network())
-
-    def networks(self) -> dict[str, Any]:
-        return {"backbone": self.encoder.network}
-
-    def word_vectors(self, sentences: Sequence[Sentence]) -> Tensor:
-        """[all words, width]: the vector of each word's first piece."""
-        return self.encoder([first_pieces(self.pieces, sentence) for sentence in sentences])
-
-    def tags(self, sentences: Sequence[Sentence]) -> list[int]:
-        """The gold tag of every word."""
-        tags: list[int] = []
-        for sentence in sentences:
-            sentence_tags = [0] * len(sentence.words)
-            for start, end, label in sentence.entities:
-                begins = 2 * self.labels.index(label) + 1
-                sentence_tags[start:end] = [begins, *[begins + 1] * (end - start - 1)]
-            tags += sentence_tags
-        return tags
-
-    def decode(self, sentences: Sequence[Sentence], logits: Tensor) -> list[list[Scored]]:
-        """Entities from each word's best tag. logits: [all words, tags]."""
-        return [
-            best_tag_spans(probabilities, self.labels) for probabilities in by_sentence(logits.softmax(-1), sentences)
-        ]
+    def logits(self, sentences: Sequence[Sentence]) -> Floats:
+        """[all words, tags]."""
+        rows = [first_pieces(self.parts.pieces, sentence.words) for sentence in sentences]
+        return self.parts.heads["classifier"](self.parts.encoders["backbone"](rows))
 
 
-class Tagger(WordMethod[S]):
+class StudentScorer(TaggerScorer):
+    threshold = 0.4
+
+    def __init__(self, parts: Parts) -> None:
+        super().__init__(parts)
+        self.by_case = parts.arrays["by_case"]
+
+    def score(self, sentences: Sequence[Sentence]) -> list[list[Scored]]:
+        logits = self.logits(sentences) + case_logits(word_cases(sentences), self.by_case)
+        return [likely_spans(words, self.labels) for words in by_sentence(softmax(logits), sentences)]
+
+
+class Tagger(Method[Any]):
     recipes: ClassVar = {
         recipe: {"sample": {"epochs": 100, "batch_size": 32}, "train": TABLE_5} for recipe in ("fast", "paper")
     }
+    scorer_class = TaggerScorer
 
-    def __init__(self, context: MethodContext[S]) -> None:
-        super().__init__(context)
-        linear = nn.Linear(self.encoder.width, 2 * len(self.labels) + 1)
-        nn.init.normal_(linear.weight, std=0.02)
-        nn.init.zeros_(linear.bias)
-        self.classifier = nn.Sequential(nn.Dropout(0.1), linear)
+    def network(self, context: MethodContext[Any]) -> Any:
+        from fffner.methods.tagger_network import TaggerNetwork  # needs torch
 
-    def heads(self) -> dict[str, nn.Module]:
-        return {"classifier": self.classifier}
-
-    def loss(self, examples: Sequence[Example], step: Step) -> Tensor:
-        sentences = [self.sentences[example.sentence] for example in examples]
-        logits = self.logits(sentences)
-        words = sum(len(self.sentences[example.sentence].words) for example in step)
-        return nn.functional.cross_entropy(logits, self.tensor(self.tags(sentences)), reduction="sum") / words
-
-    def score(self, sentences: Sequence[Sentence]) -> list[list[Scored]]:
-        return self.decode(sentences, self.logits(sentences))
-
-    def logits(self, sentences: Sequence[Sentence]) -> Tensor:
-        """[all words, tags]."""
-        return self.head(self.classifier, self.word_vectors(sentences))
+        return TaggerNetwork(context)
 
 
-def by_sentence(values: Tensor, sentences: Sequence[Sentence]) -> list[NDArray[Any]]:
-    """Cut [all words, ...] into one array for each sentence."""
-    return split_words(values.cpu().numpy(), sentences)
-
-
-class Student(Tagger[MethodSettings]):
+class Student(Method[Any]):
     recipes: ClassVar = {
         recipe: {"train": {"freeze_embeddings": False, "attention_dropout": False}} for recipe in ("fast", "paper")
     }
+    scorer_class = StudentScorer
 
-    def __init__(self, context: MethodContext[MethodSettings]) -> None:
-        super().__init__(context)
-        self.by_case = nn.Parameter(torch.zeros(CASE_FEATURES, 2 * len(self.labels) + 1))
+    def network(self, context: MethodContext[Any]) -> Any:
+        from fffner.methods.tagger_network import StudentNetwork  # needs torch
 
-    @property
-    def threshold(self) -> float:
-        return STUDENT_THRESHOLD
+        return StudentNetwork(context)
 
-    def logits(self, sentences: Sequence[Sentence]) -> Tensor:
-        return super().logits(sentences) + case_logits(self.tensor(word_cases(sentences)), self.by_case)
 
-    def score(self, sentences: Sequence[Sentence]) -> list[list[Scored]]:
-        by_word = by_sentence(self.logits(sentences).softmax(-1), sentences)
-        return [likely_spans(probabilities, self.labels) for probabilities in by_word]
+def gold_tags(sentences: Sequence[Sentence], labels: Sequence[str]) -> list[int]:
+    """The tag of every word."""
+    tags: list[int] = []
+    for sentence in sentences:
+        sentence_tags = [0] * len(sentence.words)
+        for start, end, label in sentence.entities:
+            begins = 2 * labels.index(label) + 1
+            sentence_tags[start:end] = [begins, *[begins + 1] * (end - start - 1)]
+        tags += sentence_tags
+    return tags
+
+
+def by_sentence(values: NDArray[Any], sentences: Sequence[Sentence]) -> list[NDArray[Any]]:
+    """Cut [all words, ...] into one array for each sentence."""
+    return np.split(values, np.cumsum([len(sentence.words) for sentence in sentences])[:-1])
+
+
+def word_cases(sentences: Sequence[Sentence]) -> NDArray[np.float32]:
+    """[all words, CASE_FEATURES]."""
+    return np.concatenate([case_features(sentence.words) for sentence in sentences])
+
+
+def case_logits(cases: Any, weights: Any) -> Any:
+    """[all words, tags]: what `word_cases` add to a student's logits. It takes two tensors, or two arrays."""
+    return _CASE_SCALE * (cases[:, :, None] * weights).sum(1)
+
+
+def best_tag_spans(probabilities: NDArray[Any], labels: Sequence[str]) -> list[Scored]:
+    """Spans from each word's best tag. probabilities: [words, tags]."""
+    return tagged_spans(probabilities.argmax(1).tolist(), probabilities, labels)
+
+
+def tagged_spans(tags: Sequence[int], probabilities: NDArray[Any], labels: Sequence[str]) -> list[Scored]:
+    """Spans from BIO tag numbers, scored by their tags' mean probability. An I tag without its B opens a span."""
+    spans = []
+    start = 0
+    for end in range(1, len(tags) + 1):
+        kind = (tags[start] - 1) // 2
+        if end < len(tags) and tags[start] and tags[end] == 2 * kind + 2:
+            continue
+        if tags[start]:
+            score = sum(float(probabilities[word, tags[word]]) for word in range(start, end)) / (end - start)
+            spans.append(Scored(start, end, labels[kind], score))
+        start = end
+    return spans
+
+
+def likely_spans(probabilities: NDArray[Any], labels: Sequence[str]) -> list[Scored]:
+    """Spans from [words, tags] BIO probabilities. Boundaries are found before types, so no type splits a span.
+
+    A span's score is the probability that its first word begins an entity, its others go on, and the next does not.
+    """
+    types = probabilities[:, 1::2] + probabilities[:, 2::2]
+    begins, goes_on = probabilities[:, 1::2].sum(1).tolist(), [*probabilities[:, 2::2].sum(1).tolist(), 0.0]
+    spans = []
+    for start, so_far in enumerate(begins):
+        end = start + 1
+        while so_far >= _LOWEST_SCORE:
+            if (score := so_far * (1 - goes_on[end])) >= _LOWEST_SCORE:
+                spans.append(Scored(start, end, labels[int(types[start:end].sum(0).argmax())], score))
+            so_far, end = so_far * goes_on[end], end + 1
+    return spans

@@ -1,10 +1,8 @@
 """Describes a model folder: its README, and its manifest with the files' hashes."""
 
 import json
-import os
 import re
-import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from fffner.storage.files import write_json
@@ -15,15 +13,11 @@ _USAGE = (
     "Run it with `fffner predict FOLDER INPUT`, or `fffner.load(FOLDER).predict(text)`. "
     "Measure it with `fffner evaluate FOLDER GOLD`."
 )
-_ANNOTATIONS = (
+ANNOTATIONS_NOTE = (
     "The folder holds the training text only if it has `annotations.parquet`, which prediction does not need. "
     "`fffner edit FOLDER --no-annotations` removes that file, and the manifest's salted hashes of the text."
 )
-_ANNOTATIONS_BEFORE_FORMAT_3 = (
-    "Prediction does not need `annotations.parquet`, the training annotations that `fffner distill` reads. "
-    "Delete it before you share a model whose training text is private."
-)
-_GRAPHS_ONLY = "It runs on a CPU without torch, so `fffner-runtime` is enough to predict. It holds no annotations."
+_GRAPHS_ONLY_NOTE = "It runs on a CPU without torch, so `fffner-runtime` is enough to predict. It holds no annotations."
 
 
 def model_card(manifest: Manifest) -> str:
@@ -67,32 +61,12 @@ def _card_text(manifest: Manifest) -> str:
         "ONNX export": manifest.exported or "none",
         "Versions": versions,
     }
-    annotations = _ANNOTATIONS if manifest.format_version >= 3 else _ANNOTATIONS_BEFORE_FORMAT_3
     settings = "\n".join(f"    {line}" for line in json.dumps(manifest.settings, indent=2).splitlines())
     return (
         f"# A named-entity recogniser trained with fffner\n\n{_USAGE}\n\n"
-        f"{_GRAPHS_ONLY if manifest.graphs_only else annotations}\n\n"
+        f"{_GRAPHS_ONLY_NOTE if manifest.graphs_only else ANNOTATIONS_NOTE}\n\n"
         f"{_table(facts)}\n\n## Settings\n\n{settings}\n"
     )
-
-
-def is_card_edited(folder: Path, manifest: Manifest) -> bool:
-    """Whether the folder has a README that fffner did not write.
-
-    Earlier cards have no metadata for the hub, and those of fffner 0.1.0 name no revision either.
-    """
-    text = _card_text(manifest)
-    written = model_card(manifest), text, re.sub(r"(?m)^\| Backbone revision \|.*\n", "", text)
-    return os.path.lexists(folder / CARD) and _read_card(folder) not in written
-
-
-def labels_missing_from_card(folder: Path, manifest: Manifest) -> list[str]:
-    """The manifest's labels that the card does not list. A README without this model's table of facts says nothing."""
-    card = _read_card(folder)
-    row = re.search(r"(?m)^\| Trained for \|(.*)", card) or re.search(r"(?m)^\| Labels \|(.*)", card)
-    if not row or manifest.training.data_fingerprint not in card:
-        return []
-    return [label for label in manifest.labels if not re.search(rf"(?<!\w){re.escape(_escape(label))}(?!\w)", row[1])]
 
 
 def _label_facts(manifest: Manifest) -> dict[str, str]:
@@ -110,22 +84,22 @@ def _label_facts(manifest: Manifest) -> dict[str, str]:
 
 
 def _table(facts: Mapping[str, object]) -> str:
-    return "\n".join(["| | |", "|---|---|", *(f"| {name} | {_escape(str(value))} |" for name, value in facts.items())])
+    return "\n".join(["| | |", "|---|---|", *(f"| {name} | {escape(str(value))} |" for name, value in facts.items())])
 
 
-def _read_card(folder: Path) -> str:
+def read_card(folder: Path) -> str:
     try:
         return (folder / CARD).read_text("utf-8")
     except (OSError, UnicodeError):
         return ""
 
 
-def _escape(text: str) -> str:
+def escape(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|&])", r"\\\1", " ".join(text.split()))
 
 
 def write_description(folder: Path, manifest: Manifest) -> None:
-    """Always in the newest format, whichever the model was read in."""
+    """Write the manifest and the card, in the newest format."""
     manifest = manifest.model_copy(update={"format_version": FORMAT_VERSION})
     write_json(folder / MANIFEST, manifest.model_dump())
     (folder / CARD).write_text(model_card(manifest), "utf-8")
@@ -134,9 +108,3 @@ def write_description(folder: Path, manifest: Manifest) -> None:
 def file_hashes(folder: Path) -> dict[str, str]:
     files = sorted(file for file in folder.rglob("*") if file.is_file())
     return {file.relative_to(folder).as_posix(): hash_file(file) for file in files}
-
-
-def copy_files(source: Path, names: Iterable[str], folder: Path) -> None:
-    for name in names:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(source / name, folder / name)

@@ -1,16 +1,15 @@
 """What can change in a model without training: its names, thresholds and rules, and whether it keeps annotations."""
 
 import logging
-from collections import Counter
-from collections.abc import Collection, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from fffner.config.relabelling import Relabelling
-from fffner.config.thresholds import Thresholds
+from fffner.config.labels import Relabelling, Thresholds
 from fffner.errors import ConfigError
-from fffner.labellers.rules import Rule, RuleMatcher
-from fffner.methods.tags import STUDENT_THRESHOLD
-from fffner.model.model import Model
+from fffner.labellers.rules import Rule
+from fffner.methods.tagger import StudentScorer
+from fffner.records import Record
 from fffner.storage.manifest import Manifest
 
 logger = logging.getLogger(__name__)
@@ -33,12 +32,6 @@ class Changes:
     @property
     def affect_predictions(self) -> bool:
         return bool(self.relabelling or self.thresholds) or self.rules is not None
-
-    def apply(self, model: Model) -> Model:
-        """A new model that shares the weights of `model`, which stays as it is."""
-        manifest, rules = self.apply_to(model.manifest, model.matcher.rules)
-        matcher = model.matcher if tuple(rules) == model.matcher.rules else RuleMatcher(rules)
-        return Model(model.method, manifest, model.annotations if self.annotations else (), matcher)
 
     def apply_to(self, manifest: Manifest, stored_rules: Sequence[Rule]) -> tuple[Manifest, list[Rule]]:
         """The changed manifest and rules. Raises `ConfigError` if a type is unknown, or none is left."""
@@ -71,7 +64,8 @@ class Changes:
 
     def _thresholds(self, old: Manifest, new: Manifest) -> dict[str, float]:
         """A merged type takes the lowest threshold of its parts, whether that was stored or the method's."""
-        default = old.settings.get("model", {}).get("threshold", STUDENT_THRESHOLD if old.method == "student" else 0)
+        fixed = StudentScorer.threshold if old.method == "student" else 0
+        default = old.settings.get("model", {}).get("threshold", fixed)
         kept = {
             name: min(
                 old.thresholds.get(label, default)
@@ -91,3 +85,36 @@ def relabelled_rules(rules: Sequence[Rule], relabelling: Relabelling, learned: C
     relabelling = relabelling.keeping(learned)
     names = ((rule, relabelling.name(rule.label)) for rule in rules)
     return [rule if name == rule.label else rule._replace(label=name) for rule, name in names if name is not None]
+
+
+def follow_renames(manifest: Manifest, records: Sequence[Record], *, oldest: bool = False) -> Sequence[Record]:
+    """Apply a model's renames and drops to annotations.
+
+    Each file may use the names from any point in the model's history, and is taken to use those that fit its types
+    best. If several fit equally, as after two types have swapped names, the newest are taken, or the `oldest`.
+    """
+    former, present = manifest.former_names, {label: label for label in manifest.found_labels}
+    # In a chain from A to B and from B to C, the name C shows that annotations have been renamed already.
+    brought = {former[label] for label in former.keys() & present}
+    first = {label: label for label in present.keys() - brought} | former
+    namings: list[Mapping[str, str | None]] = [first, *manifest.earlier_labels, present]
+    if not oldest:
+        namings.reverse()
+    used: defaultdict[str, set[str]] = defaultdict(set)
+    for record in records:
+        used[record.source].update(entity.label for entity in record.entities)
+    everywhere = set().union(*used.values())
+
+    def fit(names: Mapping[str, str | None], labels: set[str]) -> int:
+        """A name that is no longer in use counts most. A dropped type counts least, as any file may still have it."""
+        return sum(1 if names[label] is None else 2 if label in present else 3 for label in labels & names.keys())
+
+    def relabelling(labels: set[str]) -> Relabelling:
+        best = max(namings, key=lambda names: (fit(names, labels), fit(names, everywhere)))
+        names = {**former, **present, **best}
+        return Relabelling({label: names[label] for label in labels if names.get(label, label) != label})
+
+    by_source = {source: relabelling(labels) for source, labels in used.items()}
+    if changed := sorted({label for found in by_source.values() for label in found.changes}):
+        logger.info("The model has renamed or dropped %s, and the annotations follow it.", ", ".join(changed))
+    return [by_source[record.source].record(record) for record in records]

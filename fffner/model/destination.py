@@ -5,18 +5,18 @@ import os
 from pathlib import Path
 
 from fffner.errors import ModelError, OutputError
-from fffner.model.card import is_card_edited
+from fffner.model.card import model_card, read_card
+from fffner.model.migrate import old_cards
 from fffner.model.verification import added_files, read_manifest
 from fffner.storage.destinations import check_destination
-from fffner.storage.failures import writing_to
-from fffner.storage.files import DestinationRefusedError
+from fffner.storage.files import DestinationRefusedError, real_path, writing_to
 from fffner.storage.manifest import ANNOTATIONS, CARD, GRAPHS, MANIFEST, MODEL_FOLDERS, RULES, Manifest
 
 logger = logging.getLogger(__name__)
 
 
 class ModelDestination:
-    """Made before the work, and raises `OutputError` then if `path` cannot take a model."""
+    """Create it before the slow work: it raises `OutputError` at once if `path` cannot take a model."""
 
     def __init__(self, path: Path, overwrite: bool) -> None:
         self.path = path
@@ -63,6 +63,11 @@ class ModelDestination:
         return manifest
 
 
+def refuse_inside(output: Path, model: Path) -> None:
+    if real_path(output).is_relative_to(real_path(model)):
+        raise OutputError(f"{output} is the model, or lies inside it. Choose another name, or leave out -o.")
+
+
 def refuse_files_in_the_way(path: Path, manifest: Manifest, folders: tuple[str, ...]) -> None:
     """Refuse users' files that can neither be replaced nor stay: a model with these `folders` would load them."""
     with_files = {name.partition("/")[0] for name in manifest.files}
@@ -88,6 +93,11 @@ def replaceable_card(path: Path, manifest: Manifest, new: Path) -> set[str]:
     (new / CARD).unlink()
     logger.warning("%s has been edited, so it stays as it is. %s has the model's facts.", path / CARD, MANIFEST)
     return set()
+
+
+def is_card_edited(path: Path, manifest: Manifest) -> bool:
+    """Whether the folder has a README that fffner did not write."""
+    return os.path.lexists(path / CARD) and read_card(path) not in (model_card(manifest), *old_cards(manifest))
 
 
 def _weights(manifest: Manifest) -> dict[str, str]:

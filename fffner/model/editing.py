@@ -5,14 +5,13 @@ from pathlib import Path
 
 from fffner.errors import OutputError
 from fffner.labellers.rules import load_rules, save_rules
-from fffner.model.card import copy_files, file_hashes, write_description
+from fffner.model.card import file_hashes, write_description
 from fffner.model.changes import Changes
-from fffner.model.destination import ModelDestination, refuse_users_rules, replaceable_card
-from fffner.model.folder import local_folder
+from fffner.model.destination import ModelDestination, refuse_inside, refuse_users_rules, replaceable_card
+from fffner.model.files import copy_files, local_folder
 from fffner.model.verification import read_manifest, verify_model
 from fffner.storage.destinations import check_destination
-from fffner.storage.failures import writing_to
-from fffner.storage.files import atomic_folder, real_path
+from fffner.storage.files import atomic_folder, real_path, writing_to
 from fffner.storage.locks import locked
 from fffner.storage.manifest import ANNOTATIONS, MANIFEST, RULES, Manifest
 
@@ -39,9 +38,8 @@ def edit_in_place(path: Path, changes: Changes) -> Manifest:
 def edit_copy(path: Path, changes: Changes, output: Path, *, overwrite: bool = False) -> Manifest:
     """Write the changed model to `output`, with its export and without users' files."""
     path = local_folder(path)
-    source = real_path(path)  # a promotion may move a link while the files are being read
-    if real_path(output).is_relative_to(source):
-        raise OutputError(f"{output} is the model, or lies inside it. Choose another name, or leave out -o.")
+    source = real_path(path)
+    refuse_inside(output, source)
     read_manifest(path)
     with atomic_folder(output, ModelDestination(output, overwrite).check_again) as folder, locked(source, shared=True):
         manifest = _write_changed(source, changes, folder)

@@ -1,33 +1,39 @@
-"""`fffner.Model` and `fffner.load`."""
+"""`fffner.Model` and `fffner.load`, and the one way through prediction: split, score, rules, thresholds."""
 
-import logging
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from fffner.config.relabelling import Relabelling
-from fffner.config.thresholds import Threshold, Thresholds
+from fffner.config.labels import Relabelling, Threshold, Thresholds
 from fffner.decoding import clear_of, resolve, resolve_by_type
+from fffner.encoders.pieces import batches
 from fffner.errors import InputError
 from fffner.formats import ReadOptions
 from fffner.installation import full_package_reported
 from fffner.labellers.rule_files import RuleSources, read_rules
-from fffner.labellers.rules import RuleMatcher
+from fffner.labellers.rules import RuleMatcher, load_rules
+from fffner.methods.scorer import Scorer
+from fffner.model.annotations import anonymous, load_annotations
+from fffner.model.changes import Changes, follow_renames
 from fffner.model.destination import ModelDestination
+from fffner.model.files import load_scorer, local_folder, write_model
 from fffner.model.frames import predict_frame
 from fffner.model.inputs import Annotations, annotated_records, text_record
-from fffner.records import Record
-from fffner.storage.manifest import Manifest
+from fffner.model.overlap import hash_training
+from fffner.model.verification import verify_model
+from fffner.records import Entity, Record
+from fffner.storage.files import atomic_folder
+from fffner.storage.locks import locked
+from fffner.storage.manifest import RULES_ALONE, Manifest
 from fffner.text.sentences import UNTRAINED, Sentence, Splitting, prediction_sentences
 
 if TYPE_CHECKING:
-    from fffner.methods.scorer import Scorer
-
-logger = logging.getLogger(__name__)
+    from fffner.encoders.device import Device
+    from fffner.evaluation.results import EvaluationResult
 
 # The longest sentence, in words, where there is no backbone to set a limit.
 _WINDOW_WORDS = 256
@@ -37,10 +43,17 @@ Frame = TypeVar("Frame")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """A recogniser. Get one from `fffner.train` or `fffner.load`. It never changes; `edit` returns another."""
+    """A named-entity recogniser. Get one from `fffner.train` or `fffner.load`.
+
+    A model never changes, so threads can share it; `edit` returns another. It can be pickled, and it no longer needs
+    the folder that it was loaded from.
+
+    Its public members are `labels`, `thresholds`, `predict`, `predict_many`, `predict_frame`, `evaluate`, `edit` and
+    `save`. All others are internal, and may change in any release.
+    """
 
     # A model of rules alone has none.
-    method: "Scorer | None"
+    scorer: Scorer | None
     manifest: Manifest
     # Empty unless the model keeps its training text. They have the names that it was trained on.
     annotations: Sequence[Record] = ()
@@ -48,12 +61,24 @@ class Model:
 
     @property
     def labels(self) -> tuple[str, ...]:
-        """The entity types that the model finds, sorted."""
+        """The entity types that the model finds, sorted.
+
+        Example:
+            ```python
+            model.labels  # ("LOC", "PER")
+            ```
+        """
         return tuple(self.manifest.found_labels)
 
     @property
     def thresholds(self) -> dict[str, float]:
-        """The lowest score that the model keeps, for each type."""
+        """The lowest score that the model keeps, for each type. `edit` changes them.
+
+        Example:
+            ```python
+            model.thresholds  # {"LOC": 0.25, "PER": 0.25}
+            ```
+        """
         return self.thresholds_for(None)
 
     def predict(self, text: str | Record, *, threshold: Threshold = None, nested: bool = False) -> Record:
@@ -72,6 +97,12 @@ class Model:
         Raises:
             InputError: `text` is neither a string nor a record.
             ConfigError: `threshold` is out of range or names an unknown type, or a rule's regex timed out.
+
+        Example:
+            ```python
+            for entity in model.predict("Tom lives in Oslo").entities:
+                print(entity.text, entity.label, entity.start, entity.end, entity.score)
+            ```
         """
         if not isinstance(text, str | Record):
             raise InputError(f"predict takes one text, found {type(text).__name__}. For several, use predict_many.")
@@ -80,9 +111,26 @@ class Model:
     def predict_many(
         self, texts: Iterable[str | Record | None], *, threshold: Threshold = None, nested: bool = False
     ) -> Iterator[Record]:
-        """As `predict`, for a stream of texts: lazy, in order, and batched, which is faster than one by one.
+        """Find the entities in many texts. It works in batches, which is faster than calling `predict` for each.
 
-        A null, such as the None or NaN of a table's empty cell, gives an empty record.
+        Args:
+            texts: Strings or records. They are read lazily, so there can be any number. A null, such as the None or
+                NaN of a table's empty cell, gives an empty record.
+            threshold: The lowest score to keep, as for `predict`.
+            nested: Also return entities that lie inside another, as for `predict`.
+
+        Returns:
+            An iterator with one record for each text, in the same order.
+
+        Raises:
+            InputError: `texts` is a single text or a table, or holds something that is not a text.
+            ConfigError: As for `predict`.
+
+        Example:
+            ```python
+            for record in model.predict_many(["Tom lives in Oslo", "We met Ida"]):
+                print([(entity.text, entity.label) for entity in record.entities])
+            ```
         """
         if hasattr(type(texts), "columns"):
             raise InputError("predict_many takes texts, not a table. Use predict_frame(frame, column).")
@@ -94,7 +142,13 @@ class Model:
         return (self.decide(record, thresholds, nested=nested) for record in scored)
 
     def predict_frame(self, frame: Frame, column: str, *, threshold: Threshold = None, nested: bool = False) -> Frame:
-        """As `predict`, for the texts in one column of a pandas or polars DataFrame.
+        """Find the entities in one column of a DataFrame.
+
+        Args:
+            frame: A pandas or polars DataFrame.
+            column: The name of the column that holds the texts.
+            threshold: The lowest score to keep, as for `predict`.
+            nested: Also return entities that lie inside another, as for `predict`.
 
         Returns:
             A frame of the same library, with a row for each entity: `record` (its text's row, counted from 1), `start`,
@@ -102,6 +156,12 @@ class Model:
 
         Raises:
             InputError: `frame` is no DataFrame, lacks the column, or has a cell in it that is neither text nor null.
+
+        Example:
+            ```python
+            frame = pandas.DataFrame({"id": [7, 8], "body": ["Tom lives in Oslo", "We met Ida"]})
+            entities = model.predict_frame(frame, "body")
+            ```
         """
         return predict_frame(partial(self.predict_many, threshold=threshold, nested=nested), frame, column)
 
@@ -118,16 +178,34 @@ class Model:
         input_format: str | None = None,
         encoding: str | None = None,
         text_column: str | None = None,
-    ) -> dict[str, Any]:
-        """Measure the model on annotations that it was not trained on. `gold` is read as `train` reads its data.
+    ) -> "EvaluationResult":
+        """Measure the model on annotations that it was not trained on.
 
         Args:
-            pick_thresholds: "f1", or a wanted precision such as "precision=90". The result's
-                `["picked"]["thresholds"]` then suits `edit` and `predict`.
-            annotations: What the model was trained on, to compare `gold` with. By default the model's hashes serve.
+            gold: The annotations: a file, a folder, records or dicts, as for the `data` of `train`.
+            threshold: The lowest score to keep, as for `predict`.
+            nested: Also predict entities that lie inside another, as for `predict`.
+            pick_thresholds: Also pick a threshold for each type, for the best "f1" or for a wanted precision such as
+                "precision=90". The result's `["picked"]["thresholds"]` can be passed to `edit` and `predict`.
+            annotations: What the model was trained on, to check that `gold` does not overlap with it. By default
+                the check uses the hashes that the model stores.
+            tag_names: The tags that integer tags stand for, in order.
+            input_format: The format of the files, as for `--from`. By default their content decides.
+            encoding: Their encoding, such as "cp1252". By default it is detected.
+            text_column: The column or key that holds their text.
 
         Returns:
             What `fffner evaluate --json` prints: `f1`, `per_type`, `curves`, `calibration` and more.
+
+        Raises:
+            InputError: The annotations cannot be read.
+            ConfigError: `threshold` or `pick_thresholds` is not valid.
+
+        Example:
+            ```python
+            result = model.evaluate("test.jsonl", pick_thresholds="f1")
+            print(result["f1"], result["picked"]["thresholds"])
+            ```
         """
         from fffner.evaluation.curves import Goal
         from fffner.model.evaluating import evaluate_model
@@ -150,7 +228,7 @@ class Model:
         rules: RuleSources | None = None,
         annotations: bool = True,
     ) -> "Model":
-        """A changed model, without training. It shares its weights with this one, which stays as it is.
+        """Change the model's types, thresholds or rules, without training.
 
         Args:
             rename: New names for types: `{"PER": "PERSON"}`. Two that get one name are merged.
@@ -159,37 +237,50 @@ class Model:
             rules: As for `train`. They replace the model's rules, so `[]` removes those.
             annotations: False removes the training text, if the model keeps it, and the hashes of that text.
 
+        Returns:
+            A new model. It shares its weights with this one, which stays as it is.
+
         Raises:
             ConfigError: A type is unknown, a threshold is out of range, or no type would be left.
             InputError: A rule is not valid.
-        """
-        from fffner.model.changes import Changes
 
+        Example:
+            ```python
+            stricter = model.edit(rename={"PER": "PERSON"}, threshold={"PERSON": 0.5})
+            ```
+        """
         new_rules = None if rules is None else read_rules(rules)
-        changes = Changes(Relabelling.of(rename, drop), Thresholds.of(threshold), new_rules, annotations)
-        return changes.apply(self)
+        return self.changed(Changes(Relabelling.of(rename, drop), Thresholds.of(threshold), new_rules, annotations))
 
     def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write the model as a folder, atomically. It loads offline, wherever it is moved.
 
-        With `overwrite`, only the old model's files are replaced: others in its folder stay, as does an edited README.
+        Args:
+            path: The folder to write.
+            overwrite: Replace a model that is there already. Only that model's files are replaced: other files in the
+                folder stay, and so does a README that you have edited.
 
         Raises:
             OutputError: `path` holds a model and `overwrite` is false, holds something but no model, belongs to a
                 version that retraining has stored, or cannot be written.
-        """
-        from fffner.model.folder import save_model
 
+        Example:
+            ```python
+            model.save("my-model", overwrite=True)
+            ```
+        """
         save_model(self, Path(path), ModelDestination(Path(path), overwrite).check_again)
+
+    # The rest is internal.
 
     @property
     def default_threshold(self) -> float:
         """The threshold of each type that has none stored."""
-        return 0.0 if self.method is None else self.method.threshold
+        return 0.0 if self.scorer is None else self.scorer.threshold
 
     @property
     def splitting(self) -> Splitting:
-        return UNTRAINED if self.method is None else self.method.splitting
+        return UNTRAINED if self.scorer is None else self.scorer.splitting
 
     def thresholds_for(self, threshold: Threshold = None) -> dict[str, float]:
         """The threshold of every type: the one given, else the one stored, else the method's.
@@ -205,15 +296,23 @@ class Model:
 
         The rules' matches are among them with a score of 1, and the spans that lose to a match are not.
         """
-        if self.method is None or not self.manifest.learned_labels:
+        if self.scorer is None or not self.manifest.learned_labels:
             scored: Iterator[Record] = (replace(record, entities=()) for record in records)
         else:
-            from fffner.model.scoring import score_records
-
-            scored = score_records(self.method, records, floor=floor)
+            scored = score_records(self.scorer, records, floor=floor)
         if not self.matcher.rules and not self.manifest.relabelled:
             return scored
         return (self._with_rules_and_names(record, nested) for record in scored)
+
+    def _with_rules_and_names(self, scored: Record, nested: bool) -> Record:
+        matches = self.matcher.find(scored, nested=nested)
+        spans = list(clear_of(matches, scored.entities, nested=nested))
+        relabelling = Relabelling(self.manifest.relabelled)
+        if None in relabelling.changes.values():
+            # Resolve overlaps before removing dropped types, so that a drop changes no other type's entities.
+            dropped = [span for span in resolve(spans, 0, nested=nested) if relabelling.name(span.label) is None]
+            spans = list(clear_of(dropped, spans, nested=nested))
+        return replace(scored, entities=(*matches, *(relabelling.entities(spans) if relabelling else spans)))
 
     def decide(self, scored: Record, thresholds: Mapping[str, float] | None = None, *, nested: bool = False) -> Record:
         """A record from `candidates`, with its final entities. `thresholds` has every type; by default, the model's."""
@@ -222,58 +321,61 @@ class Model:
 
     def sentences(self, record: Record) -> Iterator[Sentence]:
         """The sentences as the model reads them."""
-        if self.method is None:
+        if self.scorer is None:
             return prediction_sentences(record, lambda _: 1, _WINDOW_WORDS)
-        return self.method.split(record)
+        return self.scorer.split(record)
 
     def gold(self) -> list[Record]:
         """The training annotations, under the present names. Raises `ModelError` if their file is damaged."""
         return list(map(Relabelling(self.manifest.relabelled).record, self.annotations))
 
     def with_present_names(self, records: Sequence[Record], *, oldest: bool = False) -> Sequence[Record]:
-        """Annotations follow the model's renames and drops, each file from the names that its types fit best.
+        """The annotations, with the model's renames and drops applied. See `follow_renames`."""
+        return follow_renames(self.manifest, records, oldest=oldest)
 
-        Of names that fit equally, as after a swap, the newest are taken, or else the `oldest`.
-        """
-        former, present = self.manifest.former_names, {label: label for label in self.labels}
-        # In a chain from A to B and from B to C, the name C shows that annotations have been renamed already.
-        brought = {former[label] for label in former.keys() & present}
-        first = {label: label for label in present.keys() - brought} | former
-        namings: list[Mapping[str, str | None]] = [first, *self.manifest.earlier_labels, present]
-        if not oldest:
-            namings.reverse()
-        used: defaultdict[str, set[str]] = defaultdict(set)
-        for record in records:
-            used[record.source].update(entity.label for entity in record.entities)
-        everywhere = set().union(*used.values())
+    def changed(self, changes: Changes) -> "Model":
+        """A new model that shares this one's weights."""
+        manifest, rules = changes.apply_to(self.manifest, self.matcher.rules)
+        matcher = self.matcher if tuple(rules) == self.matcher.rules else RuleMatcher(rules)
+        return Model(self.scorer, manifest, self.annotations if changes.annotations else (), matcher)
 
-        def fit(names: Mapping[str, str | None], labels: set[str]) -> int:
-            """A retired name is the strongest sign. A dropped type is the weakest, as any file may still have it."""
-            return sum(1 if names[label] is None else 2 if label in present else 3 for label in labels & names.keys())
-
-        def relabelling(labels: set[str]) -> Relabelling:
-            best = max(namings, key=lambda names: (fit(names, labels), fit(names, everywhere)))
-            names = {**former, **present, **best}
-            return Relabelling({label: names[label] for label in labels if names.get(label, label) != label})
-
-        by_source = {source: relabelling(labels) for source, labels in used.items()}
-        if changed := sorted({label for found in by_source.values() for label in found.changes}):
-            logger.info("The model has renamed or dropped %s, and the annotations follow it.", ", ".join(changed))
-        return [by_source[record.source].record(record) for record in records]
-
-    def _with_rules_and_names(self, scored: Record, nested: bool) -> Record:
-        matches = self.matcher.find(scored, nested=nested)
-        spans = list(clear_of(matches, scored.entities, nested=nested))
-        relabelling = Relabelling(self.manifest.relabelled)
-        if None in relabelling.changes.values():
-            # What loses to a span of a dropped type stays lost, so that a drop changes no other type's entities.
-            dropped = [span for span in resolve(spans, 0, nested=nested) if relabelling.name(span.label) is None]
-            spans = list(clear_of(dropped, spans, nested=nested))
-        return replace(scored, entities=(*matches, *(relabelling.entities(spans) if relabelling else spans)))
+    def with_training_text(self, records: Sequence[Record], *, keep_annotations: bool = False) -> "Model":
+        """The model with hashes of the records that it was trained on. Only `keep_annotations` stores their text."""
+        hashes = list(self.manifest.hashes)
+        if records and (own := hash_training(records, self.splitting)) not in hashes:
+            hashes.append(own)
+        annotations = list(map(anonymous, records)) if keep_annotations else ()
+        return replace(self, manifest=self.manifest.model_copy(update={"hashes": hashes}), annotations=annotations)
 
     def __repr__(self) -> str:
         kind = " on ".join(filter(None, (self.manifest.method, self.manifest.backbone)))
         return f"<fffner.Model {kind}: {', '.join(self.labels)}>"
+
+
+def score_records(scorer: Scorer, records: Iterable[Record], *, floor: float = 0.0) -> Iterator[Record]:
+    """Each record, in order, with every candidate that scores `floor` or more as its entities."""
+    waiting: deque[Record] = deque()
+
+    def sentences() -> Iterator[Sentence | None]:
+        """Every record's sentences, with None after each record's last."""
+        for record in records:
+            waiting.append(record)
+            yield from scorer.split(record)
+            yield None
+
+    found: list[Entity] = []
+    for batch in batches(sentences(), lambda sentence: len(sentence.words) if sentence else 1, scorer.words_at_once):
+        present = [sentence for sentence in batch if sentence]
+        scored = iter(scorer.score_batch(present) if present else ())
+        for sentence in batch:
+            if sentence is None:
+                yield replace(waiting.popleft(), entities=tuple(found))
+                found = []
+                continue
+            for start, end, label, exact in next(scored):
+                if (score := round(exact, 4)) >= floor and sentence.owns(start, end):
+                    first, last = sentence.ranges[start][0], sentence.ranges[end - 1][1]
+                    found.append(Entity(first, last, label, waiting[0].text[first:last], score))
 
 
 def load(path: str | PathLike[str], *, device: str | None = None) -> Model:
@@ -284,10 +386,43 @@ def load(path: str | PathLike[str], *, device: str | None = None) -> Model:
             optional "@REVISION", downloads anything.
         device: "cpu", "mps", "cuda" or "cuda:N". By default the fastest present.
 
+    Returns:
+        The model. On a CPU, a model that has been exported runs on ONNX Runtime.
+
     Raises:
         ModelError: The model is missing, damaged or of a newer format, or fffner-runtime cannot run it.
         ConfigError: The device is unknown or absent.
-    """
-    from fffner.model.folder import load_model
 
+    Example:
+        ```python
+        model = fffner.load("my-model", device="cpu")
+        ```
+    """
     return load_model(Path(path), device)
+
+
+def load_model(path: Path, device: "Device | str | None") -> Model:
+    path = local_folder(path)
+    with locked(path, shared=True):
+        manifest = verify_model(path)
+        matcher = RuleMatcher(load_rules(path, manifest))
+        if manifest.method == RULES_ALONE:
+            return Model(None, manifest, (), matcher)
+        return Model(load_scorer(path, manifest, device), manifest, load_annotations(path), matcher)
+
+
+def save_model(model: Model, path: Path, check: Callable[[Path], Collection[str]] | None = None) -> None:
+    """Without `check`, all that is at `path` is replaced. For a user's folder, pass `ModelDestination.check_again`."""
+    with atomic_folder(path, check) as folder:
+        write_model(folder, model.scorer, model.matcher.rules, model.manifest, model.annotations)
+
+
+# STOPGAP begin
+def _init(self, scorer=None, *args, _real=Model.__init__, **fields):
+    _real(self, fields.pop("method", scorer), *args, **fields)
+
+
+Model.__init__, Model.method = _init, property(lambda self: self.scorer)
+Model.__iter__ = lambda self: iter((self.scorer, self.manifest, self.annotations))
+Changes.apply = lambda self, model: model.changed(self)
+# STOPGAP end

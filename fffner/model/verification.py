@@ -3,28 +3,15 @@
 import json
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 
 from pydantic import ValidationError
 from safetensors import safe_open
 
 from fffner.errors import ModelError
-from fffner.model.annotations import load_annotations
-from fffner.model.card import labels_missing_from_card
-from fffner.storage.hashes import hash_file, hash_records
-from fffner.storage.manifest import (
-    ANNOTATIONS,
-    CARD,
-    FORMAT_VERSION,
-    GRAPH_INPUTS,
-    GRAPHS,
-    HEADS,
-    MANIFEST,
-    RULES,
-    RULES_ALONE,
-    Manifest,
-)
+from fffner.model import migrate
+from fffner.storage.hashes import hash_file
+from fffner.storage.manifest import FORMAT_VERSION, GRAPHS, HEADS, MANIFEST, RULES, RULES_ALONE, Manifest
 
 # The key, in the metadata of HEADS, of the labels that the weights were trained for, with their readable names.
 LABELS_KEY = "fffner.label_names"
@@ -54,9 +41,9 @@ def verify_model(path: Path, *, rules: bool = True) -> Manifest:
                 f"The model {path} is damaged: {added[0]} was added after it was saved, and could change its "
                 f"predictions. Move it out of {added[0].partition('/')[0]}/."
             )
-        if witness := _file_with_other_labels(path, manifest):
+        if other := _file_with_other_labels(path, manifest):
             raise ModelError(
-                f"The model {path} is damaged: the list of labels in {MANIFEST} does not fit {witness}. "
+                f"The model {path} is damaged: the list of labels in {MANIFEST} does not fit {other}. "
                 "Undo the change to it. To rename a label, run `fffner edit MODEL --rename OLD=NEW`."
             )
     except OSError as error:
@@ -115,7 +102,7 @@ def _is_consistent(manifest: Manifest) -> bool:
         and manifest.relabelled.keys() <= set(manifest.labels)
         and manifest.thresholds.keys() <= set(manifest.learned_labels)
         and bool(manifest.found_labels)
-        and (not manifest.graphs_only or (manifest.exported is not None and GRAPH_INPUTS in manifest.files))
+        and (not manifest.graphs_only or manifest.runs_without_torch)
     )
 
 
@@ -125,12 +112,6 @@ def _file_with_other_labels(path: Path, manifest: Manifest) -> str | None:
         return None
     with safe_open(path / HEADS, "np") as heads:
         stored = (heads.metadata() or {}).get(LABELS_KEY)
-    if stored is not None:
-        return None if json.loads(stored) == manifest.label_names else HEADS
-    # Folders of fffner 0.1.0 lack that key. Their annotations count if they are exactly the training data.
-    with suppress(ModelError, ModuleNotFoundError):  # fffner-runtime cannot read Parquet
-        records = load_annotations(path)
-        if hash_records(records) == manifest.training.data_fingerprint:
-            trained = {entity.label for record in records for entity in record.entities}
-            return None if trained <= set(manifest.labels) else ANNOTATIONS
-    return CARD if labels_missing_from_card(path, manifest) else None
+    if stored is None:
+        return migrate.file_with_other_labels(path, manifest)
+    return None if json.loads(stored) == manifest.label_names else HEADS

@@ -1,4 +1,4 @@
-"""The names in a model folder, and the shape of its `manifest.json`. Reports read it too, without torch."""
+"""The names in a model folder, and the shapes of its JSON files. Reports read them too, without torch."""
 
 import re
 from pathlib import Path
@@ -56,8 +56,26 @@ class TrainingHashes(BaseModel):
     complete: bool
 
 
+class EncoderInputs(BaseModel):
+    # How many pieces it reads at once.
+    positions: int
+    unknown_piece: int | None
+    padding_piece: int | None
+    mask_piece: int | None
+    special_pieces: list[int]
+
+
+class GraphInputs(BaseModel):
+    """The content of `GRAPH_INPUTS`."""
+
+    # In pieces. Longer sentences are cut into windows.
+    longest_sentence: int
+    # By the name of each encoder that has a tokenizer of its own.
+    encoders: dict[str, EncoderInputs]
+
+
 class Manifest(BaseModel):
-    """The default of each field that format 1 lacks is what a model of that format does."""
+    """A field that a later format adds needs a default, which must describe the models that lack it."""
 
     format_version: int = FORMAT_VERSION
     method: str
@@ -111,6 +129,11 @@ class Manifest(BaseModel):
     def graph_files(self) -> dict[str, str]:
         """Those of `files` that an export has added."""
         return {name: digest for name, digest in self.files.items() if name.startswith(f"{GRAPHS}/")}
+
+    @property
+    def runs_without_torch(self) -> bool:
+        """Whether the folder has an export that is complete: with graphs for the heads too, and with the tokenizers."""
+        return self.exported is not None and GRAPH_INPUTS in self.files
 
     @property
     def learned_labels(self) -> list[str]:

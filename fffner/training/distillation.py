@@ -7,26 +7,26 @@ from pathlib import Path
 from typing import Any
 
 from fffner.config.base import given_keys, merge
+from fffner.config.labels import Relabelling
 from fffner.config.languages import STUDENTS, language_of, log_choice
-from fffner.config.relabelling import Relabelling
 from fffner.datasets.folds import random_choice
 from fffner.datasets.splits import labels_of
-from fffner.encoders.loading import load_config
 from fffner.errors import InputError
+from fffner.methods.base import MethodContext
 from fffner.methods.tagger import Student
 from fffner.model.changes import Changes
+from fffner.model.migrate import without_abbreviations
 from fffner.model.model import Model
 from fffner.progress import counted
 from fffner.records import Record
-from fffner.text.sentences import Splitting
 from fffner.training.fitting import Fitting, make_context, with_flags
-from fffner.training.train import build_model
 
 logger = logging.getLogger(__name__)
 
 SENTENCES = 8000
 # On less text, a student takes as many steps as on this much.
 _FEW_SENTENCES = 4000
+_WHERE = "The settings of student"
 
 
 def distill(
@@ -44,31 +44,28 @@ def distill(
 ) -> Model:
     """`settings` change the student's recipe; `sentences` bounds the teacher's work."""
     settings, chosen = settings or {}, choose_sentences(teacher, unlabelled, sentences or SENTENCES, seed)
-    language: str = Student.parse_settings(settings, "The settings of student").propose.language
+    language: str = Student().parse_settings(settings, _WHERE).propose.language
     if not backbone and "propose.language" not in given_keys(settings):
         language = language_of(chosen)
         log_choice(language, [STUDENTS[language]])
     # Check the settings and the backbone before the slow labelling.
     named, backbone = bool(backbone), backbone or STUDENTS[language]
     context = make_context("student", backbone, settings, {}, seed=seed, device=device, warn=False)
-    Student.warn_of_unused_settings(settings, "The settings of student", context.changed(is_named=named))
-    settings = with_flags(settings, None, language)
+    Student().warn_of_unused_settings(settings, _WHERE, context.changed(is_named=named))
     labelled = label_sentences(teacher, chosen)
-    return teach(teacher, gold, labelled, backbone, settings, seed, checkpoints, device, keep_annotations)
+    student = teach(teacher, gold, labelled, context, with_flags(settings, None, language), checkpoints)
+    return student.with_training_text(gold, keep_annotations=keep_annotations)
 
 
 def teach(
     teacher: Model,
     gold: Sequence[Record],
     labelled: Sequence[Record],
-    backbone: str,
+    context: MethodContext[Any],
     settings: Mapping[str, Any],
-    seed: int = 0,
     checkpoints: Path | None = None,
-    device: str | None = None,
-    keep_annotations: bool = False,
 ) -> Model:
-    """Train a student on the gold records and on those that `teacher` has labelled.
+    """Train a student on the gold records and on those that `teacher` has labelled. `settings` change its recipe.
 
     It gets the teacher's names, rules, hashes and splitting, but not the thresholds: its scores are on another scale.
     """
@@ -76,16 +73,15 @@ def teach(
     if not (labels := labels_of(records)):
         raise InputError("The teacher finds no entity in the unlabelled text, so a student has nothing to learn.")
     names = {label: manifest.label_names.get(label, label) for label in (*labels, *manifest.learned_labels)}
-    values = merge(student_recipe(load_config(backbone).hidden_size, len(records)), settings)
-    context = make_context("student", backbone, values, names, seed=seed, device=device, warn=False)
-    splitting = None if teacher.method is None else _without_words(teacher.splitting)
-    student = Fitting(context, records, splitting).run(checkpoints)
-    labeller = "rules" if teacher.method is None else f"{manifest.method} on {manifest.backbone}"
+    values = merge(student_recipe(context.config.hidden_size, len(records)), settings)
+    context = context.changed(settings=Student().parse_settings(values, _WHERE), label_names=names)
+    splitting = None if teacher.scorer is None else without_abbreviations(teacher.splitting)
+    student = Fitting(context, records, splitting, keeps="nothing").run(checkpoints)
+    labeller = "rules" if teacher.scorer is None else f"{manifest.method} on {manifest.backbone}"
     used = f"{len(labelled)} unlabelled sentences, model-labelled by {labeller}."
     student.manifest.extra_inputs = [*manifest.extra_inputs, used]
     student.manifest.hashes, student.manifest.earlier_labels = manifest.hashes, manifest.earlier_labels
-    inherited = Changes(rules=teacher.matcher.rules, before_training=Relabelling(manifest.former_names))
-    return build_model(student._replace(annotations=gold), inherited, None, keep_annotations=keep_annotations)
+    return student.changed(Changes(rules=teacher.matcher.rules, before_training=Relabelling(manifest.former_names)))
 
 
 def student_recipe(width: int, sentences: int) -> dict[str, Any]:
@@ -111,13 +107,6 @@ def label_sentences(teacher: Model, chosen: Sequence[Record]) -> list[Record]:
     untaught = manifest.rules.keys() - set(manifest.learned_labels) if manifest.learned_labels else ()
     predicted = counted("Labelling", teacher.predict_many(chosen), len(chosen))
     return list(map(Relabelling(dict.fromkeys(untaught)).record, predicted))
-
-
-def _without_words(splitting: Splitting) -> Splitting:
-    """A teacher of format 2 lists its abbreviations, which can be names. The student gets only their shapes."""
-    shapes = {first.ljust(len(word) - 1, "x") + word[-1] for word in splitting.abbreviations for first in "Xx"}
-    shapes.update(splitting.abbreviation_shapes)
-    return splitting.model_copy(update={"abbreviations": (), "abbreviation_shapes": tuple(sorted(shapes))})
 
 
 def _sentences(teacher: Model, records: Iterable[Record]) -> Iterator[Record]:

@@ -1,34 +1,38 @@
-"""From records to a trained method. The pipeline's stages and `fffner.train` are both built from these steps."""
+"""From records to a trained model. The pipeline's stages and `fffner.train` are both built from these steps."""
 
 import logging
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
+import transformers
 
+from fffner import __version__
 from fffner.config.base import given_keys, merge
 from fffner.config.languages import known_language, language_of, log_choice
 from fffner.datasets.folds import MOST_UNLABELLED, random_choice
 from fffner.decoding import resolve
 from fffner.encoders.device import Device, keep_cast_weights
-from fffner.encoders.frozen import remembering_vectors
+from fffner.encoders.loading import revision_of
+from fffner.encoders.word_vectors import remembering_vectors
 from fffner.errors import ConfigError, InputError, TrainingError
 from fffner.evaluation.metrics import measure
 from fffner.formats.parsing.tags import outermost
-from fffner.methods import method_class
+from fffner.methods import get_method
 from fffner.methods.base import Epoch, Example, Method, MethodContext, read_unlabelled, write_unlabelled
-from fffner.model.scoring import score_records
-from fffner.model.trained import Trained, describe
+from fffner.methods.scorer import Scorer
+from fffner.model.migrate import is_old_proposal
+from fffner.model.model import Model, score_records
 from fffner.records import Record
 from fffner.storage.hashes import hash_path, hash_records, hash_value
-from fffner.storage.manifest import Training
+from fffner.storage.manifest import Manifest, Training
 from fffner.storage.tables import read_rows, write_rows
 from fffner.text.learning import learn_splitting
 from fffner.text.sentences import Sentence, Span, Splitting, prediction_sentences, training_sentences
@@ -62,7 +66,7 @@ def make_context(
     That default follows the language of `records`, unless the settings name one. With `warn`, the choice is logged,
     and each setting that has no effect gets a warning.
     """
-    kind, where = method_class(method), f"The settings of {method}"
+    kind, where = get_method(method), f"The settings of {method}"
     settings = kind.parse_settings(values, where)
     if not isinstance(seed, int) or not 0 <= seed < 2**32:
         raise ConfigError(f"The seed must be a whole number from 0 to {2**32 - 1}, found {seed!r}.")
@@ -88,6 +92,8 @@ class Fitting:
     records: Sequence[Record]
     # A student takes its teacher's splitting. Any other model learns its own from the records.
     inherited_splitting: Splitting | None = None
+    # What the model keeps of the records. One that will not be saved needs no hashes of them.
+    keeps: Literal["nothing", "hashes", "annotations"] = "hashes"
 
     def __post_init__(self) -> None:
         if not any(record.entities for record in self.records):
@@ -95,8 +101,8 @@ class Fitting:
             raise InputError(f"{source or 'The training data'} has no entity, so there is nothing to learn.")
 
     @cached_property
-    def kind(self) -> type[Method[Any]]:
-        return method_class(self.context.method)
+    def method(self) -> Method[Any]:
+        return get_method(self.context.method)
 
     @cached_property
     def splitting(self) -> Splitting:
@@ -104,9 +110,9 @@ class Fitting:
 
     @cached_property
     def sentences(self) -> list[Sentence]:
-        size, limit = self.context.pieces.size, self.kind.piece_limit(self.context)
+        size, limit = self.context.pieces.size, self.context.piece_limit
         sentences = [s for record in self.records for s in training_sentences(record, size, limit, self.splitting)]
-        if self.kind.judges_spans:
+        if self.method.scorer_class.judges_spans:
             return sentences
         flat = [replace(s, entities=tuple(Span(*span) for span in outermost(s.entities))) for s in sentences]
         if dropped := sum(len(s.entities) for s in sentences) - sum(len(s.entities) for s in flat):
@@ -115,99 +121,104 @@ class Fitting:
             )
         return flat
 
-    def run(self, checkpoints: Path | None = None, unlabelled: Iterable[Record] | None = None) -> Trained:
+    def run(self, checkpoints: Path | None = None, unlabelled: Iterable[Record] | None = None) -> Model:
         """Propose, sample and train in one go, with the files between them in a temporary folder."""
         with TemporaryDirectory() as folder:
-            prepared, samples = Path(folder), Path(folder, "samples")
+            proposal, samples = Path(folder), Path(folder, "samples")
             samples.mkdir()  # a method with no epochs writes nothing into it
-            self.propose(prepared, unlabelled)
-            self.sample(prepared, samples)
-            return self.train(prepared, samples, checkpoints)
+            self.propose(proposal, unlabelled)
+            self.sample(proposal, samples)
+            return self.train(proposal, samples, checkpoints)
 
     def propose(self, out: Path, unlabelled: Iterable[Record] | None = None) -> None:
         """Do the method's work with the frozen backbone, and write the results into `out`."""
         if unlabelled is not None:
             write_unlabelled(self._choose(unlabelled), out)
         with reproducible(self.context.device.place, self.context.seed):
-            self.kind.prepare(self.context, self.sentences, out)
+            self.method.propose(self.context, self.sentences, out)
 
-    def sample(self, prepared: Path, out: Path) -> list[Path]:
+    def sample(self, proposal: Path, out: Path) -> list[Path]:
         """Write one Parquet file for each epoch."""
-        epochs = self.kind.draw(self.context, self.sentences, prepared, np.random.default_rng(self.context.seed))
+        epochs = self.method.sample(self.context, self.sentences, proposal, np.random.default_rng(self.context.seed))
         paths = self._epoch_paths(out)
         for path, epoch in zip(paths, epochs, strict=True):
             write_rows(path, "examples", ({"step": n, **e._asdict()} for n, step in enumerate(epoch) for e in step))
         return paths
 
-    def train(self, prepared: Path, samples: Path, checkpoints: Path | None = None) -> Trained:
+    def train(self, proposal: Path, samples: Path, checkpoints: Path | None = None) -> Model:
         """Train on the files in `samples`, after the method's source task if it has one."""
-        context = self.context
-        fingerprint = hash_records(self.records)
+        if is_old_proposal(proposal):
+            with TemporaryDirectory() as anew:
+                self.propose(Path(anew))
+                return self.train(Path(anew), samples, checkpoints)
+        context, fingerprint = self.context.changed(splitting=self.splitting), hash_records(self.records)
         identity = [context.method, context.backbone, context.settings.model_dump(), context.seed, fingerprint]
         identity.append(self.splitting.model_dump(mode="json"))
         checkpoint = Checkpoint(checkpoints, hash_value([identity, hash_path(samples)])) if checkpoints else None
-        source_task = self.kind.source_task(context)
-        source = Fitting(*source_task).run(checkpoints).method if source_task else None
-        with reproducible(context.device.place, context.seed), remembering_vectors():
-            method = self.kind(context).to(context.device.place)
-            method.splitting = self.splitting
-            method.start(self.sentences, prepared)
+        source_task = self.method.source_task(context)
+        source = Fitting(*source_task, keeps="nothing").run(checkpoints).scorer if source_task else None
+        state = TrainingState(0, 0.0, [])
+
+        def fit(network: Any) -> None:
+            nonlocal state
             if source:
-                method.transfer_from(source)
-            epochs = [_read_epoch(path) for path in self._epoch_paths(samples)]
-            state = Trainer(method, epochs).run(checkpoint) if epochs else TrainingState(0, 0.0, [])
-            keep_cast_weights(method.eval())
+                network.transfer_from(source.network)
+            if epochs := [_read_epoch(path) for path in self._epoch_paths(samples)]:
+                state = Trainer(network, epochs).run(checkpoint)
+            keep_cast_weights(network.eval())
             started = time.monotonic()
             with torch.no_grad(), context.device.autocast():
-                method.finish()
-            seconds = state.seconds + time.monotonic() - started
-            f1 = self._check_learned(method)
+                network.finish()
+            state = state._replace(seconds=state.seconds + time.monotonic() - started)
+
+        with reproducible(context.device.place, context.seed), remembering_vectors():
+            scorer = self.method.train(context, self.sentences, proposal, fit)
+            f1 = self._check_learned(scorer)
         training = Training(
             data_fingerprint=fingerprint,
             records=len(self.records),
             entities=sum(len(record.entities) for record in self.records),
             seed=context.seed,
             steps=state.steps,
-            seconds=round(seconds, 1),
+            seconds=round(state.seconds, 1),
             hardware=context.device.describe(),
             losses=[round(loss, 5) for loss in state.losses],
             f1_on_training_text=round(f1, 1),
         )
-        manifest = describe(method, training)
-        if count := len(read_unlabelled(prepared)):
-            manifest.extra_inputs.append(f"{count} unlabelled sentences, for self-training.")
-        return Trained(method, manifest, self.records)
+        model = Model(scorer, describe(scorer.network, training))
+        if count := len(read_unlabelled(proposal)):
+            model.manifest.extra_inputs.append(f"{count} unlabelled sentences, for self-training.")
+        kept = () if self.keeps == "nothing" else self.records
+        return model.with_training_text(kept, keep_annotations=self.keeps == "annotations")
 
     def _choose(self, unlabelled: Iterable[Record]) -> list[Sentence]:
-        if not self.kind.reads_unlabelled(self.context.settings):
+        if not self.method.reads_unlabelled(self.context.settings):
             raise ConfigError(
                 "Only the probe learns from unlabelled text: use the method probe, or fff with its fast recipe. "
                 "`fffner distill` teaches a tagger with such text."
             )
-        size, limit = self.context.pieces.size, self.kind.piece_limit(self.context)
+        size, limit = self.context.pieces.size, self.context.piece_limit
         sentences = (s for record in unlabelled for s in prediction_sentences(record, size, limit, self.splitting))
         chosen, total = random_choice(sentences, MOST_UNLABELLED, self.context.seed)
         logger.info("Training reads %d of the %d unlabelled sentences.", len(chosen), total)
         return chosen
 
     def _epoch_paths(self, folder: Path) -> list[Path]:
-        return [
-            folder / f"epoch-{number:03}.parquet"
-            for number in range(1, self.kind.epoch_count(self.context.settings) + 1)
-        ]
+        count = self.method.epoch_count(self.context.settings)
+        return [folder / f"epoch-{number:03}.parquet" for number in range(1, count + 1)]
 
-    def _check_learned(self, method: Method[Any]) -> float:
+    def _check_learned(self, scorer: Scorer) -> float:
         """The F1 on a sample of the training sentences. Raises `TrainingError` if it is below `train.min_f1`."""
         annotated = [sentence for sentence in self.sentences if sentence.entities]
         gold = [sentence.to_record() for sentence in annotated[:: -(-len(annotated) // _CHECKED_SENTENCES)]]
-        predicted = [resolve(record.entities, method.threshold) for record in score_records(method, gold)]
-        method.counts.clear()
+        predicted = [resolve(record.entities, scorer.threshold) for record in score_records(scorer, gold)]
+        scorer.counts.clear()
         f1, settings = measure(gold, predicted, resamples=1).f1, self.context.settings
         if f1 < settings.train.min_f1:
             remedy = (
                 f"Raise sample.epochs from {settings.sample.epochs}, or add sentences. Bring train.learning_rate "
                 f"(now {settings.train.learning_rate:g}) to between 2e-5 and 1e-4 for a base-size backbone"
-                if self.kind.epoch_count(settings)
+                if self.method.epoch_count(settings)
                 else "Add sentences"
             )
             raise TrainingError(
@@ -217,9 +228,36 @@ class Fitting:
         return f1
 
 
+def describe(network: Any, training: Training) -> Manifest:
+    """The manifest of a network that has just been trained."""
+    context = network.context
+    return Manifest(
+        method=context.method,
+        backbone=context.backbone,
+        backbone_revision=revision_of(network.pretrained()["backbone"]),
+        labels=context.labels,
+        label_names=dict(context.label_names),
+        settings=context.settings.model_dump(mode="json"),
+        extra_inputs=network.extra_inputs(),
+        splitting=context.splitting.model_dump(mode="json"),
+        training=training,
+        versions={"fffner": __version__, "torch": str(torch.__version__), "transformers": transformers.__version__},
+    ).without_local_paths()
+
+
 def _read_epoch(path: Path) -> Epoch:
-    return [list(_examples(rows)) for _, rows in groupby(read_rows(path, "examples"), lambda row: row["step"])]
+    steps = groupby(read_rows(path, "examples"), lambda row: row["step"])
+    return [[Example(*(row[name] for name in Example._fields)) for row in rows] for _, rows in steps]
 
 
-def _examples(rows: Iterator[dict[str, Any]]) -> Iterator[Example]:
-    return (Example(row["sentence"], row["start"], row["end"], row["label"]) for row in rows)
+# STOPGAP begin
+def _run(self, *args, _real=Fitting.run, **options):
+    model = _real(self, *args, **options)
+    _RECORDS[model] = self.records
+    return model
+
+
+_RECORDS = __import__("weakref").WeakKeyDictionary()
+Fitting.run, Fitting.kind = _run, property(lambda self: self.method)
+Model.to_model = lambda self, **options: self.with_training_text(_RECORDS[self], **options)
+# STOPGAP end

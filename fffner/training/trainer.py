@@ -5,7 +5,7 @@ import logging
 import math
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,10 +17,10 @@ from safetensors.torch import save_file
 
 from fffner.config.method import TrainSettings
 from fffner.encoders.device import device_lock, empty_cache, is_out_of_memory
-from fffner.encoders.encoder import Encoder
 from fffner.encoders.loading import freeze
 from fffner.errors import ConfigError, OutputError, TrainingError
-from fffner.methods.base import Epoch, Method, Step
+from fffner.methods.base import Epoch, Step
+from fffner.methods.network import FineTuned
 from fffner.progress import progress
 from fffner.storage.files import atomic_file
 
@@ -44,7 +44,7 @@ def reproducible(place: torch.device, seed: int) -> Iterator[None]:
         yield
 
 
-def allow_nondeterminism_after(error: BaseException) -> bool:
+def _allow_nondeterminism_after(error: BaseException) -> bool:
     """Whether `error` is torch refusing an operation that has no deterministic kernel. If so, it may be tried again."""
     if "use_deterministic_algorithms" not in str(error) or torch.is_deterministic_algorithms_warn_only_enabled():
         return False
@@ -87,7 +87,7 @@ class TrainingState(NamedTuple):
 
 
 class Checkpoint:
-    """One safetensors file in `folder`. `fingerprint` names the run: another run's checkpoint is passed over."""
+    """One safetensors file in `folder`. `fingerprint` names the run: another run's checkpoint is ignored."""
 
     def __init__(self, folder: Path, fingerprint: str) -> None:
         self.path = folder / "checkpoint.safetensors"
@@ -101,27 +101,19 @@ class Checkpoint:
     def is_due(self) -> bool:
         return time.monotonic() - self._last >= self._interval
 
-    def save(
-        self,
-        state: TrainingState,
-        weights: Mapping[str, torch.nn.Parameter],
-        optimizer: torch.optim.Optimizer,
-        scaler: torch.amp.GradScaler,
-    ) -> None:
-        tensors = {f"weight/{name}": weight.detach() for name, weight in weights.items()}
-        for index, moments in optimizer.state_dict()["state"].items():
+    def save(self, trainer: "Trainer", state: TrainingState) -> None:
+        tensors = {f"weight/{name}": weight.detach() for name, weight in trainer.weights.items()}
+        for index, moments in trainer.optimizer.state_dict()["state"].items():
             tensors |= {f"{index}/{name}": value for name, value in moments.items()}
-        metadata = {"run": self.fingerprint, "state": json.dumps(state), "scaler": json.dumps(scaler.state_dict())}
+        scaler = json.dumps(trainer.scaler.state_dict())
         with atomic_file(self.path) as temporary:
             try:
-                save_file(tensors, temporary, metadata)
+                save_file(tensors, temporary, {"run": self.fingerprint, "state": json.dumps(state), "scaler": scaler})
             except SafetensorError as error:
                 raise OutputError(f"Cannot write {self.path}: {error}") from error
         self._last = time.monotonic()
 
-    def restore(
-        self, weights: Mapping[str, torch.nn.Parameter], optimizer: torch.optim.Optimizer, scaler: torch.amp.GradScaler
-    ) -> TrainingState | None:
+    def restore(self, trainer: "Trainer") -> TrainingState | None:
         if not self.path.exists():
             return None
         try:
@@ -137,30 +129,27 @@ class Checkpoint:
         for key, tensor in tensors.items():
             prefix, _, name = key.partition("/")  # "weight", or a weight's index in the optimizer
             if prefix == "weight":
-                weights[name].data.copy_(tensor)
+                trainer.weights[name].data.copy_(tensor)
             else:
                 moments.setdefault(int(prefix), {})[name] = tensor.clone()
-        optimizer.load_state_dict({**optimizer.state_dict(), "state": moments})
+        trainer.optimizer.load_state_dict({**trainer.optimizer.state_dict(), "state": moments})
         if scaler_state := json.loads(metadata["scaler"]):
-            scaler.load_state_dict(scaler_state)
+            trainer.scaler.load_state_dict(scaler_state)
         return TrainingState(*json.loads(metadata["state"]))
 
 
 class Trainer:
     """A step's dropout and learning rate follow from its index alone, so a resumed run equals an unbroken one."""
 
-    def __init__(self, method: Method[Any], epochs: Sequence[Epoch]) -> None:
-        self.method = method
-        self.settings: TrainSettings = method.settings.train
-        self.device = method.context.device
-        self.epochs = epochs
+    def __init__(self, network: FineTuned[Any], epochs: Sequence[Epoch]) -> None:
+        self.network, self.epochs, self.device = network, epochs, network.device
+        self.settings: TrainSettings = network.settings.train
         self.micro_batch = max((len(step) for epoch in epochs for step in epoch), default=1)
-        backbone = method.networks()["backbone"]
+        backbone = network.pretrained()["backbone"]
         freeze(backbone, embeddings=self.settings.freeze_embeddings, twelfths=self.settings.freeze_layers)
-        for module in method.modules():
-            if isinstance(module, Encoder):
-                module.attention_dropout = self.settings.attention_dropout
-        self.weights = {name: weight for name, weight in method.named_parameters() if weight.requires_grad}
+        for encoder in network.encoders().values():
+            encoder.attention_dropout = self.settings.attention_dropout
+        self.weights = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
         groups = [
             {"params": [w for w in self.weights.values() if w.dim() > 1], "weight_decay": self.settings.weight_decay},
             {"params": [w for w in self.weights.values() if w.dim() <= 1], "weight_decay": 0.0},
@@ -169,15 +158,15 @@ class Trainer:
         self.scaler = torch.amp.GradScaler(self.device.place.type, enabled=self.device.precision == torch.float16)
 
     def run(self, checkpoint: Checkpoint | None = None) -> TrainingState:
-        """Train to the last step, from the checkpoint if it holds this very run."""
+        """Train to the last step, from the checkpoint if it holds this run."""
         steps = [(number, step) for number, epoch in enumerate(self.epochs) for step in epoch]
-        state = checkpoint.restore(self.weights, self.optimizer, self.scaler) if checkpoint else None
+        state = checkpoint.restore(self) if checkpoint else None
         if state:
             logger.info("Resuming from step %d of %d.", state.steps, len(steps))
         state = state or TrainingState(0, 0.0, [0.0] * len(self.epochs))
         losses = torch.tensor(state.losses, device=self.device.place)
         started = time.monotonic() - state.seconds
-        self.method.train()
+        self.network.train()
         with progress("Training", len(steps), state.steps) as advance:
             for index in range(state.steps, len(steps)):
                 number, step = steps[index]
@@ -187,9 +176,9 @@ class Trainer:
                     state = TrainingState(index + 1, time.monotonic() - started, losses.tolist())
                     self._check(state)
                 if checkpoint and saves:
-                    checkpoint.save(state, self.weights, self.optimizer, self.scaler)
+                    checkpoint.save(self, state)
                 advance(1)
-        self.method.eval()
+        self.network.eval()
         return state
 
     def _step(self, step: Step, index: int, total: int) -> torch.Tensor:
@@ -207,18 +196,18 @@ class Trainer:
 
     def _backward(self, step: Step, index: int) -> torch.Tensor | None:
         """Accumulate the step's gradients and return its loss, or None if memory ran out."""
-        torch.manual_seed(self.method.context.seed * 1_000_003 + index)
+        torch.manual_seed(self.network.context.seed * 1_000_003 + index)
         total = torch.zeros((), device=self.device.place)
         try:
             for start in range(0, len(step), self.micro_batch):
                 with self.device.autocast():
-                    loss = self.method.loss(step[start : start + self.micro_batch], step)
+                    loss = self.network.loss(step[start : start + self.micro_batch], step)
                 self.scaler.scale(loss).backward()
                 total += loss.detach()
         except (RuntimeError, MemoryError) as error:
             if is_out_of_memory(error):
                 return None
-            if not allow_nondeterminism_after(error):
+            if not _allow_nondeterminism_after(error):
                 raise
             self.optimizer.zero_grad()
             return self._backward(step, index)
@@ -228,7 +217,7 @@ class Trainer:
         self.optimizer.zero_grad()
         empty_cache(self.device.place)
         self.micro_batch = min(self.micro_batch, len(step)) // 2
-        if not self.micro_batch or not self.method.splits_steps:
+        if not self.micro_batch or not self.network.splits_steps:
             raise TrainingError(
                 f"Training ran out of memory on {self.device.describe()}, and a step cannot be split further. "
                 "Use a smaller backbone, or a device with more memory."

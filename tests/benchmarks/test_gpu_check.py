@@ -8,9 +8,7 @@ import sys
 
 import pytest
 import torch
-from tiny import ROOT
-
-from fffner.encoders.encoder import Encoder
+from tiny import ROOT, PaddedAsOnGpu
 
 SCRIPT = ROOT / "benchmarks" / "gpu_check.py"
 TINY = ["--device", "cpu", "--tiny"]
@@ -49,9 +47,9 @@ def change_the_devices_model(gpu_check, monkeypatch, change):
     load = gpu_check.load_on_device
 
     def changed(folder, device):
-        method = load(folder, device)
-        change(method)
-        return method
+        scorer = load(folder, device)
+        change(scorer.network)
+        return scorer
 
     monkeypatch.setattr(gpu_check, "load_on_device", changed)
 
@@ -80,12 +78,9 @@ def test_no_gpu_is_no_pass(gpu_check, capsys):
 
 @pytest.mark.slow
 def test_a_gpus_padding_passes(gpu_check, monkeypatch, capsys):
-    class PaddedAsOnGpu(Encoder):
-        on_cpu = False
-
-    def pad(method):
-        for owner in (method, method.proposer.probe.encoders["backbone"]):
-            owner.encoder = PaddedAsOnGpu(owner.encoder.network, owner.encoder.layers).eval()
+    def pad(network):
+        for encoder in network.encoders().values():
+            encoder.__class__ = type("Padded", (PaddedAsOnGpu, type(encoder)), {}) if encoder.layers else PaddedAsOnGpu
 
     change_the_devices_model(gpu_check, monkeypatch, pad)
     assert gpu_check.main([*TINY, "--methods", "fff"]) == 0
@@ -94,8 +89,8 @@ def test_a_gpus_padding_passes(gpu_check, monkeypatch, capsys):
 
 @pytest.mark.parametrize(("method", "findings"), [("fff", "entities"), ("tanl", "pieces written")])
 def test_a_device_that_computes_wrongly_fails(method, findings, gpu_check, monkeypatch, capsys):
-    def spoil(method):
-        embeddings = method.networks()["backbone"].get_input_embeddings()
+    def spoil(network):
+        embeddings = network.pretrained()["backbone"].get_input_embeddings()
         embeddings.weight.data = embeddings.weight.data.flip(0)
 
     change_the_devices_model(gpu_check, monkeypatch, spoil)

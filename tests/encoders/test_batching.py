@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 import torch
-from tiny import ROOT, toy_corpus
+from tiny import ROOT, PaddedAsOnGpu, encoder_of, toy_corpus
 
 import fffner
 from fffner.encoders.device import is_out_of_memory, run_halving
-from fffner.encoders.encoder import Encoder, Row
 from fffner.encoders.loading import load_network
-from fffner.encoders.pieces import GPU_MASK_ENTRIES, GPU_PIECES
+from fffner.encoders.pieces import GPU_MASK_ENTRIES, GPU_PIECES, Row
+from fffner.encoders.torch_encoder import TorchEncoder
 
 STORED = ROOT / "tests" / "fixtures" / "methods-format-1"
 OUT_OF_MEMORY = [
@@ -25,10 +25,6 @@ OUT_OF_MEMORY = [
 ]
 
 
-class PaddedAsOnGpu(Encoder):
-    on_cpu = False
-
-
 def row(length, *, masked=False):
     ids = [5 + index % 100 for index in range(length)]
     return Row(ids, [0, length - 1], None, np.tri(length, dtype=bool) if masked else None)
@@ -36,7 +32,7 @@ def row(length, *, masked=False):
 
 def shapes_on_a_gpu(folder, calls):
     """The [rows, length] of every input that the network gets."""
-    encoder, shapes = Encoder(load_network(folder)).to("meta").eval(), []
+    encoder, shapes = encoder_of(folder).to("meta").eval(), []
     encoder.network.register_forward_pre_hook(
         lambda _, __, inputs: shapes.append(tuple(inputs["input_ids"].shape)), with_kwargs=True
     )
@@ -64,10 +60,10 @@ def test_a_gpu_sees_few_different_shapes(backbone):
 
 @pytest.mark.parametrize("family", ["bert", "roberta", "distilbert", "modernbert", "deberta-v2", "bart"])
 def test_a_gpus_padding_changes_no_vector(family, backbone):
-    encoder = Encoder(load_network(backbone(family))).eval()
+    encoder = encoder_of(backbone(family))
     rows = [row(length, masked=encoder.takes_masks and length > 20) for length in (5, 70, 3, 17, 33)]
     with torch.no_grad():
-        assert torch.allclose(PaddedAsOnGpu(encoder.network).eval()(rows), encoder(rows), atol=1e-4)
+        assert torch.allclose(PaddedAsOnGpu(encoder.network, encoder.pieces).eval()(rows), encoder(rows), atol=1e-4)
 
 
 def test_a_gpus_padding_stays_within_the_backbones_positions(backbone):
@@ -75,7 +71,8 @@ def test_a_gpus_padding_stays_within_the_backbones_positions(backbone):
     network.config.max_position_embeddings = 70
     network = type(network)(network.config)
     with torch.no_grad():
-        assert torch.allclose(PaddedAsOnGpu(network).eval()([row(66)]), Encoder(network).eval()([row(66)]), atol=1e-4)
+        padded, plain = (kind(network, None).eval()([row(66)]) for kind in (PaddedAsOnGpu, TorchEncoder))
+    assert torch.allclose(padded, plain, atol=1e-4)
 
 
 def test_a_real_failure_to_allocate_is_recognised_and_other_errors_are_not():
@@ -102,20 +99,20 @@ def pieces_in(_, options):
 def test_prediction_recovers_from_each_kind_of_error(error):
     model, texts = fffner.load(STORED / "tagger"), [record.text for record in toy_corpus()]
     expected = list(model.predict_many(texts))
-    limit_memory(model.method.encoder.network, pieces_in, 64, error)
+    limit_memory(model.scorer.network.encoder.network, pieces_in, 64, error)
     assert list(model.predict_many(texts)) == expected
 
 
 def test_prediction_recovers_when_memory_runs_out_in_a_head():
     model, texts = fffner.load(STORED / "tagger"), [record.text for record in toy_corpus()]
     expected = list(model.predict_many(texts))
-    limit_memory(model.method.classifier, lambda arguments, _: len(arguments[0]), 20, torch.OutOfMemoryError())
+    limit_memory(model.scorer.network.classifier, lambda arguments, _: len(arguments[0]), 20, torch.OutOfMemoryError())
     assert list(model.predict_many(texts)) == expected
 
 
 def test_a_sentence_that_does_not_fit_is_a_clear_error():
     model = fffner.load(STORED / "tagger")
-    limit_memory(model.method.encoder.network, pieces_in, 32, torch.OutOfMemoryError())
+    limit_memory(model.scorer.network.encoder.network, pieces_in, 32, torch.OutOfMemoryError())
     with pytest.raises(fffner.ModelError, match="'cpu' ran out of memory on a single sentence"):
         model.predict("Tom and " * 20)
     assert model.predict("Tom lives in Los Angeles").entities

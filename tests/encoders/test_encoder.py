@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 import torch
+from tiny import PaddedAsOnGpu, encoder_of
 
 from fffner import ConfigError, ModelError
 from fffner.encoders.device import Device
-from fffner.encoders.encoder import Encoder, Row
 from fffner.encoders.loading import load_network, load_tokenizer
-from fffner.encoders.pieces import Pieces
+from fffner.encoders.pieces import Pieces, Row
+from fffner.encoders.torch_encoder import TorchEncoder
 
 FAMILIES = ["bert", "roberta", "xlm-roberta", "distilbert", "modernbert"]
 
@@ -16,23 +17,21 @@ def rows():
     return [Row(random.integers(5, 300, length).tolist(), [0, length - 1]) for length in (5, 40, 3, 17)]
 
 
-@pytest.mark.parametrize("packs", [True, False], ids=["end to end", "padded"])
+@pytest.mark.parametrize("kind", [TorchEncoder, PaddedAsOnGpu], ids=["end to end", "padded"])
 @pytest.mark.parametrize("family", [*FAMILIES, "deberta-v2", "bart"])
-def test_a_batch_equals_plain_transformers_row_by_row(family, packs, backbone):
+def test_a_batch_equals_plain_transformers_row_by_row(family, kind, backbone):
     network = load_network(backbone(family)).eval()
     with torch.no_grad():
         expected = torch.cat([network(torch.tensor([row.ids]))[0][0, row.reads] for row in rows()])
-        encoder = Encoder(network).eval()
-        encoder.packs = packs
+        encoder = kind(network, None).eval()
         assert torch.allclose(encoder._run(rows()), expected, atol=1e-4)
         assert torch.allclose(encoder(rows()), expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("packs", [True, False], ids=["end to end", "padded"])
+@pytest.mark.parametrize("kind", [TorchEncoder, PaddedAsOnGpu], ids=["end to end", "padded"])
 @pytest.mark.parametrize("family", FAMILIES)
-def test_a_mask_and_positions_keep_two_rows_in_one_apart(family, packs, backbone):
-    encoder = Encoder(load_network(backbone(family))).eval()
-    encoder.packs = packs
+def test_a_mask_and_positions_keep_two_rows_in_one_apart(family, kind, backbone):
+    encoder = encoder_of(backbone(family), kind)
     first, second, third, _ = rows()
     part = np.arange(45) < 5
     joined = Row([*first.ids, *second.ids], [0, 4, 5, 44], [*range(5), *range(40)], part[:, None] == part)
@@ -41,7 +40,7 @@ def test_a_mask_and_positions_keep_two_rows_in_one_apart(family, packs, backbone
 
 
 def test_prediction_halves_a_batch_that_does_not_fit(backbone):
-    encoder = Encoder(load_network(backbone())).eval()
+    encoder = encoder_of(backbone())
 
     def limit(_, __, inputs):
         if inputs["input_ids"].numel() > 64:
@@ -85,7 +84,7 @@ def test_devices(monkeypatch):
 def test_the_last_layer_works_only_on_the_pieces_that_are_read_and_keeps_its_weights_names(family, backbone):
     network, sizes = load_network(backbone(family)), []
     names = list(network.state_dict())
-    encoder = Encoder(network).eval()
+    encoder = TorchEncoder(network, None).eval()
     for layer in network.encoder.layer:
         layer.intermediate.register_forward_pre_hook(lambda _, inputs: sizes.append(inputs[0].shape[1]))
     with torch.no_grad():

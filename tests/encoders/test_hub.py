@@ -32,7 +32,7 @@ def test_a_model_is_built_on_the_pinned_revision_and_records_its_commit(pin, fam
     manifest = json.loads((tmp_path / "model" / "manifest.json").read_text())
     assert (manifest["backbone"], manifest["backbone_revision"]) == (f"team/open{pin}", commit)
     assert load_config(str(tmp_path / "model" / "backbone")).model_type == family
-    assert model.method.pieces.tokenizer.mask_token == {"bert": "[MASK]", "roberta": "<mask>"}[family]
+    assert model.scorer.parts.pieces.tokenizer.mask_token == {"bert": "[MASK]", "roberta": "<mask>"}[family]
     assert commit in (tmp_path / "model" / "README.md").read_text()
 
 

@@ -5,7 +5,7 @@ import pytest
 from tiny import toy_corpus
 
 import fffner
-from fffner.encoders import frozen as vector_cache
+from fffner.encoders import word_vectors as vector_cache
 
 
 @pytest.mark.parametrize(

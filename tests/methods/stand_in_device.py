@@ -23,8 +23,7 @@ from torch.utils.backend_registration import _setup_privateuseone_for_python_bac
 
 from fffner.encoders.device import Device
 from fffner.formats import read_annotations
-from fffner.model.folder import load_model, save_model
-from fffner.model.scoring import score_records
+from fffner.model.model import load_model, save_model, score_records
 from fffner.training.fitting import Fitting, make_context
 
 NAME = "standin"
@@ -129,7 +128,7 @@ def share_among_threads(device, folder, records):
 
     def predict(model):
         with CreateOnDevice():
-            return list((model or load_model(folder, device)).predict(records, threshold=0))
+            return list((model or load_model(folder, device)).predict_many(records, threshold=0))
 
     with ThreadPoolExecutor(3) as threads:
         assert list(threads.map(predict, [shared, shared, None])) == [predict(shared)] * 3
@@ -139,14 +138,15 @@ def train_and_predict(device, folder, method, backbone, settings, data, threads)
     records = read_annotations(data)
     context = make_context(method, backbone, settings, {"PER": "person", "LOC": "location"})
     trained = Fitting(replace(context, device=device), records).run(folder / "checkpoints")
-    assert all(isinstance(tensor, OnDevice) for tensor in trained.method.state_dict().values())
-    save_model(trained._replace(method=trained.method.cpu()), folder / "model")
+    assert all(isinstance(tensor, OnDevice) for tensor in trained.scorer.network.state_dict().values())
+    trained.scorer.network.cpu()
+    save_model(trained, folder / "model")
     if threads:
         share_among_threads(device, folder / "model", records)
     return {
         name: [
             [(entity.start, entity.end, entity.label, entity.score) for entity in record.entities]
-            for record in score_records(load_model(folder / "model", where).method, records[:2])
+            for record in score_records(load_model(folder / "model", where).scorer, records[:2])
         ]
         for name, where in [("stand-in", device), ("cpu", context.device)]
     }

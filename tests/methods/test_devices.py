@@ -76,7 +76,7 @@ def decoder_batches(model, room=None):
         if room is not None and shapes[-1][0] > room:
             raise RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`")
 
-    model.method.network.get_decoder().register_forward_pre_hook(allocate, with_kwargs=True)
+    model.scorer.network.network.get_decoder().register_forward_pre_hook(allocate, with_kwargs=True)
     return shapes
 
 
@@ -89,7 +89,7 @@ def test_generation_recovers_from_running_out_of_memory(method):
     shapes = decoder_batches(cramped, room)
     assert entities(cramped) == expected
     assert any(expected) and any(rows > room for rows, _ in shapes)
-    assert cramped.method.counts == roomy.method.counts
+    assert cramped.scorer.counts == roomy.scorer.counts
 
 
 @pytest.mark.parametrize("method", ["genre", "template"])
@@ -104,15 +104,15 @@ def test_generation_counts_padding_in_its_budget():
     model = fffner.load(STORED / "tanl")
     shapes = decoder_batches(model)
     with torch.inference_mode():
-        model.method.generate([[5]] * 40 + [[5] * 50], [1] * 41, beams=2)
+        model.scorer.network.generate([[5]] * 40 + [[5] * 50], [1] * 41, beams=2)
     assert 80 <= max(rows * pieces for rows, pieces in shapes) <= generative._CPU_PIECES
 
 
 def test_structshot_gives_the_same_scores_from_a_few_distances_at_a_time(monkeypatch):
-    method = fffner.load(STORED / "structshot").method
+    scorer = fffner.load(STORED / "structshot").scorer
     sentences = [Sentence(tuple(text.split()), ()) for text in TEXTS]
     with torch.inference_mode():
-        expected = method.score(sentences)
-        monkeypatch.setattr(structshot, "_DISTANCES_AT_ONCE", 4 * len(method.support))
-        for found, spans in zip(method.score(sentences), expected, strict=True):
+        expected = scorer.score(sentences)
+        monkeypatch.setattr(structshot, "_DISTANCES_AT_ONCE", 4 * len(scorer.network.support))
+        for found, spans in zip(scorer.score(sentences), expected, strict=True):
             assert found == [(*span[:3], pytest.approx(span.score)) for span in spans]

@@ -13,7 +13,7 @@ from fffner.config.languages import ENCODERS, STUDENTS, Encoders, language_of
 from fffner.datasets.folds import FoldInfo
 from fffner.encoders.loading import load_network, save_network
 from fffner.formats.reading import read_values
-from fffner.model.handover import export_copy
+from fffner.model.export import export_copy
 from fffner.pipeline.stages.fitting import fold_fitting
 from fffner.serving.studio.learning import Learner
 from fffner.storage.tables import write_records
@@ -39,7 +39,7 @@ def trained(backbone, monkeypatch, tmp_path):
         model.save(tmp_path / "model", overwrite=True)
         loaded = fffner.load(tmp_path / "model")
         assert loaded.predict("Tom lives in Oslo") == model.predict("Tom lives in Oslo")
-        return [network.config.model_type for network in loaded.method.networks().values()]
+        return [network.config.model_type for network in loaded.scorer.network.pretrained().values()]
 
     return trained
 
@@ -75,10 +75,10 @@ def test_a_language_picks_the_pair_unless_a_backbone_is_named(method, trained, b
 def test_the_text_picks_the_encoders_unless_a_language_is_given(method, trained, backbone, caplog):
     caplog.set_level(logging.INFO)
     options = {"method": method, "settings": {"train": {"min_f1": 0}} if method == "probe" else GLANCE}
-    assert fffner.train(DANISH, **options).method.config.model_type == "distilbert"
+    assert fffner.train(DANISH, **options).scorer.network.config.model_type == "distilbert"
     assert f"not English, so the model uses {backbone('distilbert')}" in caplog.text
     if method != "tagger":  # its English default is a download
-        assert fffner.train(DANISH, language="english", **options).method.config.model_type == "bert"
+        assert fffner.train(DANISH, language="english", **options).scorer.network.config.model_type == "bert"
 
 
 def test_assessing_and_the_pipeline_tell_the_language_too(trained, backbone, caplog, tmp_path):
@@ -94,14 +94,14 @@ def test_assessing_and_the_pipeline_tell_the_language_too(trained, backbone, cap
 def test_live_learning_follows_each_projects_language(trained):
     learner = Learner(None, None, None, {}, None)
     for records, family in (read_values(DANISH, "danish", None), "distilbert"), (toy_corpus(5), "bert"):
-        assert learner.learn(records, None, None, None).probe.method.config.model_type == family
+        assert learner.learn(records, None, None, None).probe.scorer.network.config.model_type == family
 
 
 def test_a_student_reads_its_teachers_language(backbone, monkeypatch):
     monkeypatch.setitem(STUDENTS, "multilingual", backbone("distilbert"))
     teacher = fffner.train(rules=[{"label": "PER", "pattern": "Mette"}])
     student = distill(teacher, [], read_values(DANISH, "danish", None), settings=GLANCE)
-    assert student.method.config.model_type == "distilbert"
+    assert student.scorer.network.config.model_type == "distilbert"
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from tiny import GLANCE, LEARN, toy_corpus
 import fffner
 from fffner.config.base import merge
 from fffner.evaluation.metrics import measure
-from fffner.methods import METHODS, method_class
+from fffner.methods import METHODS
 from fffner.training.fitting import Fitting, _read_epoch, make_context
 
 GENERATIVE = ("genre", "tanl", "template")
@@ -73,7 +73,7 @@ def assert_same(records, others):
         assert [e.score for e in record.entities] == pytest.approx([e.score for e in other.entities], abs=2e-4)
 
 
-@pytest.mark.parametrize("method", [name for name in METHODS if method_class(name).splits_steps])
+@pytest.mark.parametrize("method", [name for name in METHODS if name not in ("probe", "prototype")])
 def test_the_losses_of_a_steps_parts_add_up(method, backbone, tmp_path):
     family = "bart" if method in GENERATIVE else "bert"
     fitting = Fitting(
@@ -84,7 +84,7 @@ def test_the_losses_of_a_steps_parts_add_up(method, backbone, tmp_path):
     # Between two sentences: a shared row's margins follow the spans in it.
     cut = next(index for index, example in enumerate(step) if example.sentence != step[0].sentence)
     torch.manual_seed(0)
-    instance = fitting.kind(fitting.context)
+    instance = fitting.method.network(fitting.context)
     instance.start(fitting.sentences, tmp_path)
     with torch.no_grad():
         whole, *parts = (instance.eval().loss(part, step).item() for part in (step, step[:cut], step[cut:]))

@@ -14,11 +14,9 @@ from fffner import Entity, Record
 from fffner.config.base import merge
 from fffner.encoders.loading import load_network, load_tokenizer
 from fffner.encoders.pieces import Pieces
-from fffner.methods import method_class
 from fffner.methods.base import Example
-from fffner.methods.fff import proposer
-from fffner.methods.fff import proposer as sampling
-from fffner.methods.fff.scoring import Formulation
+from fffner.methods.fff import method as sampling
+from fffner.methods.fff.scoring import MARKERS, Formulation
 from fffner.methods.probe import fitting as model
 from fffner.methods.probe.scoring import candidates
 from fffner.methods.spans import is_entity, negative_spans, word_features
@@ -49,21 +47,21 @@ def bert_pieces():
     ],
 )
 def test_the_papers_example(method, expected, reads, bert_pieces):
-    formulation = Formulation(bert_pieces, method_class(method).markers)
+    formulation = Formulation(bert_pieces, MARKERS[method])
     row = formulation.separate(formulation.encode(WORDS), (3, 5))
     assert bert_pieces.tokenizer.convert_ids_to_tokens(row.ids) == expected.split()
     assert tuple(row.reads) == reads
 
 
 def test_the_texts_brackets_and_masks_are_no_markers(bert_pieces):
-    formulation = Formulation(bert_pieces, method_class("fff").markers)
+    formulation = Formulation(bert_pieces, MARKERS["fff"])
     row = formulation.separate(formulation.encode(["[", "[MASK]", "]", "Oslo"]), (3, 4))
     pieces = Counter(bert_pieces.tokenizer.convert_ids_to_tokens(row.ids))
     assert (pieces["[MASK]"], pieces["["], pieces["]"]) == (2, 3, 3)
 
 
 def test_a_span_in_a_shared_row_sees_the_papers_pieces_at_the_papers_positions(bert_pieces):
-    formulation = Formulation(bert_pieces, method_class("fff").markers)
+    formulation = Formulation(bert_pieces, MARKERS["fff"])
     encoded, spans = formulation.encode(WORDS * 3), [(3, 5), (5, 6), (4, 9)]
     shared = formulation.shared(encoded, spans)
     for number, span in enumerate(spans):
@@ -98,6 +96,10 @@ def draw(backbone, folder, settings, records):
     ]
 
 
+def untrained_scorer(fitting):
+    return fitting.method.load(fitting.method.network(fitting.context).eval().parts())
+
+
 def long_record():
     return Record("Tom lives in Oslo" + " today" * 26, (Entity(0, 3, "PER", "Tom"), Entity(13, 17, "LOC", "Oslo")))
 
@@ -117,7 +119,7 @@ def test_a_length_cap_holds_for_negatives_and_for_scoring(backbone, tmp_path):
     fitting, epochs = draw(backbone, tmp_path, settings, [long_record()])
     assert max(example.end - example.start for example in epochs[0]) == 2
     with torch.no_grad():
-        assert len(fitting.kind(fitting.context).eval().score(fitting.sentences)[0]) == 30 + 29
+        assert len(untrained_scorer(fitting).score(fitting.sentences)[0]) == 30 + 29
 
 
 def test_the_paper_recipe_is_table_5_and_scores_every_span(backbone, tmp_path):
@@ -126,7 +128,7 @@ def test_the_paper_recipe_is_table_5_and_scores_every_span(backbone, tmp_path):
     assert (settings.sample.batch_size, settings.sample.alpha, settings.model.context) == (32, 3, "separate")
     assert (settings.train.learning_rate, settings.train.warmup, settings.train.schedule) == (2e-5, 0, "linear")
     with torch.no_grad():
-        assert len(fitting.kind(fitting.context).eval().score([Sentence(WORDS, ())])[0]) == 15
+        assert len(untrained_scorer(fitting).score([Sentence(WORDS, ())])[0]) == 15
 
 
 def test_the_fast_recipe_draws_negatives_for_each_entity(backbone, tmp_path):
@@ -138,14 +140,14 @@ def test_the_fast_recipe_draws_negatives_for_each_entity(backbone, tmp_path):
 
 def test_the_loss_is_detection_over_all_spans_plus_type_over_entities(backbone, tmp_path):
     fitting, _ = draw(backbone, tmp_path, {"recipe": "paper"}, [long_record()])
-    method = fitting.kind(fitting.context).eval()
-    method.start(fitting.sentences, tmp_path)
+    network = fitting.method.network(fitting.context).eval()
+    network.start(fitting.sentences, tmp_path)
     step = [Example(0, 0, 1, "PER"), Example(0, 0, 2), Example(0, 5, 9)]
     with torch.no_grad():
-        rows = list(method.scoring.rows(fitting.sentences[0], [example.range for example in step]))
-        is_entity, which_type = (logits.log_softmax(-1) for logits in method._logits(rows))
+        rows = list(network.formulation.rows(fitting.sentences[0], [example.range for example in step]))
+        is_entity, which_type = (logits.log_softmax(-1) for logits in network.logits(rows))
         detection = -(is_entity[0, 1] + is_entity[1, 0] + is_entity[2, 0]) / 3
-        assert method.loss(step, step).item() == pytest.approx((detection - which_type[0, 1]).item(), rel=1e-5)
+        assert network.loss(step, step).item() == pytest.approx((detection - which_type[0, 1]).item(), rel=1e-5)
 
 
 def test_the_probe_keeps_long_entities_where_the_fold_has_them():
@@ -168,7 +170,7 @@ def test_the_probe_keeps_long_entities_where_the_fold_has_them():
 
 def test_from_more_sentences_the_probe_decides_less(backbone):
     def weight(count):
-        return fffner.train(toy_corpus(count), backbone=backbone(), settings=GLANCE).method.proposer.weight.item()
+        return fffner.train(toy_corpus(count), backbone=backbone(), settings=GLANCE).scorer.probe_weight
 
     assert weight(5) == pytest.approx(0.7)
     assert 0.4 <= weight(150) < 0.7
@@ -177,7 +179,7 @@ def test_from_more_sentences_the_probe_decides_less(backbone):
 def test_every_sentence_gets_ranked_negatives_though_only_some_are_left_out(backbone, tmp_path, monkeypatch):
     monkeypatch.setattr(model, "_MOST_WORDS", 30)
     fitting, _ = draw(backbone, tmp_path, GLANCE, toy_corpus())
-    for ranked, s in zip(proposer.ranked_negatives(tmp_path), fitting.sentences, strict=True):
+    for ranked, s in zip(sampling.ranked_negatives(tmp_path), fitting.sentences, strict=True):
         assert sorted(ranked.tolist()) == negative_spans(s).tolist()
 
 
@@ -238,17 +240,17 @@ def test_a_score_is_the_weighted_mean_of_the_probes_logit_and_the_heads(backbone
     def logits(weight):
         settings = GLANCE | {"model": {"probe_weight": weight, "cutoff": 1e-6}}
         places = [Record(r.text, tuple(e for e in r.entities if e.label == "LOC")) for r in toy_corpus()]
-        method = fffner.train(places, backbone=backbone(), settings=settings).method  # one type, so its factor is 1
+        scorer = fffner.train(places, backbone=backbone(), settings=settings).scorer  # one type, so its factor is 1
         with torch.no_grad():
-            return torch.tensor([span.score for span in method.score([Sentence(WORDS, ())])[0]], dtype=float).logit()
+            return torch.tensor([span.score for span in scorer.score([Sentence(WORDS, ())])[0]], dtype=float).logit()
 
     assert torch.allclose(logits(0.75), 0.75 * logits(1) + 0.25 * logits(0), atol=1e-4)
 
 
 @pytest.mark.parametrize(("recipe", "lower_changes"), [("fast", False), ("paper", True)])
 def test_the_fast_recipe_trains_only_the_upper_layers(recipe, lower_changes, backbone):
-    trained = fffner.train(toy_corpus(3), backbone=backbone(), recipe=recipe, settings=GLANCE).method
-    before, after = load_network(backbone()).state_dict(), trained.networks()["backbone"].state_dict()
+    trained = fffner.train(toy_corpus(3), backbone=backbone(), recipe=recipe, settings=GLANCE).scorer.network
+    before, after = load_network(backbone()).state_dict(), trained.pretrained()["backbone"].state_dict()
     changed = {name for name in after if not torch.equal(before[name], after[name])}
     assert any("layer.1." in name for name in changed)
     assert [any(part in name for name in changed) for part in ("layer.0.", "embeddings.")] == [lower_changes] * 2

@@ -10,11 +10,10 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from tiny import ROOT, distinct_toy_corpus, toy_corpus
 
 import fffner
-from fffner.encoders import frozen as vector_cache
-from fffner.encoders.frozen import FrozenEncoder
-from fffner.methods.probe import linear
+from fffner.encoders import word_vectors as vector_cache
+from fffner.methods.probe import fitting
 from fffner.methods.spans import affine
-from fffner.model.folder import export_model
+from fffner.model.export import export_model
 from fffner.records import Entity, Record
 
 TEXT = "Tom lives in Los Angeles"
@@ -37,19 +36,19 @@ def train(backbone):
 def encoded(monkeypatch, tmp_path):
     """Turns the cache on, and lists each sentence that goes through a network."""
     monkeypatch.setenv("FFFNER_CACHE", str(tmp_path / "cache"))
-    sentences, encode = [], FrozenEncoder._encode
-    monkeypatch.setattr(FrozenEncoder, "_encode", lambda self, batch: sentences.extend(batch) or encode(self, batch))
+    sentences, encode = [], vector_cache._encode
+    monkeypatch.setattr(vector_cache, "_encode", lambda one, batch: sentences.extend(batch) or encode(one, batch))
     return sentences
 
 
 @pytest.mark.parametrize("width", [5, 60], ids=["more rows than features", "more features than rows"])
 def test_ridge_and_its_left_out_outputs_equal_refits(width, monkeypatch):
-    monkeypatch.setattr(linear, "_ROWS_AT_ONCE", 7)
+    monkeypatch.setattr(fitting, "_ROWS_AT_ONCE", 7)
     random = np.random.default_rng(0)
     groups = [random.normal(size=(size, width)).astype(np.float32) for size in (3, 1, 9, 4, 6, 2)]
     features, targets, weights = np.vstack(groups), random.normal(size=(25, 2)), random.uniform(0.5, 2, 25)
     scale = random.uniform(0.5, 2, width).astype(np.float32)
-    fitted, left_out = linear.fit_ridge(groups, targets, scale, 3, 3, weights)
+    fitted, left_out = fitting.fit_ridge(groups, targets, scale, 3, 3, weights)
 
     expected = Ridge(3).fit(features * scale, targets, weights).predict(features * scale)
     assert affine(features, fitted) == pytest.approx(expected, abs=1e-4)
@@ -65,9 +64,9 @@ def test_logistic_regression_stays_at_its_prior_until_data_moves_it():
     features = random.normal(size=(3000, 2))
     targets = features @ [2, -1] + random.logistic(size=3000) > 0
     prior = np.array([-1.0, 3, 0])
-    assert linear.fit_logistic(features[:1] * 0, targets[:1], 1, prior)[:2] == pytest.approx(prior[:2])
+    assert fitting.fit_logistic(features[:1] * 0, targets[:1], 1, prior)[:2] == pytest.approx(prior[:2])
     expected = LogisticRegression().fit(features, targets).coef_[0]
-    assert linear.fit_logistic(features, targets, 1, prior)[:2] == pytest.approx(expected, abs=0.05)
+    assert fitting.fit_logistic(features, targets, 1, prior)[:2] == pytest.approx(expected, abs=0.05)
 
 
 def test_one_sentence_is_enough(train):
@@ -107,7 +106,7 @@ def test_an_export_runs_both_encoders_on_their_graphs(train, tmp_path):
 
 def test_a_refit_shares_the_tokenizer_of_a_model_in_use(train):
     first, second = train(toy_corpus(5)), train(toy_corpus(6))
-    assert first.method.pieces is second.method.pieces
+    assert first.scorer.parts.pieces is second.scorer.parts.pieces
 
 
 def test_a_refit_encodes_only_the_new_sentence_and_equals_a_first_fit(train, encoded, monkeypatch):
@@ -117,7 +116,7 @@ def test_a_refit_encodes_only_the_new_sentence_and_equals_a_first_fit(train, enc
     encoded.clear()
     refitted = train(records)
     assert encoded == [tuple(records[8].text.split())] * 2
-    assert refitted.method.encoders["second"] is first.method.encoders["second"]
+    assert refitted.scorer.parts.encoders["second"] is first.scorer.parts.encoders["second"]
 
     monkeypatch.setenv("FFFNER_CACHE", "none")
     scores = ([e.score for e in model.predict(TEXT, threshold=0).entities] for model in (refitted, train(records)))

@@ -11,8 +11,8 @@ from tiny import GLANCE, ROOT, toy_corpus
 import fffner
 from fffner.config.base import merge, read_yaml
 from fffner.formats import write
-from fffner.methods import METHODS, method_class
-from fffner.methods.fff.settings import PAPER_RECIPE
+from fffner.methods import METHODS, get_method
+from fffner.methods.fff.method import PAPER_RECIPE
 from fffner.training.distillation import distill
 from fffner.training.fitting import Fitting, make_context
 
@@ -25,14 +25,18 @@ def warnings(caplog):
     return [record.getMessage() for record in caplog.records if "has no effect" in record.getMessage()]
 
 
-def test_the_registry_holds_full_names():
-    for name, target in METHODS.items():
-        assert target == f"{method_class(name).__module__}:{method_class(name).__name__}"
+@pytest.mark.parametrize("name", METHODS)
+def test_a_method_holds_no_weights_and_only_a_fine_tuned_one_has_a_loss(name, backbone):
+    context = make_context(name, backbone("bart" if name in ("genre", "tanl", "template") else "bert"), {}, NAMES)
+    method = get_method(name)
+    assert hasattr(method.network(context), "loss") == bool(method.epoch_count(context.settings))
+    assert not vars(method)
 
 
 def test_a_recipe_is_only_a_named_set_of_settings(backbone):
     def weights(settings):
-        return fffner.train(toy_corpus(2), backbone=backbone(), settings=merge(settings, GLANCE)).method.state_dict()
+        model = fffner.train(toy_corpus(2), backbone=backbone(), settings=merge(settings, GLANCE))
+        return model.scorer.network.state_dict()
 
     spelled_out = merge(PAPER_RECIPE, {"train": {"freeze_layers": 0, "attention_dropout": True}})
     torch.testing.assert_close(weights({"recipe": "paper"}), weights(spelled_out), rtol=0, atol=0)
@@ -42,7 +46,7 @@ def test_a_recipe_is_only_a_named_set_of_settings(backbone):
 def test_the_candidates_setting_picks_the_architecture(recipe, candidates, backbone, tmp_path):
     settings = GLANCE | {"propose": {"candidates": candidates}}
     fffner.train(toy_corpus(3), backbone=backbone(), recipe=recipe, settings=settings).save(tmp_path / "model")
-    assert (fffner.load(tmp_path / "model").method.proposer is not None) == (candidates == "probe")
+    assert (fffner.load(tmp_path / "model").scorer.probe is not None) == (candidates == "probe")
 
 
 @pytest.mark.parametrize(
@@ -75,7 +79,7 @@ def test_a_setting_that_others_make_useless_gets_one_warning(
 
     caplog.clear()
     make_context(method, None, merge(useless_with, given), NAMES, warn=False)
-    method_class(method).parse_settings(merge(useless_with, given), "here")
+    get_method(method).parse_settings(merge(useless_with, given), "here")
     make_context(method, None, merge(useless_with, {section: {name: None}}), NAMES)
     if useful_with is not None:
         make_context(method, None, merge(useful_with, given), NAMES)
@@ -104,7 +108,7 @@ def test_a_setting_that_the_backbone_ignores_gets_a_warning(
 
 def test_settings_can_be_checked_without_a_backbone(caplog):
     values = {"sample": {"alpha": 1}, "model": {"context": "shared"}}
-    method_class("fff").warn_of_unused_settings(values, "params.yaml")
+    get_method("fff").warn_of_unused_settings(values, "params.yaml")
     assert [message.partition(" has")[0] for message in warnings(caplog)] == ["params.yaml: sample.alpha"]
 
 
@@ -145,4 +149,4 @@ def test_proposing_and_sampling_read_only_their_sections(method, settings, backb
     (tmp_path / "prepared").mkdir()
     fitting_with().propose(tmp_path / "prepared")
     paths = fitting_with("sample", "model").sample(tmp_path / "prepared", tmp_path / "samples")
-    assert len(paths) == method_class(method).epoch_count(context.settings)
+    assert len(paths) == get_method(method).epoch_count(context.settings)

@@ -32,22 +32,22 @@ def test_threads_and_a_pickled_copy_get_the_results_of_one_caller(method, interl
 
     with ThreadPoolExecutor(4) as threads:
         assert list(threads.map(lambda text: shared.predict(text, threshold=0), TEXTS * 3)) == expected * 3
-    assert shared.method.counts == {event: 3 * count for event, count in alone.method.counts.items()}
+    assert shared.scorer.counts == {event: 3 * count for event, count in alone.scorer.counts.items()}
 
     copy = pickle.loads(pickle.dumps(shared))
     assert [copy.predict(text, threshold=0) for text in TEXTS] == expected
 
 
 def test_counts_lose_nothing_under_threads_and_can_be_read_meanwhile(interleaved):
-    method = fffner.load(STORED / "tanl").method
+    network = fffner.load(STORED / "tanl").scorer.network
 
     def count_and_read(number):
         for index in range(500):
-            method.count("shared")
-            method.count(f"{number}, {index % 50}")
-            assert sum(count for _, count in method.counts.items()) > index
+            network.count("shared")
+            network.count(f"{number}, {index % 50}")
+            assert sum(count for _, count in network.counts.items()) > index
 
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(count_and_read, range(4)))
-    assert isinstance(method.counts, Counter)
-    assert (method.counts["shared"], method.counts.total()) == (2000, 4000)
+    assert isinstance(network.counts, Counter)
+    assert (network.counts["shared"], network.counts.total()) == (2000, 4000)

@@ -11,14 +11,14 @@ from tiny import GLANCE, toy_corpus
 import fffner
 from fffner.formats import write
 from fffner.methods.base import Example
-from fffner.methods.baselines import transitions
+from fffner.methods.baselines import structshot
 from fffner.methods.baselines.entlm import choose_label_words
 from fffner.methods.baselines.generative import Generated
 from fffner.methods.baselines.prototype import prototype_logits
 from fffner.methods.baselines.spanner import select_spans, span_logits
 from fffner.methods.baselines.tanl import align, parse
 from fffner.methods.baselines.template import best_at_each_start
-from fffner.methods.tags import tagged_spans
+from fffner.methods.tagger import gold_tags, tagged_spans
 from fffner.text.sentences import Sentence, Span
 from fffner.training.fitting import Fitting, _read_epoch, make_context
 
@@ -28,7 +28,7 @@ TOM = Sentence(("Tom", "lives", "in", "Los", "Angeles"), (), (Span(0, 1, "PER"),
 
 def untrained(method, folder, settings=None, names=NAMES):
     fitting = Fitting(make_context(method, folder, settings or {}, names), toy_corpus())
-    instance = fitting.kind(fitting.context).eval()
+    instance = fitting.method.network(fitting.context).eval()
     instance.sentences = [TOM]
     return instance
 
@@ -37,8 +37,8 @@ def target(method):
     return method.pieces.backend.decode(method.pair(Example(0))[1]).strip()
 
 
-def test_tagger_tags_and_decoding(backbone):
-    assert untrained("tagger", backbone()).tags([TOM]) == [3, 0, 0, 1, 2]
+def test_tagger_tags_and_decoding():
+    assert gold_tags([TOM], ["LOC", "PER"]) == [3, 0, 0, 1, 2]
     # O I-PER I-PER B-LOC I-ORG: a stray I opens an entity, as in seqeval.
     spans = tagged_spans([0, 6, 6, 1, 4], np.full((5, 7), 0.5), ["LOC", "ORG", "PER"])
     assert spans == [(1, 3, "PER", 0.5), (3, 4, "LOC", 0.5), (4, 5, "ORG", 0.5)]
@@ -64,19 +64,17 @@ def test_prototype_episodes(backbone, tmp_path):
 
 
 def test_structshot_transitions_and_viterbi():
-    counts = transitions.count_moves(
-        [None if tag == "O" else tag for tag in tags] for tags in ("OXXO", "XYOO", "OOYYY")
-    )
+    counts = structshot.count_moves([None if tag == "O" else tag for tag in tags] for tags in ("OXXO", "XYOO", "OOYYY"))
     assert counts.tolist() == [[2, 1, 0], [2, 2, 0], [2, 3, 1]]
     plain = [[2 / 3, 1 / 6, 1 / 6], [1 / 2, 1 / 4, 1 / 4], [1 / 3, 1 / 2, 1 / 6]]
-    assert transitions.transition_matrix(counts, 2, 1)[:3] == pytest.approx(np.array(plain))
+    assert structshot.transition_matrix(counts, 2, 1)[:3] == pytest.approx(np.array(plain))
     softened = [[0.5, 0.25, 0.25], [0.4142, 0.2929, 0.2929], [0.3411, 0.4177, 0.2412]]
-    assert transitions.transition_matrix(counts, 2, 0.5)[:3] == pytest.approx(np.array(softened), abs=1e-4)
+    assert structshot.transition_matrix(counts, 2, 0.5)[:3] == pytest.approx(np.array(softened), abs=1e-4)
     emissions = np.array([[0.1, 0.8, 0.1], [0.2, 0.35, 0.45]])
     for tau, expected, probability in [(0.5, [1, 1], 0.02924), (0.05, [1, 2], 0.03791)]:
-        tags, score = transitions.viterbi(emissions, transitions.transition_matrix(counts, 2, tau))
+        tags, score = structshot.viterbi(emissions, structshot.transition_matrix(counts, 2, tau))
         assert (tags, math.exp(score)) == (expected, pytest.approx(probability, abs=1e-5))
-    assert transitions.io_spans(emissions, ["X", "Y"], None) == [(0, 1, "X", 0.8), (1, 2, "Y", 0.45)]
+    assert structshot.io_spans(emissions, ["X", "Y"], None) == [(0, 1, "X", 0.8), (1, 2, "Y", 0.45)]
 
 
 @pytest.mark.parametrize(("new", "expected"), [(0.20, (0, 2)), (0.35, (1, 2))])
@@ -115,7 +113,7 @@ def test_entlm_starts_a_type_at_the_mean_of_its_label_words(backbone, tmp_path):
     settings = {"propose": {"label_words": {"PER": ["Tom", "Ida"]}}}
     fitting = Fitting(make_context("entlm", backbone(), settings, NAMES), toy_corpus())
     fitting.propose(tmp_path)
-    method = fitting.kind(fitting.context)
+    method = fitting.method.network(fitting.context)
     embeddings = method.encoder.network.get_output_embeddings().weight
     before = embeddings.clone()
     method.start(fitting.sentences, tmp_path)

@@ -13,8 +13,8 @@ import fffner
 from fffner import ConfigError, Entity, ModelError, Record
 from fffner.config.relabelling import Relabelling
 from fffner.decoding import resolve_by_type
-from fffner.model.card import is_card_edited
-from fffner.model.folder import verify_model
+from fffner.model.destination import is_card_edited
+from fffner.model.verification import verify_model
 from fffner.storage.tables import read_records
 from fffner.training import distillation
 
@@ -196,7 +196,7 @@ def test_a_student_inherits_names_and_rules(backbone):
     student = distillation.distill(teacher, teacher.gold(), text, backbone=backbone(), settings=GLANCE)
     assert (student.manifest.labels, student.labels) == (["LOC", "PERSON"], teacher.labels)
     assert student.manifest.former_names == {"PER": "PERSON"} and not student.manifest.thresholds
-    assert found(fffner.Model(student), text[0].text, threshold=1) == [("Lima", "PERSON"), ("A-17", "CODE")]
+    assert found(student, text[0].text, threshold=1) == [("Lima", "PERSON"), ("A-17", "CODE")]
 
 
 def test_a_student_of_rules_alone_learns_their_types(backbone):

@@ -8,16 +8,17 @@ import sys
 import numpy as np
 import pytest
 import torch
-from tiny import GLANCE, LEARN, ROOT, toy_corpus
+from tiny import GLANCE, LEARN, ROOT, encoder_of, toy_corpus
 
 import fffner
 from fffner import Entity, Record
 from fffner.encoders.device import Device
-from fffner.encoders.encoder import Encoder, Row
-from fffner.encoders.loading import load_network
+from fffner.encoders.onnx_runtime import FileCopy, OnnxEncoder
+from fffner.encoders.pieces import Row
 from fffner.evaluation.metrics import measure
 from fffner.methods.tagger import likely_spans
-from fffner.model.folder import export_model, load_model, save_model
+from fffner.model.export import export_model
+from fffner.model.model import load_model, save_model
 from fffner.training import distillation
 
 TEXTS = [record.text for record in toy_corpus(10, seed=2)] + ["Oslo", "we met Ida today " * 30]
@@ -30,7 +31,11 @@ def folder(toy_folder, tmp_path):
 
 
 def runs_on_onnx(model):
-    return [bool(module.runtime) for module in model.method.modules() if isinstance(module, Encoder)]
+    return [isinstance(encoder, OnnxEncoder) for encoder in model.scorer.parts.encoders.values()]
+
+
+def run_graph(path, encoder, rows):
+    return OnnxEncoder(FileCopy(path), {}, encoder.pieces, encoder.positions).encode(rows)
 
 
 @pytest.mark.slow
@@ -53,14 +58,13 @@ def test_a_float32_export_gives_torchs_scores(folder, toy_model):
 def test_other_families_export_faithfully(family, backbone, tmp_path):
     pytest.importorskip("onnxruntime", reason="needs the onnx extra")
     from fffner.encoders.onnx_export import export_encoder
-    from fffner.encoders.onnx_runtime import Session
 
-    encoder = Encoder(load_network(backbone(family))).eval()
+    encoder = encoder_of(backbone(family))
     export_encoder(encoder, tmp_path / "graph.onnx", int8=False)
     part = np.arange(30) < 12
     rows = [Row([5, 6, 7], [1]), Row(range(10, 40), [0, 29], [*range(12), *range(18)], part[:, None] == part)]
     with torch.no_grad():
-        assert np.allclose(Session(tmp_path / "graph.onnx")(rows), encoder(rows).numpy(), atol=1e-4)
+        assert np.allclose(run_graph(tmp_path / "graph.onnx", encoder, rows), encoder(rows).numpy(), atol=1e-4)
 
 
 def test_an_int8_export_is_accurate_batch_independent_portable_and_removable(folder, tmp_path):
@@ -126,13 +130,12 @@ def test_a_doubt_about_the_type_does_not_split_a_students_entity():
 def test_rescaling_outliers_keeps_float32_and_rescues_int8(backbone, tmp_path):
     pytest.importorskip("onnxruntime", reason="needs the onnx extra")
     from fffner.encoders.onnx_export import export_encoder, rescaled_for_int8
-    from fffner.encoders.onnx_runtime import Session
 
-    encoder, rows = Encoder(load_network(backbone())).eval(), [Row(range(10, 40), range(30))]
+    encoder, rows = encoder_of(backbone()), [Row(range(10, 40), range(30))]
 
     def error():
         export_encoder(encoder, tmp_path / "graph.onnx", int8=True)
-        return np.linalg.norm(Session(tmp_path / "graph.onnx")(rows) - exact.numpy())
+        return np.linalg.norm(run_graph(tmp_path / "graph.onnx", encoder, rows) - exact.numpy())
 
     with torch.no_grad():
         for layer in encoder.network.encoder.layer:  # as in BERT: one channel is huge, and little depends on it

@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 
 import fffner
-from fffner.model.card import is_card_edited
-from fffner.model.folder import export_model, verify_model
+from fffner.model.destination import is_card_edited
+from fffner.model.export import export_model
+from fffner.model.verification import verify_model
 from fffner.storage.locks import locked
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -78,6 +79,8 @@ def edit_manifest(folder, **changes):
         (lambda folder: edit_manifest(folder, format_version=4), "format 4.*Upgrade fffner"),
         (lambda folder: edit_manifest(folder, method="from-the-future"), "from a newer fffner"),
         (lambda folder: edit_manifest(folder, labels=["A"], label_names={"A": "a"}), "does not fit"),
+        (lambda folder: edit_manifest(folder, method="tagger", settings={}), "heads.safetensors does not fit"),
+        (lambda folder: edit_manifest(folder, settings={"recipe": "paper"}), "heads.safetensors does not fit"),
         (lambda folder: edit_manifest(folder, labels=7), "manifest.json is damaged: labels"),
         (lambda folder: (folder / "manifest.json").write_text("{"), "manifest.json is damaged"),
         (lambda folder: (folder / "manifest.json").unlink(), "no manifest.json"),
@@ -188,12 +191,12 @@ def test_a_model_whose_manifest_is_damaged_is_left_alone(folder):
     assert contents(folder) == before
 
 
-def test_a_model_is_saved_without_its_graphs_once_its_folder_holds_others(folder, tmp_path, caplog):
+def test_a_model_is_saved_with_its_own_graphs_though_its_folder_holds_others(folder, tmp_path):
     model = fffner.load(folder)
     shutil.rmtree(folder)
     shutil.copytree(FIXTURES / "methods-format-1" / "fff-int8", folder)
     model.save(tmp_path / "copy")
-    assert verify_model(tmp_path / "copy").exported is None and "fffner export" in caplog.text
+    assert verify_model(tmp_path / "copy").graph_files == verify_model(EXPORTED).graph_files != {}
     assert found(fffner.load(tmp_path / "copy").predict(TEXT)) == found(model.predict(TEXT))
 
 

@@ -12,8 +12,7 @@ import pytest
 from tiny import GLANCE, ROOT, toy_corpus
 
 import fffner
-from fffner.model.folder import export_model
-from fffner.model.handover import export_copy
+from fffner.model.export import export_copy, export_model
 
 FIXTURES = ROOT / "tests" / "fixtures"
 TEXTS = [record.text for record in toy_corpus(3)]

@@ -12,7 +12,8 @@ import fffner
 from fffner import Entity, Record
 from fffner.formats import write
 from fffner.formats.parsing.tags import record_from_tokens
-from fffner.model.folder import save_model
+from fffner.methods.probe.network import context_on_encoders
+from fffner.model.model import save_model
 from fffner.training import distillation
 from fffner.training.fitting import Fitting, make_context
 
@@ -88,9 +89,9 @@ def test_a_model_holds_no_training_text_and_no_local_path(method, setting, file,
 @pytest.mark.parametrize("method", ["fff", "probe"])
 def test_a_new_probe_can_learn_on_a_models_encoders_without_their_paths(method, train, hidden, tmp_path):
     train(method=method, settings={"propose": {"second": str(hidden / "bert")}}).save(tmp_path / "model")
-    context = fffner.load(tmp_path / "model").method.probe_context("v1")
+    context = context_on_encoders(fffner.load(tmp_path / "model").scorer, "v1")
     shutil.rmtree(tmp_path / "model")
-    probe = fffner.Model(Fitting(context, toy_corpus()).run().to_model())
+    probe = Fitting(context, toy_corpus()).run()
     assert probe.predict(DATA[0].text).entities[0].text == "Tom"
 
 

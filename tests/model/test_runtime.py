@@ -16,7 +16,7 @@ from tiny import ROOT, toy_corpus
 from workspaces import Workspace, eventually
 
 import fffner
-from fffner.model.handover import export_copy
+from fffner.model.export import export_copy
 
 STORED = ROOT / "tests" / "fixtures" / "exports-format-2"
 PREDICTIONS = json.loads((STORED / "predictions.json").read_text("utf-8"))

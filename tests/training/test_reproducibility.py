@@ -7,7 +7,7 @@ import torch
 from tiny import GLANCE, toy_corpus
 
 import fffner
-from fffner.methods.tagger import Tagger
+from fffner.methods.tagger_network import TaggerNetwork
 from fffner.training import trainer as reproducibility
 
 
@@ -25,10 +25,10 @@ def flags():
 @pytest.fixture
 def train(backbone, monkeypatch):
     """Returns a function that trains a tagger for one step, and calls its argument before each loss."""
-    loss = Tagger.loss
+    loss = TaggerNetwork.loss
 
     def run(before_loss):
-        monkeypatch.setattr(Tagger, "loss", lambda *args: (before_loss(), loss(*args))[1])
+        monkeypatch.setattr(TaggerNetwork, "loss", lambda *args: (before_loss(), loss(*args))[1])
         return fffner.train(toy_corpus(3), method="tagger", backbone=backbone(), settings=GLANCE)
 
     return run
@@ -69,5 +69,5 @@ def test_an_operation_with_no_deterministic_kernel_gives_a_warning_and_no_failur
     before, expected = flags(), train(lambda: None)
     model = train(lambda: torch.zeros(2).put_(torch.tensor([0]), torch.ones(1)))
     assert caplog.text.count("A rerun may give a different model") == 1
-    torch.testing.assert_close(model.method.state_dict(), expected.method.state_dict(), rtol=0, atol=0)
+    torch.testing.assert_close(model.scorer.network.state_dict(), expected.scorer.network.state_dict(), rtol=0, atol=0)
     assert flags() == before

@@ -9,7 +9,7 @@ from tiny import toy_corpus
 import fffner
 from fffner.config.base import merge
 from fffner.formats import write
-from fffner.methods.baselines import transitions
+from fffner.methods.baselines import structshot
 from fffner.training.fitting import Fitting, make_context
 
 TRAIN = {"train": {"learning_rate": 1e-3, "warmup": 0.0, "min_f1": 0}}
@@ -28,13 +28,13 @@ def test_one_proposal_serves_any_training_settings(settings, backbone, tmp_path)
         return Fitting(context, toy_corpus(3))
 
     fitting({"train": {"learning_rate": 1e-5}}).propose(tmp_path)
-    method = fitting({}).train(tmp_path, tmp_path).method
+    network = fitting({}).train(tmp_path, tmp_path).scorer.network
 
     same_steps = TRAIN | {"sample": {"epochs": 2, "batch_size": 32}}
     same_steps = merge(same_steps, {"train": {"weight_decay": 0.01, "freeze_embeddings": True}})
-    tagger = fffner.train(SOURCE, method="tagger", backbone=backbone(), settings=same_steps).method
-    torch.testing.assert_close(method.encoder.state_dict(), tagger.encoder.state_dict(), rtol=0, atol=0)
-    assert method.moves.tolist() == transitions.count_moves(map(transitions.io_tags, tagger.sentences)).tolist()
+    tagger = fffner.train(SOURCE, method="tagger", backbone=backbone(), settings=same_steps).scorer.network
+    torch.testing.assert_close(network.encoder.state_dict(), tagger.encoder.state_dict(), rtol=0, atol=0)
+    assert network.moves.tolist() == structshot.count_moves(map(structshot.io_tags, tagger.sentences)).tolist()
 
 
 def test_the_source_task_resumes_from_its_checkpoint(settings, backbone, tmp_path, monkeypatch, caplog):
@@ -44,4 +44,4 @@ def test_the_source_task_resumes_from_its_checkpoint(settings, backbone, tmp_pat
     with caplog.at_level(logging.INFO):
         second = fffner.train(toy_corpus(3), **options)
     assert "Resuming from step 2 of 2" in caplog.text
-    torch.testing.assert_close(second.method.state_dict(), first.method.state_dict(), rtol=0, atol=0)
+    torch.testing.assert_close(second.scorer.network.state_dict(), first.scorer.network.state_dict(), rtol=0, atol=0)

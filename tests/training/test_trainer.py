@@ -10,7 +10,7 @@ from fffner.config.method import TrainSettings
 from fffner.encoders.loading import load_config
 from fffner.evaluation.metrics import measure
 from fffner.formats import read_annotations
-from fffner.methods.fff.method import Fff
+from fffner.methods.fff.network import FffNetwork
 from fffner.storage.tables import write_rows
 from fffner.training.fitting import Fitting, make_context
 from fffner.training.trainer import learning_rate_factor
@@ -32,17 +32,17 @@ def train(folder, settings=SHORT, **options):
 
 
 def weights(model):
-    return torch.cat([tensor.flatten() for tensor in model.method.state_dict().values()])
+    return torch.cat([tensor.flatten() for tensor in model.scorer.network.state_dict().values()])
 
 
 def before_each_loss(monkeypatch, act):
-    real = Fff.loss
+    real = FffNetwork.loss
 
     def loss(self, examples, step):
         act(examples)
         return real(self, examples, step)
 
-    monkeypatch.setattr(Fff, "loss", loss)
+    monkeypatch.setattr(FffNetwork, "loss", loss)
 
 
 def test_the_same_seed_gives_the_same_model_and_leaves_the_callers_generator_alone(with_dropout):

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
 from pydantic import Field
@@ -12,12 +12,15 @@ from torch import Tensor, nn
 
 from fffner.config.base import Settings
 from fffner.config.method import LanguageSettings, MethodSettings
-from fffner.encoders.encoder import Encoder, Row
-from fffner.encoders.pieces import all_pieces, batches, first_pieces
+from fffner.encoders import Encoder
+from fffner.encoders.pieces import Row, all_pieces, batches
 from fffner.formats import read_annotations
-from fffner.methods.base import Example, Method, MethodContext, Scored, Step
-from fffner.methods.baselines import transitions
+from fffner.methods.base import Example, Method, MethodContext, Step
+from fffner.methods.baselines.structshot import count_moves, io_spans, io_tags, transition_matrix
+from fffner.methods.network import EncoderNetwork
+from fffner.methods.scorer import Scored
 from fffner.methods.tagger import by_sentence
+from fffner.methods.tagger_network import first_vectors
 from fffner.storage.files import read_json, write_json
 from fffner.text.sentences import Sentence, training_sentences
 
@@ -57,18 +60,11 @@ def choose_label_words(label: str, tally: Mapping[str, int], counts: Mapping[str
     return sorted(pure, key=lambda word: -tally.get(word, 1) * counts[word][label])[:_LABEL_WORDS_A_TYPE]
 
 
-class EntLm(Method[EntLmSettings]):
-    settings_class = EntLmSettings
-    recipes: ClassVar = {
-        "fast": {"sample": _SAMPLE, "train": _TRAIN},
-        "paper": {"sample": _SAMPLE, "train": {**_TRAIN, "freeze_embeddings": False}},
-    }
-    default_backbone = "google-bert/bert-base-cased"
-    moves: Tensor  # [3, 3]: see `transitions.count_moves`
+class EntLmNetwork(EncoderNetwork[EntLmSettings]):
+    moves: Tensor  # [3, 3]: see `count_moves`
 
     def __init__(self, context: MethodContext[EntLmSettings]) -> None:
-        super().__init__(context)
-        self.encoder = Encoder(context.network(kind="AutoModelForMaskedLM"))
+        super().__init__(context, "AutoModelForMaskedLM")
         output = self.encoder.network.get_output_embeddings()
         self.vocabulary: int = output.out_features
         # The types' words never occur in the input, so they need output embeddings alone.
@@ -76,43 +72,10 @@ class EntLm(Method[EntLmSettings]):
         output.register_forward_hook(partial(_append_type_logits, self.types))
         self.register_buffer("moves", torch.zeros(3, 3))
 
-    def networks(self) -> dict[str, Any]:
-        return {"backbone": self.encoder.network}
-
-    @classmethod
-    def why_unused(cls, key: str, settings: EntLmSettings, context: MethodContext[EntLmSettings] | None) -> str | None:
-        if key == "model.tau" and not settings.model.viterbi:
-            return "it softens the transitions of Viterbi decoding, and model.viterbi is false"
-        all_given = context and context.labels and all(map(settings.propose.label_words.get, context.labels))
-        if key == "propose.corpus" and all_given and not settings.model.viterbi:
-            return "propose.label_words has words for every type, and model.viterbi is false"
-        return super().why_unused(key, settings, context)
-
-    @classmethod
-    def prepare(cls, context: MethodContext[EntLmSettings], sentences: Sequence[Sentence], out: Path) -> None:
-        given, corpus = context.settings.propose.label_words, context.settings.propose.corpus
-        context.check_labels(given, "propose.label_words")
-        if corpus:
-            limit = cls.piece_limit(context)
-            sentences = [s for r in read_annotations(corpus) for s in training_sentences(r, context.pieces.size, limit)]
-        counts: dict[str, Counter[str | None]] = defaultdict(Counter)
-        for sentence in sentences:
-            for word, tag in zip(sentence.words, transitions.io_tags(sentence), strict=True):
-                ids = context.pieces.of_word(word)
-                if len(ids) == 1 and ids[0] != context.pieces.unknown:  # a label word is one piece of the vocabulary
-                    counts[context.pieces.backend.decode(ids).strip()][tag] += 1
-        tallies = cls(context).to(context.device.place).eval()._tally([s for s in sentences if s.entities])
-        words = {
-            label: given.get(label) or choose_label_words(label, tallies[label], counts) or [context.label_names[label]]
-            for label in context.labels
-        }
-        moves = transitions.count_moves(map(transitions.io_tags, sentences))
-        write_json(out / _FILE, {"words": words, "moves": moves.tolist()})
-
     @torch.no_grad()
-    def start(self, sentences: Sequence[Sentence], prepared: Path) -> None:
-        super().start(sentences, prepared)
-        found, output = read_json(prepared / _FILE), self.encoder.network.get_output_embeddings()
+    def start(self, sentences: Sequence[Sentence], proposal: Path) -> None:
+        super().start(sentences, proposal)
+        found, output = read_json(proposal / _FILE), self.encoder.network.get_output_embeddings()
         self.moves.copy_(torch.tensor(found["moves"]))
         for index, label in enumerate(self.labels):
             ids = self.pieces.of_phrase(" ".join(found["words"][label])) or [self.pieces.unknown]
@@ -129,17 +92,17 @@ class EntLm(Method[EntLmSettings]):
         total = sum(self.pieces.size(word) for example in step for word in self.sentences[example.sentence].words)
         return nn.functional.cross_entropy(self.encoder(rows), self.tensor(targets), reduction="sum") / total
 
-    def score(self, sentences: Sequence[Sentence]) -> list[list[Scored]]:
+    def score(self, sentences: Sequence[Sentence], encoder: Encoder) -> list[list[Scored]]:
         settings = self.settings.model
         moves = self.moves.cpu().numpy()
-        matrix = transitions.transition_matrix(moves, len(self.labels), settings.tau) if settings.viterbi else None
+        matrix = transition_matrix(moves, len(self.labels), settings.tau) if settings.viterbi else None
         spans = []
         for batch in _small_batches(sentences):
-            logits = self.encoder([first_pieces(self.pieces, sentence) for sentence in batch])
+            logits = first_vectors(encoder, batch)
             # O is the best of all ordinary words.
             tags = torch.cat([logits[:, : self.vocabulary].amax(1, keepdim=True), logits[:, self.vocabulary :]], 1)
-            for emissions in by_sentence(tags.softmax(-1), batch):
-                spans.append(transitions.io_spans(emissions, self.labels, matrix))
+            for emissions in by_sentence(tags.softmax(-1).cpu().numpy(), batch):
+                spans.append(io_spans(emissions, self.labels, matrix))
         return spans
 
     def extra_inputs(self) -> list[str]:
@@ -149,16 +112,17 @@ class EntLm(Method[EntLmSettings]):
 
     def _all_pieces(self, sentence: Sentence) -> tuple[Row, list[str | None]]:
         """A row that reads each of the sentence's pieces, and each piece's type."""
-        words = zip(sentence.words, transitions.io_tags(sentence), strict=True)
-        return all_pieces(self.pieces, sentence), [tag for word, tag in words for _ in self.pieces.of_word(word)]
+        words = zip(sentence.words, io_tags(sentence), strict=True)
+        tags = [tag for word, tag in words for _ in self.pieces.of_word(word)]
+        return all_pieces(self.pieces, sentence.words), tags
 
     @torch.inference_mode()
-    def _tally(self, sentences: Sequence[Sentence]) -> dict[str, Counter[str]]:
+    def tally(self, sentences: Sequence[Sentence]) -> dict[str, Counter[str]]:
         """How often the pre-trained head guesses each word at a piece of each type, in unmasked text."""
         tallies: dict[str, Counter[str]] = defaultdict(Counter)
         for batch in _small_batches(sentences):
             rows, tags = zip(*map(self._all_pieces, batch), strict=True)
-            with self.context.device.autocast():
+            with self.device.autocast():
                 guesses = self.encoder(rows)[:, : self.vocabulary].topk(_GUESSES).indices.tolist()
             read = [
                 (row.ids[i], tag)
@@ -170,6 +134,44 @@ class EntLm(Method[EntLmSettings]):
                     piece, *words = (self.pieces.backend.decode([i]).strip() for i in (id_, *guessed))
                     tallies[tag].update(w for w in words if w.isalnum() and w not in _STOP_WORDS and w not in piece)
         return tallies
+
+
+class EntLm(Method[EntLmSettings]):
+    settings_class = EntLmSettings
+    recipes: ClassVar = {
+        "fast": {"sample": _SAMPLE, "train": _TRAIN},
+        "paper": {"sample": _SAMPLE, "train": {**_TRAIN, "freeze_embeddings": False}},
+    }
+    default_backbone = "google-bert/bert-base-cased"
+    network = EntLmNetwork
+
+    def why_unused(self, key: str, settings: EntLmSettings, context: MethodContext[EntLmSettings] | None) -> str | None:
+        if key == "model.tau" and not settings.model.viterbi:
+            return "it softens the transitions of Viterbi decoding, and model.viterbi is false"
+        all_given = context and context.labels and all(map(settings.propose.label_words.get, context.labels))
+        if key == "propose.corpus" and all_given and not settings.model.viterbi:
+            return "propose.label_words has words for every type, and model.viterbi is false"
+        return super().why_unused(key, settings, context)
+
+    def propose(self, context: MethodContext[EntLmSettings], sentences: Sequence[Sentence], out: Path) -> None:
+        given, corpus = context.settings.propose.label_words, context.settings.propose.corpus
+        context.check_labels(given, "propose.label_words")
+        if corpus:
+            limit = context.piece_limit
+            sentences = [s for r in read_annotations(corpus) for s in training_sentences(r, context.pieces.size, limit)]
+        counts: dict[str, Counter[str | None]] = defaultdict(Counter)
+        for sentence in sentences:
+            for word, tag in zip(sentence.words, io_tags(sentence), strict=True):
+                ids = context.pieces.of_word(word)
+                if len(ids) == 1 and ids[0] != context.pieces.unknown:  # a label word is one piece of the vocabulary
+                    counts[context.pieces.backend.decode(ids).strip()][tag] += 1
+        tallies = EntLmNetwork(context).to(context.device.place).eval().tally([s for s in sentences if s.entities])
+        words = {
+            label: given.get(label) or choose_label_words(label, tallies[label], counts) or [context.label_names[label]]
+            for label in context.labels
+        }
+        moves = count_moves(map(io_tags, sentences))
+        write_json(out / _FILE, {"words": words, "moves": moves.tolist()})
 
 
 def _append_type_logits(types: nn.Linear, _: nn.Module, inputs: tuple[Tensor], logits: Tensor) -> Tensor:

@@ -1,9 +1,10 @@
 """What the encoder-decoder methods share: the token loss, type names, and batched generation."""
 
+import threading
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from pydantic import Field
@@ -13,15 +14,19 @@ from transformers import GenerationConfig
 from fffner.config.base import Settings
 from fffner.config.method import MethodSettings, SampleSettings, TrainSettings
 from fffner.encoders.device import run_halving
-from fffner.encoders.pieces import padded
+from fffner.encoders.loading import load_network
+from fffner.encoders.pieces import padded, padded_batches
 from fffner.errors import ConfigError, ModelError
 from fffner.methods.base import Example, Method, MethodContext, Step, Workload
+from fffner.methods.network import FineTuned
 
 BART = "facebook/bart-base"
 # The most source pieces in one batch of generation, counted after padding and once for each beam.
 _CPU_PIECES, _GPU_PIECES = 1500, 30_000
 # What a source costs in that budget besides its pieces: its start and end pieces, and its markup.
 _EXTRA_PIECES = 8
+# One lock serves all networks, as one that held a lock could not be pickled.
+_COUNTS_LOCK = threading.Lock()
 
 # The decoder's positions that the running call wants logits for. Each thread has its value.
 _wanted_positions: ContextVar[Tensor | None] = ContextVar("wanted_positions", default=None)
@@ -57,15 +62,30 @@ class Generated(NamedTuple):
 
 
 class Generative(Method[G]):
-    window: ClassVar[int] = 128
+    window = 128
 
+    def own_backbone(self, settings: G) -> str:
+        if settings.propose.language != "english":
+            raise ConfigError(
+                f"The text is not English, and {BART} reads nothing else. "
+                "Name a backbone for its language, use the method fff or probe, or pass --language english."
+            )
+        return BART
+
+    def workload(self, settings: G, train: Sequence[tuple[int, int]], test: Sequence[int]) -> Workload:
+        """Markup lengthens the target, and writing piece by piece costs several times a forward pass."""
+        epoch = sum(words + 3 * entities for words, entities in train)
+        return Workload(settings.sample.epochs * epoch, 10 * getattr(settings.model, "beams", 1) * sum(test))
+
+
+class GenerativeNetwork(FineTuned[G]):
     def __init__(self, context: MethodContext[G]) -> None:
         super().__init__(context)
         if not context.config.is_encoder_decoder:
             raise ModelError(
                 f"{context.method} needs an encoder-decoder backbone such as {BART}, not {context.backbone}."
             )
-        self.network = context.network(kind="AutoModelForSeq2SeqLM")
+        self.network = load_network(context.source, "AutoModelForSeq2SeqLM")
         config = self.network.config
         self.opening: list[int] = [config.decoder_start_token_id, *self.pieces.prefix]
         self.end: int = config.eos_token_id
@@ -75,23 +95,8 @@ class Generative(Method[G]):
         )
         self.network.get_output_embeddings().register_forward_pre_hook(_keep_wanted_positions)
 
-    @classmethod
-    def own_backbone(cls, settings: G) -> str:
-        if settings.propose.language != "english":
-            raise ConfigError(
-                f"The text is not English, and {BART} reads nothing else. "
-                "Name a backbone for its language, use the method fff or probe, or pass --language english."
-            )
-        return BART
-
-    def networks(self) -> dict[str, Any]:
+    def pretrained(self) -> dict[str, Any]:
         return {"backbone": self.network}
-
-    @classmethod
-    def workload(cls, settings: G, train: Sequence[tuple[int, int]], test: Sequence[int]) -> Workload:
-        """Markup lengthens the target, and writing piece by piece costs several times a forward pass."""
-        epoch = sum(words + 3 * entities for words, entities in train)
-        return Workload(settings.sample.epochs * epoch, 10 * getattr(settings.model, "beams", 1) * sum(test))
 
     @abstractmethod
     def pair(self, example: Example) -> tuple[list[int], list[int]]:
@@ -104,6 +109,13 @@ class Generative(Method[G]):
         total = sum(len(self.pair(example)[1]) + 1 for example in step)
         smoothing = self.settings.train.label_smoothing
         return nn.functional.cross_entropy(logits, gold, reduction="sum", label_smoothing=smoothing) / total
+
+    def count(self, event: str, times: int = 1) -> None:
+        """Add to `counts`. It is replaced by a new counter, so that another thread can read it without a lock."""
+        with _COUNTS_LOCK:
+            counts = self.counts.copy()
+            counts[event] += times
+            self.counts = counts
 
     def type_names(self, spell: Callable[[str], str]) -> dict[str, list[int]]:
         """Each label's readable name as pieces. Names that would look alike to the model get a number."""
@@ -151,11 +163,12 @@ class Generative(Method[G]):
                 written[index] = self._rate(sources[index], ids[: ids.index(self.end)])
             return written
 
-        place = self.context.device.place
+        place = self.device.place
         budget = _CPU_PIECES if place.type == "cpu" else _GPU_PIECES
         outputs: dict[int, Generated] = {}
+        sizes = [(len(source) + _EXTRA_PIECES) * beams for source in sources]
         with torch.autocast("cpu", enabled=False):
-            for batch in _padded_batches([(len(source) + _EXTRA_PIECES) * beams for source in sources], budget):
+            for batch in padded_batches(sizes, lambda rows, size: rows * size <= budget):
                 for written in run_halving(write, batch, place):
                     outputs.update(written)
         return [outputs[index] for index in range(len(sources))]
@@ -168,7 +181,7 @@ class Generative(Method[G]):
 
     def _rate(self, source: list[int], target: list[int]) -> Generated:
         """The target with the log-probability of each of its pieces."""
-        with self.context.device.autocast():
+        with self.device.autocast():
             logits, gold = self._target_logits([source], [target])
         return Generated(target, (-nn.functional.cross_entropy(logits, gold, reduction="none"))[:-1].tolist())
 
@@ -197,15 +210,3 @@ def _keep_wanted_positions(_: nn.Module, inputs: tuple[Tensor]) -> Tensor:
     """
     positions = _wanted_positions.get()
     return inputs[0] if positions is None else inputs[0].flatten(0, 1)[positions]
-
-
-def _padded_batches(sizes: Sequence[int], budget: int) -> Iterator[list[int]]:
-    """Indices, from the smallest item up, in batches that stay within `budget` once padded to their largest item."""
-    batch: list[int] = []
-    for index in sorted(range(len(sizes)), key=sizes.__getitem__):
-        if batch and (len(batch) + 1) * sizes[index] > budget:
-            yield batch
-            batch = []
-        batch.append(index)
-    if batch:
-        yield batch

@@ -5,8 +5,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar, Literal, NamedTuple
 
 from fffner.encoders.pieces import Pieces
-from fffner.methods.base import Example, MethodContext, Scored
-from fffner.methods.baselines.generative import BeamSettings, Generated, Generative, GenerativeSettings
+from fffner.methods.base import Example, MethodContext
+from fffner.methods.baselines.generative import (
+    BeamSettings,
+    Generated,
+    Generative,
+    GenerativeNetwork,
+    GenerativeSettings,
+)
+from fffner.methods.scorer import Scored
 from fffner.text.sentences import Sentence, Span
 
 Ids = tuple[int, ...]
@@ -73,22 +80,7 @@ class CopyConstraint:
             yield _Parse((self._end,), word, None, entities)
 
 
-class Genre(Generative[GenreSettings]):
-    settings_class = GenreSettings
-    recipes: ClassVar = {
-        "paper": {
-            "sample": {"epochs": 100, "batch_size": 32},
-            "train": {"learning_rate": 3e-5, "clip_norm": 0.1, "label_smoothing": 0.1, "freeze_embeddings": False},
-            "model": {"beams": 5},
-        }
-    }
-
-    @classmethod
-    def why_unused(cls, key: str, settings: GenreSettings, context: MethodContext[GenreSettings] | None) -> str | None:
-        if context and key == "model.markup" and settings.model.markup == "braces" and not _has_braces(context.pieces):
-            return "the backbone's vocabulary has no braces, so the markup is 'brackets'"
-        return super().why_unused(key, settings, context)
-
+class GenreNetwork(GenerativeNetwork[GenreSettings]):
     def __init__(self, context: MethodContext[GenreSettings]) -> None:
         super().__init__(context)
         braces = self.settings.model.markup == "braces" and _has_braces(self.pieces)
@@ -142,6 +134,23 @@ class Genre(Generative[GenreSettings]):
             ids += self.closings[label]
             done = end
         return [*ids, *(id_ for word in words[done:] for id_ in word)], places
+
+
+class Genre(Generative[GenreSettings]):
+    settings_class = GenreSettings
+    recipes: ClassVar = {
+        "paper": {
+            "sample": {"epochs": 100, "batch_size": 32},
+            "train": {"learning_rate": 3e-5, "clip_norm": 0.1, "label_smoothing": 0.1, "freeze_embeddings": False},
+            "model": {"beams": 5},
+        }
+    }
+    network = GenreNetwork
+
+    def why_unused(self, key: str, settings: GenreSettings, context: MethodContext[GenreSettings] | None) -> str | None:
+        if context and key == "model.markup" and settings.model.markup == "braces" and not _has_braces(context.pieces):
+            return "the backbone's vocabulary has no braces, so the markup is 'brackets'"
+        return super().why_unused(key, settings, context)
 
 
 def _has_braces(pieces: Pieces) -> bool:

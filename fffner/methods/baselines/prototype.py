@@ -9,9 +9,13 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from fffner.config.method import MethodSettings, TrainSettings
+from fffner.encoders import Encoder
 from fffner.encoders.pieces import chunks
-from fffner.methods.base import Epoch, Example, MethodContext, Scored, Step
-from fffner.methods.tagger import WordMethod
+from fffner.methods.base import Epoch, Example, Method, MethodContext, Step
+from fffner.methods.network import EncoderNetwork
+from fffner.methods.scorer import Scored
+from fffner.methods.tagger import best_tag_spans, by_sentence, gold_tags
+from fffner.methods.tagger_network import first_vectors
 from fffner.text.sentences import Sentence
 
 # An episode has up to this many types, each with a block of support sentences and then query sentences.
@@ -41,11 +45,9 @@ def prototype_logits(queries: Tensor, sums: Tensor, counts: Tensor) -> Tensor:
     return (-distances).masked_fill(counts == 0, _UNSUPPORTED_LOGIT)
 
 
-class Prototype(WordMethod[PrototypeSettings]):
+class PrototypeNetwork(EncoderNetwork[PrototypeSettings]):
     """A step is an episode: for each of its types, two support sentences and then three query sentences."""
 
-    settings_class = PrototypeSettings
-    default_backbone = "FacebookAI/roberta-base"
     splits_steps = False
     sums: Tensor  # [tags, width]: the sum of the vectors of each tag's training words
     words: Tensor  # [tags]: the number of those words
@@ -55,9 +57,47 @@ class Prototype(WordMethod[PrototypeSettings]):
         self.register_buffer("sums", torch.zeros(2 * len(self.labels) + 1, self.encoder.width))
         self.register_buffer("words", torch.zeros(2 * len(self.labels) + 1))
 
-    @classmethod
+    def loss(self, examples: Sequence[Example], step: Step) -> Tensor:
+        """The sum over the episode's types of the mean cross-entropy of that type's queries."""
+        sentences = [self.sentences[example.sentence] for example in step]
+        types = {self.labels.index(example.label) for example in step if example.label is not None}
+        tags = np.array([tag if (tag - 1) // 2 in types else 0 for tag in gold_tags(sentences, self.labels)])
+        places = np.repeat(np.arange(len(step)), [len(sentence.words) for sentence in sentences])
+        supports = np.flatnonzero(places % _BLOCK < _SUPPORTS)
+        queries = np.flatnonzero((places % _BLOCK >= _SUPPORTS) & np.isin(tags, tags[supports]))
+        blocks = places[queries] // _BLOCK
+        self.encoder.network.eval()  # no dropout: its noise would enter every squared distance
+        vectors = first_vectors(self.encoder, sentences)
+        totals = self._totals(vectors[self.tensor(supports)], tags[supports].tolist())
+        logits = prototype_logits(vectors[self.tensor(queries)], *totals)
+        losses = nn.functional.cross_entropy(logits, self.tensor(tags[queries]), reduction="none")
+        return (losses / self.tensor(np.bincount(blocks)[blocks])).sum()
+
+    def finish(self) -> None:
+        for chunk in chunks(iter(self.sentences), 256):
+            sums, words = self._totals(first_vectors(self.encoder, chunk), gold_tags(chunk, self.labels))
+            self.sums += sums
+            self.words += words
+
+    def score(self, sentences: Sequence[Sentence], encoder: Encoder) -> list[list[Scored]]:
+        # Distances are small differences of large numbers, so float32 would round them differently in each batch.
+        inputs = (tensor.cpu().double() for tensor in (first_vectors(encoder, sentences), self.sums, self.words))
+        probabilities = prototype_logits(*inputs).softmax(-1).numpy()
+        return [best_tag_spans(words, self.labels) for words in by_sentence(probabilities, sentences)]
+
+    def _totals(self, vectors: Tensor, tags: Sequence[int]) -> tuple[Tensor, Tensor]:
+        """The sum of each tag's vectors [tags, width], and their number [tags]."""
+        sums = torch.zeros_like(self.sums).index_add(0, self.tensor(tags), vectors)
+        return sums, self.tensor(np.bincount(tags, minlength=len(self.sums))).float()
+
+
+class Prototype(Method[PrototypeSettings]):
+    settings_class = PrototypeSettings
+    default_backbone = "FacebookAI/roberta-base"
+    network = PrototypeNetwork
+
     def why_unused(
-        cls, key: str, settings: PrototypeSettings, context: MethodContext[PrototypeSettings] | None
+        self, key: str, settings: PrototypeSettings, context: MethodContext[PrototypeSettings] | None
     ) -> str | None:
         if key == "sample.batch_size":
             return f"a step is an episode of {_BLOCK} sentences for each of up to {_TYPES} types"
@@ -65,12 +105,11 @@ class Prototype(WordMethod[PrototypeSettings]):
             return "prototypes train without dropout"
         return super().why_unused(key, settings, context)
 
-    @classmethod
-    def draw(
-        cls,
+    def sample(
+        self,
         context: MethodContext[PrototypeSettings],
         sentences: Sequence[Sentence],
-        prepared: Path,
+        proposal: Path,
         random: np.random.Generator,
     ) -> Iterator[Epoch]:
         # For each type, the sentences that hold it, and whether they have its I tag.
@@ -95,35 +134,3 @@ class Prototype(WordMethod[PrototypeSettings]):
                 [example for kind in random.permutation(len(labels))[:types] for example in block(labels[kind])]
                 for _ in range(len(sentences) // (_BLOCK * types) + 1)
             ]
-
-    def loss(self, examples: Sequence[Example], step: Step) -> Tensor:
-        """The sum over the episode's types of the mean cross-entropy of that type's queries."""
-        sentences = [self.sentences[example.sentence] for example in step]
-        types = {self.labels.index(example.label) for example in step if example.label is not None}
-        tags = np.array([tag if (tag - 1) // 2 in types else 0 for tag in self.tags(sentences)])
-        places = np.repeat(np.arange(len(step)), [len(sentence.words) for sentence in sentences])
-        supports = np.flatnonzero(places % _BLOCK < _SUPPORTS)
-        queries = np.flatnonzero((places % _BLOCK >= _SUPPORTS) & np.isin(tags, tags[supports]))
-        blocks = places[queries] // _BLOCK
-        self.encoder.network.eval()  # no dropout: its noise would enter every squared distance
-        vectors = self.word_vectors(sentences)
-        totals = self._totals(vectors[self.tensor(supports)], tags[supports].tolist())
-        logits = prototype_logits(vectors[self.tensor(queries)], *totals)
-        losses = nn.functional.cross_entropy(logits, self.tensor(tags[queries]), reduction="none")
-        return (losses / self.tensor(np.bincount(blocks)[blocks])).sum()
-
-    def finish(self) -> None:
-        for chunk in chunks(iter(self.sentences), 256):
-            sums, words = self._totals(self.word_vectors(chunk), self.tags(chunk))
-            self.sums += sums
-            self.words += words
-
-    def score(self, sentences: Sequence[Sentence]) -> list[list[Scored]]:
-        # Distances are small differences of large numbers, so float32 would round them differently in each batch.
-        inputs = (tensor.cpu().double() for tensor in (self.word_vectors(sentences), self.sums, self.words))
-        return self.decode(sentences, prototype_logits(*inputs))
-
-    def _totals(self, vectors: Tensor, tags: Sequence[int]) -> tuple[Tensor, Tensor]:
-        """The sum of each tag's vectors [tags, width], and their number [tags]."""
-        sums = torch.zeros_like(self.sums).index_add(0, self.tensor(tags), vectors)
-        return sums, self.tensor(np.bincount(tags, minlength=len(self.sums))).float()

@@ -12,10 +12,12 @@ from torch import Tensor, nn
 
 from fffner.config.base import Settings
 from fffner.config.method import MethodSettings
-from fffner.encoders.encoder import Encoder, Row
-from fffner.encoders.pieces import all_pieces
+from fffner.encoders import Encoder
+from fffner.encoders.pieces import Row, all_pieces
 from fffner.errors import ConfigError
-from fffner.methods.base import Example, Method, MethodContext, Scored, Step
+from fffner.methods.base import Example, Method, MethodContext, Step
+from fffner.methods.network import EncoderNetwork, run_head
+from fffner.methods.scorer import Scored
 from fffner.methods.spans import all_spans, is_entity
 from fffner.text.sentences import Sentence
 
@@ -52,6 +54,11 @@ def select_spans(logits: NDArray[np.float32]) -> list[int]:
     return edges[logits[edges, 0] > _FLOOR].tolist() or edges.tolist()
 
 
+def _piece_vectors(encoder: Encoder, sentences: Sequence[Sentence]) -> Sequence[Tensor]:
+    rows = [all_pieces(encoder.pieces, sentence.words) for sentence in sentences]
+    return torch.as_tensor(encoder(rows)).split([len(row.reads) for row in rows])
+
+
 class _DescriptionAttention(nn.Module):
     """A span's vector attends to each type's description; the summary's dot product with it is the type's logit."""
 
@@ -77,26 +84,16 @@ class _DescriptionAttention(nn.Module):
         return torch.einsum("stw,sw->st", self.output(torch.einsum("shtp,tphd->sthd", weights, value).flatten(2)), q)
 
 
-class SpanNer(Method[SpanNerSettings]):
-    settings_class = SpanNerSettings
-    recipes: ClassVar = {
-        "fast": {"sample": {"epochs": 30, "batch_size": 4}, "train": _SCHEDULE},
-        "paper": {"sample": {"epochs": 50, "batch_size": 16}, "train": {**_SCHEDULE, "learning_rate": 2e-5}},
-    }
-
+class SpanNerNetwork(EncoderNetwork[SpanNerSettings]):
     def __init__(self, context: MethodContext[SpanNerSettings]) -> None:
         super().__init__(context)
-        self.encoder = Encoder(context.network())
         self.edges = nn.Linear(self.encoder.width, 3)
         self.types = _DescriptionAttention(self.encoder.width)
 
-    def networks(self) -> dict[str, Any]:
-        return {"backbone": self.encoder.network}
-
     @torch.no_grad()
-    def start(self, sentences: Sequence[Sentence], prepared: Path) -> None:
+    def start(self, sentences: Sequence[Sentence], proposal: Path) -> None:
         """The descriptions' vectors come from the backbone as it was pre-trained, and stay frozen."""
-        super().start(sentences, prepared)
+        super().start(sentences, proposal)
         given = self.settings.model.descriptions
         self.context.check_labels(given, "model.descriptions")
         texts = [given.get(label) or self.context.label_names[label] for label in self.labels]
@@ -115,9 +112,9 @@ class SpanNer(Method[SpanNerSettings]):
         pair_count = max(1, sum(len(sentence.entities) for sentence in whole) * len(self.labels))
         sentences = [self.sentences[example.sentence] for example in examples]
         losses = []
-        for sentence, vectors in zip(sentences, self._piece_vectors(sentences), strict=True):
+        for sentence, vectors in zip(sentences, _piece_vectors(self.encoder, sentences), strict=True):
             bounds = self.pieces.encode(sentence.words).bounds
-            logits = self.head(self.edges, vectors)
+            logits = run_head(self.edges, vectors)
             gold = [(bounds[start], bounds[end]) for start, end, _ in sentence.entities]
             edges = np.zeros((len(vectors), 2))
             for first, after in gold:
@@ -131,8 +128,8 @@ class SpanNer(Method[SpanNerSettings]):
                 losses.append(self._binary(self._type_logits(vectors, gold), pairs) / pair_count)
         return torch.stack(losses).sum()
 
-    def score(self, sentences: Sequence[Sentence]) -> list[list[Scored]]:
-        return list(map(self._score_one, sentences, self._piece_vectors(sentences)))
+    def score(self, sentences: Sequence[Sentence], encoder: Encoder) -> list[list[Scored]]:
+        return list(map(self._score_one, sentences, _piece_vectors(encoder, sentences)))
 
     def extra_inputs(self) -> list[str]:
         given = self.settings.model.descriptions
@@ -140,7 +137,7 @@ class SpanNer(Method[SpanNerSettings]):
 
     def _score_one(self, sentence: Sentence, vectors: Tensor) -> list[Scored]:
         words, pieces = self._candidates(sentence)
-        logits = span_logits(self.head(self.edges, vectors), self.tensor(pieces)).cpu()
+        logits = span_logits(run_head(self.edges, vectors), self.tensor(pieces)).cpu()
         if not (kept := select_spans(logits.numpy())):
             return []
         best, types = (part.tolist() for part in self._type_logits(vectors, pieces[kept].tolist()).max(-1))
@@ -157,12 +154,17 @@ class SpanNer(Method[SpanNerSettings]):
         short = pieces[:, 1] - pieces[:, 0] <= MAX_SPAN_PIECES
         return words[short], pieces[short]
 
-    def _piece_vectors(self, sentences: Sequence[Sentence]) -> Sequence[Tensor]:
-        rows = [all_pieces(self.pieces, sentence) for sentence in sentences]
-        return self.encoder(rows).split([len(row.reads) for row in rows])
-
     def _type_logits(self, vectors: Tensor, ranges: Sequence[Sequence[int]]) -> Tensor:
-        return self.head(self.types, torch.stack([vectors[first:after].mean(0) for first, after in ranges]))
+        return run_head(self.types, torch.stack([vectors[first:after].mean(0) for first, after in ranges]))
 
     def _binary(self, logits: Tensor, targets: Any) -> Tensor:
         return nn.functional.binary_cross_entropy_with_logits(logits, self.tensor(targets).float(), reduction="sum")
+
+
+class SpanNer(Method[SpanNerSettings]):
+    settings_class = SpanNerSettings
+    recipes: ClassVar = {
+        "fast": {"sample": {"epochs": 30, "batch_size": 4}, "train": _SCHEDULE},
+        "paper": {"sample": {"epochs": 50, "batch_size": 16}, "train": {**_SCHEDULE, "learning_rate": 2e-5}},
+    }
+    network = SpanNerNetwork

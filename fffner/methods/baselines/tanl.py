@@ -7,8 +7,15 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import ClassVar, NamedTuple
 
-from fffner.methods.base import Example, MethodContext, Scored
-from fffner.methods.baselines.generative import BeamSettings, Generated, Generative, GenerativeSettings
+from fffner.methods.base import Example, MethodContext
+from fffner.methods.baselines.generative import (
+    BeamSettings,
+    Generated,
+    Generative,
+    GenerativeNetwork,
+    GenerativeSettings,
+)
+from fffner.methods.scorer import Scored
 from fffner.text.sentences import Sentence
 
 # The text's brackets and bars would look like markup, so the backbone reads these in their place.
@@ -77,12 +84,7 @@ def align(inputs: Sequence[str], outputs: Sequence[str]) -> tuple[dict[int, int]
     return aligned, costs[-1][-1]
 
 
-class Tanl(Generative[TanlSettings]):
-    settings_class = TanlSettings
-    recipes: ClassVar = {
-        "paper": {"train": {"weight_decay": 0.0, "warmup": 0.0, "freeze_embeddings": False}, "model": {"beams": 8}}
-    }
-
+class TanlNetwork(GenerativeNetwork[TanlSettings]):
     def __init__(self, context: MethodContext[TanlSettings]) -> None:
         super().__init__(context)
         self.names = self.type_names(lambda name: name.translate(_PLAIN))
@@ -140,3 +142,11 @@ class Tanl(Generative[TanlSettings]):
         """Every word starts with a space, in Chinese too, so that the output falls into the same words."""
         words = (self.pieces.of_word(word.translate(_PLAIN)) for word in sentence.words)
         return [[*ids] if self.spell(ids[:1]).startswith(" ") else [*self.space, *ids] for ids in words]
+
+
+class Tanl(Generative[TanlSettings]):
+    settings_class = TanlSettings
+    recipes: ClassVar = {
+        "paper": {"train": {"weight_decay": 0.0, "warmup": 0.0, "freeze_embeddings": False}, "model": {"beams": 8}}
+    }
+    network = TanlNetwork

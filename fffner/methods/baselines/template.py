@@ -13,8 +13,14 @@ import torch
 from pydantic import Field
 
 from fffner.encoders.device import run_halving
-from fffner.methods.base import Epoch, Example, MethodContext, Scored, Workload, shuffled_steps
-from fffner.methods.baselines.generative import Generative, GenerativeSampleSettings, GenerativeSettings
+from fffner.methods.base import Epoch, Example, MethodContext, Workload, shuffled_steps
+from fffner.methods.baselines.generative import (
+    Generative,
+    GenerativeNetwork,
+    GenerativeSampleSettings,
+    GenerativeSettings,
+)
+from fffner.methods.scorer import Scored
 from fffner.methods.spans import all_spans, negative_spans
 from fffner.text.sentences import Sentence
 
@@ -51,15 +57,7 @@ def best_at_each_start(probabilities: Mapping[Statement, float]) -> list[Scored]
     return [Scored(a, b, label, probabilities[a, b, label]) for a, b, label in best.values() if label is not None]
 
 
-class Template(Generative[TemplateSettings]):
-    settings_class = TemplateSettings
-    recipes: ClassVar = {
-        "paper": {
-            "sample": {"epochs": 20, "batch_size": 100},
-            "train": {"learning_rate": 4e-5, "warmup": 0.06, "weight_decay": 0.0, "freeze_embeddings": False},
-        }
-    }
-
+class TemplateNetwork(GenerativeNetwork[TemplateSettings]):
     def __init__(self, context: MethodContext[TemplateSettings]) -> None:
         super().__init__(context)
         self.endings: dict[str | None, list[int]] = {None: self.pieces.of_phrase("is not a named")}
@@ -68,26 +66,6 @@ class Template(Generative[TemplateSettings]):
             self.endings[label] = [*self.pieces.of_phrase(f"is {article}"), *name]
         # Older releases of transformers call the decoder's cache `past_key_values`.
         self.cache_key = "cache" if "cache" in signature(self.network.forward).parameters else "past_key_values"
-
-    @classmethod
-    def workload(cls, settings: TemplateSettings, train: Sequence[tuple[int, int]], test: Sequence[int]) -> Workload:
-        examples = sum((1 + _NEGATIVES_FOR_AN_ENTITY) * entities * (words / 2 + 6) for words, entities in train)
-        return Workload(settings.sample.epochs * examples, 30 * sum(test))
-
-    @classmethod
-    def draw(
-        cls,
-        context: MethodContext[TemplateSettings],
-        sentences: Sequence[Sentence],
-        prepared: Path,
-        random: np.random.Generator,
-    ) -> Iterator[Epoch]:
-        positives = [Example(index, *entity) for index, s in enumerate(sentences) for entity in s.entities]
-        pool = [Example(i, *span) for i, s in enumerate(sentences) for span in negative_spans(s, MAX_WORDS).tolist()]
-        count = min(len(pool), round(_NEGATIVES_FOR_AN_ENTITY * len(positives)))
-        for _ in range(context.settings.sample.epochs):
-            negatives = [pool[index] for index in random.choice(len(pool), count, replace=False)]
-            yield shuffled_steps(positives + negatives, context.settings.sample.batch_size, random)
 
     def pair(self, example: Example) -> tuple[list[int], list[int]]:
         ids, bounds = self.pieces.encode(self.sentences[example.sentence].words)
@@ -102,7 +80,7 @@ class Template(Generative[TemplateSettings]):
 
         If memory runs out, the spans are rated in several passes, each for a part of the words that start them.
         """
-        parts = run_halving(partial(self._rate_spans, sentence), range(len(sentence.words)), self.context.device.place)
+        parts = run_halving(partial(self._rate_spans, sentence), range(len(sentence.words)), self.device.place)
         return {statement: probability for part in parts for statement, probability in part.items()}
 
     def _rate_spans(self, sentence: Sentence, starts: Sequence[int]) -> dict[Statement, float]:
@@ -147,3 +125,32 @@ class Template(Generative[TemplateSettings]):
                 return rated
             level, inputs, cache = [reached[i] for i in kept], [[edges[i][1]] for i in kept], output[self.cache_key]
             cache.reorder_cache(rows[self.tensor(kept)])
+
+
+class Template(Generative[TemplateSettings]):
+    settings_class = TemplateSettings
+    recipes: ClassVar = {
+        "paper": {
+            "sample": {"epochs": 20, "batch_size": 100},
+            "train": {"learning_rate": 4e-5, "warmup": 0.06, "weight_decay": 0.0, "freeze_embeddings": False},
+        }
+    }
+    network = TemplateNetwork
+
+    def workload(self, settings: TemplateSettings, train: Sequence[tuple[int, int]], test: Sequence[int]) -> Workload:
+        examples = sum((1 + _NEGATIVES_FOR_AN_ENTITY) * entities * (words / 2 + 6) for words, entities in train)
+        return Workload(settings.sample.epochs * examples, 30 * sum(test))
+
+    def sample(
+        self,
+        context: MethodContext[TemplateSettings],
+        sentences: Sequence[Sentence],
+        proposal: Path,
+        random: np.random.Generator,
+    ) -> Iterator[Epoch]:
+        positives = [Example(index, *entity) for index, s in enumerate(sentences) for entity in s.entities]
+        pool = [Example(i, *span) for i, s in enumerate(sentences) for span in negative_spans(s, MAX_WORDS).tolist()]
+        count = min(len(pool), round(_NEGATIVES_FOR_AN_ENTITY * len(positives)))
+        for _ in range(context.settings.sample.epochs):
+            negatives = [pool[index] for index in random.choice(len(pool), count, replace=False)]
+            yield shuffled_steps(positives + negatives, context.settings.sample.batch_size, random)

@@ -1,7 +1,6 @@
-"""How FFF-NER writes a span with its sentence, and which spans it scores. It needs no torch."""
+"""FFF-NER's scorer, and how it writes a span with its sentence. It needs no torch."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -9,8 +8,8 @@ import numpy as np
 
 from fffner.encoders.pieces import Encoded, Pieces, Row, batches, chunks
 from fffner.errors import ModelError
-from fffner.methods.probe.scoring import Candidates
-from fffner.methods.scorer import Scored
+from fffner.methods.probe.scoring import Candidates, Weights, candidates, probe_encoders, sentence_features
+from fffner.methods.scorer import Parts, Scored, Scorer
 from fffner.methods.spans import Floats, all_spans
 from fffner.records import Range
 from fffner.text.sentences import Sentence
@@ -19,15 +18,13 @@ from fffner.text.sentences import Sentence
 _ROUND = str.maketrans("[]", "()")
 # How many pieces a copy of the context keeps beyond the last one that a span sees.
 _MARGIN = 2
-
-# The backbone with its heads: rows in; the is-entity logits [spans, 2] and the type logits [spans, types] out.
-RunHeads = Callable[[Sequence[Row]], tuple[Floats, Floats]]
-
 # The most pieces of spans and markers in one shared row. Attention grows with the square of a row's length.
 _SHARED_PIECES = 768
 # Prediction runs at most this many rows at a time, and holds at most this many bytes of shared rows' masks.
 _ROWS_AT_ONCE = 1024
 _MASK_BYTES_AT_ONCE = 2**27
+# What stands before the names of the probe's weights.
+PROBE = "proposer.probe."
 
 
 class Markers(NamedTuple):
@@ -52,13 +49,24 @@ class Formulation:
     If the markers have one place to read, both vectors come from it.
     """
 
-    def __init__(self, pieces: Pieces, markers: Markers) -> None:
-        self.pieces = pieces
+    def __init__(self, pieces: Pieces, markers: Markers, *, shares_rows: bool = False) -> None:
+        self.pieces, self.shares_rows = pieces, shares_rows
         self.left, left_reads = self._compile(markers.left)
         self.right, right_reads = self._compile(markers.right)
         self.extra = len(self.left) + len(self.right)
         self._left_read = left_reads[0] if left_reads else None
         self._right_read = right_reads[0]
+
+    def rows(self, sentence: Sentence, spans: Sequence[Range]) -> Iterator[Row]:
+        """One row for each span or, with `shares_rows`, as few rows as hold them all."""
+        encoded = self.encode(sentence.words)
+        if not self.shares_rows:
+            return (self.separate(encoded, span) for span in spans)
+
+        def size(span: Range) -> int:
+            return self.extra + encoded.bounds[span[1]] - encoded.bounds[span[0]]
+
+        return (self.shared(encoded, group) for group in batches(spans, size, _SHARED_PIECES))
 
     def encode(self, words: Sequence[str]) -> Encoded:
         """The sentence's pieces between the backbone's start and end pieces, and each word's bounds among them."""
@@ -120,68 +128,61 @@ class Formulation:
         return ids, reads
 
 
-class Proposal(NamedTuple):
-    """Each sentence's candidates, and the probe's share in their logits."""
+class FffScorer(Scorer):
+    """The heads score the probe's candidates or, without a probe, every span."""
 
-    candidates: list[Candidates]
-    weight: float
-    # Whether the probability of a span's type is a factor of its score.
-    scores_types: bool = True
+    judges_spans = True
 
+    def __init__(self, parts: Parts) -> None:
+        super().__init__(parts)
+        settings, arrays = parts.settings.model, parts.arrays
+        self.threshold, self.max_span_words = settings.threshold, settings.max_span_words
+        self.encoder = parts.encoders["backbone"]
+        self.is_entity, self.which_type = parts.heads["is_entity"], parts.heads["which_type"]
+        shares_rows = settings.context == "shared" and self.encoder.takes_masks
+        self.formulation = Formulation(parts.pieces, MARKERS[parts.method], shares_rows=shares_rows)
+        self.probe: Weights | None = None
+        # The probe's share in a candidate's logits, and whether the probability of its type is a factor of its score.
+        self.probe_weight, self.scores_types = 0.0, False
+        if parts.settings.uses_probe:
+            self.probe = Weights(*(arrays[PROBE + name] for name in Weights._fields))
+            self.probe_encoders = probe_encoders(parts, "proposer")
+            self.cutoff, self.probe_weight = arrays["proposer.cutoff"].item(), arrays["proposer.weight"].item()
+            self.scores_types = bool(arrays.get("proposer.scores_types", True))
 
-@dataclass(frozen=True)
-class SpanScoring:
-    formulation: Formulation
-    labels: Sequence[str]
-    # Whether several spans of a sentence share a row.
-    shares_context: bool
-    max_span_words: int | None
-
-    def score(
-        self, sentences: Sequence[Sentence], run_heads: RunHeads, proposal: Proposal | None
-    ) -> list[list[Scored]]:
-        """Without the probe's `proposal`, the heads score every span."""
-        proposal = proposal or Proposal(list(map(self._every_span, sentences)), 0.0, scores_types=False)
-        candidates_by_sentence = list(map(_within_core, sentences, proposal.candidates))
+    def score(self, sentences: Sequence[Sentence]) -> list[list[Scored]]:
+        by_sentence = list(map(_within_core, sentences, self.candidates(sentences)))
         rows = (
             row
-            for sentence, found in zip(sentences, candidates_by_sentence, strict=True)
-            for row in self.rows(sentence, [(start, end) for start, end in found.spans.tolist()])
+            for sentence, found in zip(sentences, by_sentence, strict=True)
+            for row in self.formulation.rows(sentence, [(start, end) for start, end in found.spans.tolist()])
         )
-        head_logits = self._span_logits(rows, run_heads)
-        return [
-            self._combine(found, list(islice(head_logits, len(found.spans))), proposal)
-            for found in candidates_by_sentence
-        ]
+        head_logits = self._head_logits(rows)
+        return [self._combine(found, list(islice(head_logits, len(found.spans)))) for found in by_sentence]
 
-    def rows(self, sentence: Sentence, spans: Sequence[Range]) -> Iterator[Row]:
-        encoded = self.formulation.encode(sentence.words)
-        if not self.shares_context:
-            return (self.formulation.separate(encoded, span) for span in spans)
+    def candidates(self, sentences: Sequence[Sentence]) -> list[Candidates]:
+        if self.probe is None:
+            every = (all_spans(len(sentence.words), self.max_span_words) for sentence in sentences)
+            return [Candidates(spans, np.zeros(len(spans)), np.zeros((len(spans), 1))) for spans in every]
+        pairs = zip(sentences, sentence_features(self.probe_encoders, sentences), strict=True)
+        return [candidates(s.words, features, self.probe, self.cutoff, self.max_span_words) for s, features in pairs]
 
-        def size(span: Range) -> int:
-            return self.formulation.extra + encoded.bounds[span[1]] - encoded.bounds[span[0]]
-
-        return (self.formulation.shared(encoded, group) for group in batches(spans, size, _SHARED_PIECES))
-
-    def _every_span(self, sentence: Sentence) -> Candidates:
-        spans = all_spans(len(sentence.words), self.max_span_words)
-        return Candidates(spans, np.zeros(len(spans)), np.zeros((len(spans), 1)))
-
-    def _span_logits(self, rows: Iterator[Row], run_heads: RunHeads) -> Iterator[tuple[float, Floats]]:
+    def _head_logits(self, rows: Iterator[Row]) -> Iterator[tuple[float, Floats]]:
         """For each span in the rows, the heads' logit that it is an entity, and their [types] logits."""
-        groups = map(iter, batches(rows, _mask_bytes, _MASK_BYTES_AT_ONCE)) if self.shares_context else [rows]
+        groups = map(iter, batches(rows, _mask_bytes, _MASK_BYTES_AT_ONCE)) if self.formulation.shares_rows else [rows]
         for chunk in (chunk for group in groups for chunk in chunks(group, _ROWS_AT_ONCE)):
-            is_entity, which_type = run_heads(chunk)
+            vectors = self.encoder(chunk)
+            is_entity, which_type = self.is_entity(vectors[0::2]), self.which_type(vectors[1::2])
+            del vectors  # free them before the next chunk is encoded
             yield from zip((is_entity[:, 1] - is_entity[:, 0]).tolist(), which_type, strict=True)
 
-    def _combine(self, found: Candidates, by_heads: Sequence[tuple[float, Floats]], proposal: Proposal) -> list[Scored]:
+    def _combine(self, found: Candidates, by_heads: Sequence[tuple[float, Floats]]) -> list[Scored]:
         """A candidate's logits are a weighted mean of the probe's and the heads'."""
         if not by_heads:
             return []
         pairs = zip(found[1:], map(np.array, zip(*by_heads, strict=True)), strict=True)
-        logits = (proposal.weight * of_probe + (1 - proposal.weight) * of_heads for of_probe, of_heads in pairs)
-        return Candidates(found.spans, *logits).scored(self.labels, with_type=proposal.scores_types)
+        logits = (self.probe_weight * of_probe + (1 - self.probe_weight) * of_heads for of_probe, of_heads in pairs)
+        return Candidates(found.spans, *logits).scored(self.labels, with_type=self.scores_types)
 
 
 def _within_core(sentence: Sentence, found: Candidates) -> Candidates:

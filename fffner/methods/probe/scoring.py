@@ -1,15 +1,16 @@
-"""The probe's fitted models at work, without torch. `fffner.methods.probe.fitting` describes and fits them."""
+"""The probe's scorer: its fitted models at work, in NumPy. `fffner.methods.probe.fitting` describes and fits them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fffner.encoders.pieces import Vectors
-from fffner.methods.scorer import Scored
+from fffner.encoders import Encoder
+from fffner.encoders.word_vectors import word_vectors
+from fffner.methods.scorer import Parts, Scored, Scorer
 from fffner.methods.spans import Floats, Spans, affine, all_spans, sigmoid, softmax, span_features, word_features
-from fffner.text.sentences import Sentence
+from fffner.records import Range, Record
+from fffner.text.sentences import Sentence, training_sentences
 
 # The word model's outputs are scaled up by this as features, to escape some of the penalty.
 OUTPUT_SCALE = 4
@@ -42,18 +43,42 @@ class Candidates(NamedTuple):
         return [Scored(start, end, labels[label], score) for (start, end), label, score in best]
 
 
-def all_candidates(
-    sentences: Sequence[Sentence],
-    vectors: Sequence[Sequence[Vectors]],
-    weights: Weights,
-    cutoff: float = _CUTOFF,
-    max_words: int | None = None,
-) -> list[Candidates]:
-    """`vectors` holds, for each encoder, the word vectors of each sentence."""
-    return [
-        candidates(sentence.words, word_features(sentence.words, *by_encoder), weights, cutoff, max_words)
-        for sentence, *by_encoder in zip(sentences, *vectors, strict=True)
-    ]
+class ProbeScorer(Scorer):
+    judges_spans = True
+
+    def __init__(self, parts: Parts) -> None:
+        super().__init__(parts)
+        self.threshold = parts.settings.model.threshold
+        self.encoders = probe_encoders(parts, "backbone")
+        self.weights = Weights(*(parts.arrays[name] for name in Weights._fields))
+
+    def score(self, sentences: Sequence[Sentence]) -> list[list[Scored]]:
+        return [
+            candidates(sentence.words, features, self.weights).scored(self.labels)
+            for sentence, features in zip(sentences, sentence_features(self.encoders, sentences), strict=True)
+        ]
+
+    def judge_types(self, record: Record) -> dict[Range, dict[str, float]]:
+        judged = {}
+        for sentence in training_sentences(record, self.parts.pieces.size, self.parts.longest_sentence, self.splitting):
+            if sentence.entities:
+                [features] = sentence_features(self.encoders, [sentence])
+                spans = np.array([entity[:2] for entity in sentence.entities])
+                by_span = softmax(type_logits(features.astype(np.float32), spans, self.weights))
+                for (start, end), probabilities in zip(spans, by_span.tolist(), strict=True):
+                    characters = sentence.ranges[start][0], sentence.ranges[end - 1][1]
+                    judged[characters] = dict(zip(self.labels, probabilities, strict=True))
+        return judged
+
+
+def probe_encoders(parts: Parts, first: str) -> list[Encoder]:
+    return [parts.encoders[first], *([parts.encoders["second"]] if "second" in parts.encoders else [])]
+
+
+def sentence_features(encoders: Iterable[Encoder], sentences: Sequence[Sentence]) -> Iterator[Floats]:
+    """The `word_features` of each sentence, with the vectors of all the encoders side by side."""
+    words = [sentence.words for sentence in sentences]
+    return map(word_features, words, *(word_vectors(encoder, words) for encoder in encoders))
 
 
 def candidates(
@@ -63,14 +88,10 @@ def candidates(
     features, longest = features.astype(np.float32), int(weights.longest[0])
     spans = all_spans(len(words), min(longest, max_words or longest))
     logits = span_logits(words, affine(features, weights.words), weights, spans)
-    kept = likeliest(logits, sigmoid(logits) >= cutoff, len(words))
+    likely = np.flatnonzero(sigmoid(logits) >= cutoff)
+    # Their number is bounded, for a sentence that is unlike the training text.
+    kept = np.sort(likely[np.argsort(-logits[likely], kind="stable")[: _MOST_CANDIDATES_A_WORD * len(words)]])
     return Candidates(spans[kept], logits[kept], type_logits(features, spans[kept], weights))
-
-
-def likeliest(logits: Floats, likely: NDArray[np.bool_], words: int) -> NDArray[np.intp]:
-    """The indices of the likely spans. Their number is bounded, for a sentence that is unlike the training text."""
-    found = np.flatnonzero(likely)
-    return np.sort(found[np.argsort(-logits[found], kind="stable")[: _MOST_CANDIDATES_A_WORD * words]])
 
 
 def span_logits(words: Sequence[str], outputs: Floats, weights: Weights, spans: Spans) -> Floats:

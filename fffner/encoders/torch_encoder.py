@@ -1,12 +1,10 @@
-"""Runs a transformers network on rows of pieces, and returns the vectors of the pieces that are asked for.
-
-Once asked for its hidden states, a network carries hooks that are local functions, and it relies on a registry that
-only its constructor fills. So it travels as its tensors, and is constructed anew.
-"""
+"""The torch encoder: runs a transformers network on rows of pieces, and returns the vectors that they read."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from itertools import accumulate, chain
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
+from weakref import WeakValueDictionary
 
 import numpy as np
 import torch
@@ -14,16 +12,26 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from transformers import AttentionInterface
 
-from fffner.encoders.device import keep_cast_weights, run_halving
-from fffner.encoders.loading import empty_network, first_position, layers_of, position_count
-from fffner.encoders.pieces import Row, RunRows, cpu_batches, gpu_batches, gpu_shape, padded
+from fffner.encoders import BLOCK_FAMILIES, first_position, position_count
+from fffner.encoders.device import Device, device_lock, keep_cast_weights, run_halving, send, to_device
+from fffner.encoders.loading import (
+    empty_network,
+    keep_layers,
+    layers_of,
+    load_config,
+    load_network,
+    scaled_layers,
+    shared_pieces,
+    version_of,
+)
+from fffner.encoders.pieces import Pieces, Row, cpu_batches, gpu_batches, gpu_shape, padded
+from fffner.storage.hashes import hash_value
 
 ATTENTION = "fffner_blocks"
-# The families whose layers pass keyword arguments on to their attention function, and take position ids.
-BLOCK_FAMILIES = frozenset(["bert", "camembert", "distilbert", "electra", "modernbert", "roberta", "xlm-roberta"])
-
 # oneDNN compiles and keeps a kernel for each input length. Rounding the length up keeps them few.
 _LENGTH_STEP = 32
+
+_FROZEN_IN_USE: "WeakValueDictionary[str, FrozenEncoder]" = WeakValueDictionary()
 
 
 class Blocks:
@@ -109,49 +117,21 @@ def _attend(
 AttentionInterface.register(ATTENTION, _attend)
 
 
-class NetworkParts(NamedTuple):
-    """A network's class, its configuration, and its parameters and buffers by name."""
-
-    kind: type
-    config: Any
-    tensors: dict[str, Tensor]
-    training: bool
-
-    @classmethod
-    def of(cls, network: Any) -> Self:
-        tensors = chain(network.named_parameters(remove_duplicate=False), network.named_buffers(remove_duplicate=False))
-        return cls(type(network), network.config, dict(tensors), network.training)
-
-    def assemble(self) -> Any:
-        network = empty_network(self.kind, self.config)
-        if hasattr(network, "pooler"):  # as in `load_network`
-            network.pooler = None
-        for name, tensor in self.tensors.items():
-            owner, _, attribute = name.rpartition(".")
-            setattr(network.get_submodule(owner), attribute, tensor)
-        keep_cast_weights(network)
-        return network.train(self.training)
-
-
-class Encoder(nn.Module):
+class TorchEncoder(nn.Module):
     """On a CPU the rows of a known family lie end to end; on a GPU, and for other families, they are padded.
 
     It reads the last layer, or joins the vectors of the `layers` named, counted from 1. A call changes nothing in the
     encoder or its network, so threads can share them.
     """
 
-    def __init__(self, network: Any, layers: Sequence[int] = ()) -> None:
+    def __init__(self, network: Any, pieces: Pieces, layers: Sequence[int] = ()) -> None:
         super().__init__()
-        self.network = network
-        self.layers = layers
+        self.network, self.pieces, self.layers = network, pieces, layers
+        self.positions, self.identity = position_count(network.config), ""
         self.width: int = network.config.hidden_size * (len(layers) or 1)
         self.takes_masks: bool = network.config.model_type in BLOCK_FAMILIES
-        # Whether rows lie end to end where the family and the device allow it.
-        self.packs = True
         # Attention dropout rules out the fused kernel on a CPU.
         self.attention_dropout = True
-        # Stands in for the network once a model has been exported.
-        self.runtime: RunRows | None = None
         self._selects_reads = False
         if self.takes_masks:
             network.config._attn_implementation = ATTENTION
@@ -160,21 +140,10 @@ class Encoder(nn.Module):
                 last_layer.attention = SelectingAttention(last_layer.attention)
                 self._selects_reads = True
 
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        return {**state, "_modules": {"network": NetworkParts.of(self.network)}} if self.layers else state
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if isinstance(network := state["_modules"]["network"], NetworkParts):
-            state = {**state, "_modules": {"network": network.assemble()}}
-        super().__setstate__(state)
-
     def forward(self, rows: Sequence[Row]) -> Tensor:
         """[all reads, width]."""
         if self.training:
             return self._run(rows)
-        if self.runtime:
-            return torch.from_numpy(self.runtime(rows))
         lengths = [len(row.ids) for row in rows]
         vectors: dict[int, Tensor] = {}
         for batch in cpu_batches(lengths, packed=self._packed) if self.on_cpu else gpu_batches(lengths):
@@ -183,8 +152,7 @@ class Encoder(nn.Module):
             vectors.update(zip(batch, output.split([len(rows[index].reads) for index in batch]), strict=True))
         return torch.cat([vectors[index] for index in range(len(rows))])
 
-    def to_numpy(self, rows: Sequence[Row]) -> NDArray[np.float32]:
-        """As a call, for code that goes on without torch."""
+    def encode(self, rows: Sequence[Row]) -> NDArray[np.float32]:
         return self(rows).cpu().numpy()
 
     def read(self, inputs: dict[str, Any], reads: Tensor) -> Tensor:
@@ -212,7 +180,7 @@ class Encoder(nn.Module):
 
     @property
     def _packed(self) -> bool:
-        return self.packs and self.takes_masks and self.on_cpu
+        return self.takes_masks and self.on_cpu
 
     def _run(self, rows: Sequence[Row]) -> Tensor:
         """One forward pass. Returns [all reads, width]."""
@@ -248,7 +216,7 @@ class Encoder(nn.Module):
                 if row.mask is not None:
                     allowed[index, 0, : len(row.ids), : len(row.ids)] = row.mask
         positions = self._tensor(padded([_positions(row) for row in rows], 0, length))
-        mask = _send(torch.from_numpy(allowed), self.network.device)
+        mask = send(torch.from_numpy(allowed), self.network.device)
         return self.block_inputs(ids, positions, Blocks([length], [mask], positions)), starts
 
     def _padded_shape(self, rows: Sequence[Row]) -> tuple[int, int]:
@@ -257,20 +225,80 @@ class Encoder(nn.Module):
             return len(rows), longest
         count, length = gpu_shape(len(rows), longest)
         # A family that takes no positions from us numbers the padding too, and must not run out of positions.
-        return count, length if self.takes_masks else max(longest, min(length, position_count(self.network.config)))
+        return count, length if self.takes_masks else max(longest, min(length, self.positions))
 
     def _tensor(self, values: Any) -> Tensor:
         return to_device(values, self.network.device)
 
 
-def to_device(values: Any, device: torch.device) -> Tensor:
-    """Integers as a tensor on `device`."""
-    return _send(torch.from_numpy(np.asarray(values, dtype=np.int64)), device)
+class FrozenEncoder(TorchEncoder):
+    """An encoder that is never trained, and so can be shared by models. Layers above the last one read are dropped."""
 
+    def __init__(self, network: Any, pieces: Pieces, layers: Sequence[int], device: Device) -> None:
+        keep_layers(network, max(layers))
+        network.config.fffner_layers = list(layers)
+        super().__init__(network, pieces, layers)
+        self.device = device
+        keep_cast_weights(self.requires_grad_(False).eval())
 
-def _send(tensor: Tensor, device: torch.device) -> Tensor:
-    """Copy a tensor to `device`, without making the host wait for a GPU."""
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+    @classmethod
+    def within(cls, backbone: TorchEncoder, twelfths: Sequence[int], device: Device) -> Self:
+        """The lower layers of a backbone that is fine-tuned. It shares the frozen weights, and copies the others."""
+        network = backbone.network
+        layers = scaled_layers(twelfths, network.config.num_hidden_layers)
+        stack = network.get_encoder() if network.config.is_encoder_decoder else network
+        read = set(stack.parameters()) - set(layers_of(network)[max(layers) :].parameters())
+        shared = {id(w): w for w in network.parameters() if not (w in read and w.requires_grad)}
+        training = [weight for weight in shared.values() if weight.requires_grad]
+        encoder = cls(deepcopy(network, shared), backbone.pieces, layers, device)
+        for weight in training:  # a decoder, which is shared and never run
+            weight.requires_grad_()
+        return encoder
+
+    @classmethod
+    def shared(cls, source: str, twelfths: Sequence[int], device: Device) -> "FrozenEncoder":
+        """An encoder for training, with layers counted out of 12. One that is in use already is not loaded again."""
+
+        def key() -> str:
+            return hash_value([version_of(source), twelfths, str(device.place), device.precision])
+
+        if (encoder := _FROZEN_IN_USE.get(key())) is None:
+            layers = scaled_layers(twelfths, load_config(source).num_hidden_layers)  # may fetch another version
+            identity = hash_value([version_of(source), layers, device.place.type, device.precision])
+            encoder = cls(load_network(source), shared_pieces(source), layers, device)
+            encoder.identity = identity
+            with device_lock(device.place):
+                _FROZEN_IN_USE[key()] = encoder.to(device.place)
+        return encoder
+
+    def train(self, mode: bool = True) -> Self:
+        """It stays in evaluation mode, since other models may be predicting with it."""
+        return super().train(False)
+
+    def encode(self, rows: Sequence[Row]) -> NDArray[np.float32]:
+        with torch.inference_mode(), self.device.autocast():
+            return super().encode(rows)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The network is pickled as its tensors, and constructed anew.
+
+        Once asked for its hidden states, it has hooks that are local functions, and it relies on a registry that only
+        its constructor fills.
+        """
+        network = self.network
+        tensors = chain(network.named_parameters(remove_duplicate=False), network.named_buffers(remove_duplicate=False))
+        return {**super().__getstate__(), "_modules": (type(network), network.config, dict(tensors))}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        kind, config, tensors = state["_modules"]
+        network = empty_network(kind, config)
+        if hasattr(network, "pooler"):  # as in `load_network`
+            network.pooler = None
+        for name, tensor in tensors.items():
+            owner, _, attribute = name.rpartition(".")
+            setattr(network.get_submodule(owner), attribute, tensor)
+        keep_cast_weights(network)
+        super().__setstate__({**state, "_modules": {"network": network.eval()}})
 
 
 def _positions(row: Row) -> Sequence[int]:
