@@ -10,7 +10,7 @@ from typing import Any, Self, TypedDict
 import ahocorasick
 
 from fffner.records import Entity, Range, Record
-from fffner.text.sentences import Reach
+from fffner.text.sentences import OutOfReach, Reach
 from fffner.text.words import words_of
 
 _WARNINGS_OF_A_KIND = 5
@@ -79,7 +79,7 @@ class CheckResult(TypedDict):
 
     records: int
     counts: dict[str, dict[str, int]]
-    out_of_reach: dict[str, Any]
+    out_of_reach: OutOfReach
     warnings: list[str]
     findings: list[dict[str, Any]]
 

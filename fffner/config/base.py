@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from fffner.errors import ConfigError, InputError
-from fffner.formats.parsing.decode import read_text
+from fffner.formats.parsing.source import read_text
 
 _HINTS = {"\t": "Indent with spaces, not tabs.", "\xa0": "Replace the no-break space with a plain one."}
 

@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
 import ahocorasick
-from scipy.cluster.hierarchy import DisjointSet
 
 from fffner.records import Record
 from fffner.text.identity import document_id, plain_text
@@ -35,6 +34,8 @@ def group_documents(records: Sequence[Record]) -> list[list[int]]:
         for text in held:
             if len(holders[text]) < _MOST_HOLDERS:
                 holders[text].append(number)
+
+    from scipy.cluster.hierarchy import DisjointSet  # slow to import
 
     joined = DisjointSet(range(len(records)))
     for number, (own, members) in enumerate(contents):

@@ -10,7 +10,7 @@ from fffner.evaluation.curves import Calibration, Curve, Picked
 from fffner.evaluation.metrics import Confusion, MatchScores, Metrics
 from fffner.records import Entity, Record
 from fffner.storage.documents import Document
-from fffner.text.sentences import Reach
+from fffner.text.sentences import OutOfReach, Reach
 
 ASSESSMENT_FILE = "assessment.json"
 
@@ -57,7 +57,7 @@ class EvaluationResult(Scores):
     confusions: list[dict[str, Any]]
     thresholds: dict[str, float]
     trained_on: int | None
-    out_of_reach: dict[str, Any]
+    out_of_reach: OutOfReach
     warnings: list[str]
     picked: dict[str, Any] | None
     calibration: dict[str, Any]

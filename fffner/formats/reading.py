@@ -16,7 +16,6 @@ from fffner.formats.options import Context, Notes, ReadOptions, UnrelatedError, 
 from fffner.formats.parsing.misreads import watched_for_misreads
 from fffner.formats.parsing.objects import records_from_objects
 from fffner.formats.parsing.source import PARTNER_SUFFIXES, LivePipe, open_bytes, open_source, partner
-from fffner.formats.parsing.source import RECORD_SUFFIXES as RECORD_SUFFIXES  # SHIM  # noqa: F401
 from fffner.formats.readers import format_named, read_source
 from fffner.records import Record
 

@@ -16,11 +16,11 @@ from fffner.config.relabelling import is_type_name
 from fffner.errors import InputError
 from fffner.formats import Notes, ReadOptions, logged_notes
 from fffner.formats.options import show
-from fffner.formats.parsing.decode import TextFile, open_bytes, without_surrogates
-from fffner.formats.parsing.json_stream import json_values
-from fffner.formats.parsing.source import Source, on_disk, open_source
-from fffner.formats.parsing.table_rows import MOST_TITLE_ROWS, PlacedRow
+from fffner.formats.parsing.fields import without_surrogates
+from fffner.formats.parsing.source import Source, TextFile, on_disk, open_bytes, open_source
+from fffner.formats.parsing.tables import MOST_TITLE_ROWS, PlacedRow
 from fffner.formats.readers import parquet, xlsx
+from fffner.formats.readers.json_records import json_values
 from fffner.labellers.rules import Rule
 
 MAX_PHRASE_CHARACTERS = 1000

@@ -8,7 +8,7 @@ from itertools import repeat
 from pathlib import Path
 
 from fffner.errors import printable
-from fffner.formats.parsing.cells import guard_cell
+from fffner.formats.parsing.tables import guard_cell
 from fffner.reporting.grid import Entry, Grid
 from fffner.reporting.runs import DatasetResults, System
 from fffner.storage.files import atomic_file, write_json, write_text

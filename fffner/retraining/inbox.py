@@ -17,7 +17,8 @@ from fffner.errors import InputError
 from fffner.formats import Notes, ReadOptions, read_annotations
 from fffner.formats.corrections import annotation_hash, apply_corrections
 from fffner.formats.options import UnrelatedError
-from fffner.formats.reading import RECORD_SUFFIXES, files_below, read_each, read_texts
+from fffner.formats.parsing.source import RECORD_SUFFIXES
+from fffner.formats.reading import files_below, read_each, read_texts
 from fffner.labellers.rule_files import read_rules
 from fffner.model.changes import Changes, relabelled_rules
 from fffner.pipeline.params import RetrainParams

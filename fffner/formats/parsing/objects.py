@@ -7,7 +7,7 @@ from itertools import chain, islice
 from typing import Any
 
 from fffner.errors import InputError
-from fffner.formats.options import Context, Notes, ReadOptions, UnrelatedError
+from fffner.formats.options import Context, Notes, UnrelatedError
 from fffner.formats.parsing import annotation_tools as tools
 from fffner.formats.parsing import shapes
 from fffner.formats.parsing.fields import Fields, column_named, fields_of, merged, other_keys, with_text_from
@@ -306,7 +306,3 @@ def _is_record(fields: Fields) -> bool:
         return True
     has_tokens = bool(shapes.token_lists(fields)) or isinstance(fields.get("tokens"), str)
     return has_tokens or (bool(shapes.span_lists(fields)) and str in map(type, fields.values()))
-
-
-def read_objects(values: Iterable[tuple[str, Any]], name: str, options: ReadOptions, notes: Notes) -> Iterator[Record]:
-    return records_from_objects(values, Context(name, options, notes))

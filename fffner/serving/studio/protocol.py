@@ -14,8 +14,7 @@ from xml.etree import ElementTree
 from pydantic import BaseModel, BeforeValidator, Field
 
 from fffner.errors import InputError
-from fffner.formats.parsing.decode import without_surrogates
-from fffner.formats.parsing.fields import fields_of, json_value, other_keys, plain_name
+from fffner.formats.parsing.fields import fields_of, json_value, other_keys, plain_name, without_surrogates
 from fffner.formats.writers.tools import span_result
 from fffner.records import Entity
 from fffner.serving.studio.store import StoredAnnotation, StoredTask

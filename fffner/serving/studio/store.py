@@ -13,7 +13,8 @@ from pydantic import BaseModel, Field
 
 from fffner.errors import InputError
 from fffner.formats import Notes, ReadOptions
-from fffner.formats.parsing.objects import read_objects
+from fffner.formats.options import Context
+from fffner.formats.parsing.objects import records_from_objects
 from fffner.records import Record
 from fffner.storage.documents import Document
 from fffner.storage.failures import writing_to
@@ -172,7 +173,9 @@ class TaskStore:
     def _remember(self, task: StoredTask) -> None:
         self._tasks[task.id], path = task, self._path(task.id)
         try:
-            [record] = read_objects([("record 1", task.model_dump())], str(path), ReadOptions(), Notes())
+            [record] = records_from_objects(
+                [("record 1", task.model_dump())], Context(str(path), ReadOptions(), Notes())
+            )
             self._records[task.id] = record
         except InputError:  # its message quotes the text, so it is not logged
             self._records.pop(task.id, None)
