@@ -9,6 +9,7 @@ import shutil
 import textwrap
 from pathlib import Path
 
+import pandas
 import pytest
 from cli.conftest import run  # noqa: F401
 from manual import PAGES, blocks, commands
@@ -52,7 +53,7 @@ def toy_probe(backbone):
 
 @pytest.fixture
 def checkout_files(run, backbone):  # noqa: F811
-    """An empty folder with the checkout's data, and a tiny backbone in place of each default one."""
+    """A folder with the checkout's data, and a tiny backbone in place of each default one."""
     shutil.copytree(SAMPLE, "data/sample")
     shutil.copytree(ROOT / "docs" / "tutorial", "docs/tutorial")
     link_backbones(backbone)
@@ -134,10 +135,10 @@ def docstring_examples(name):
     "name", [name for name in PUBLIC if inspect.isfunction(PUBLIC[name]) or docstring_examples(name)]
 )
 def test_the_example_in_a_docstring_runs(name, checkout_files, toy_probe):
-    """Every public function has one. It may assume `fffner`, a `model`, its folder, and some annotations."""
-    toy_probe.save("model")
-    for file in ("annotations.jsonl", "dev.jsonl", "test.jsonl"):
+    """Every public function has one. It may assume `fffner`, `pandas`, a `model`, its folder, and annotations."""
+    toy_probe.save("my-model")
+    for file in ("annotations.jsonl", "test.jsonl"):
         write(toy_corpus(10), "jsonl", Path(file))
     assert docstring_examples(name)
     for code in docstring_examples(name):
-        exec(compile(code, name, "exec"), {"fffner": fffner, "model": toy_probe})
+        exec(compile(code, name, "exec"), {"fffner": fffner, "pandas": pandas, "model": toy_probe})
