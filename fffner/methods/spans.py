@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fffner.text.sentences import Sentence
-from fffner.text.words import case_features
 
 Floats = NDArray[np.floating[Any]]
 Spans = NDArray[np.signedinteger[Any]]  # [spans, 2]: the first word, and the word after the last
@@ -16,6 +15,7 @@ Spans = NDArray[np.signedinteger[Any]]  # [spans, 2]: the first word, and the wo
 # `math.exp` raises an error not far above this.
 _LARGEST_EXPONENT = 709
 
+CASE_FEATURES = 5
 # A case feature is one among many, so it is scaled up to escape some of the regularisation.
 _SPAN_CASE_SCALE = 2
 
@@ -55,6 +55,21 @@ def softmax(logits: Floats) -> Floats:
     """[rows, classes] probabilities."""
     odds = np.exp(logits - logits.max(1, keepdims=True))
     return odds / odds.sum(1, keepdims=True)
+
+
+def case_features(words: Sequence[str]) -> NDArray[np.float32]:
+    """Features of shape [words, CASE_FEATURES], each 0 or 1.
+
+    They say whether the word starts with a capital, with a small letter or with no letter, and whether the previous
+    and the next word start with a capital. The first word's capital does not count, and no letter's case counts in a
+    sentence that is all in one case.
+    """
+    text = "".join(words)
+    mixed = not (text.islower() or text.isupper())
+    capital = np.array([False, False, *(mixed and word[:1].isupper() for word in words[1:]), False])
+    small = [mixed and word[:1].islower() for word in words]
+    no_letter = [not word[:1].isalpha() for word in words]
+    return np.stack([capital[1:-1], small, no_letter, capital[:-2], capital[2:]], 1).astype(np.float32)
 
 
 def word_features(words: Sequence[str], *vectors: Floats) -> Floats:

@@ -12,9 +12,8 @@ from numpy.typing import NDArray
 from fffner.encoders.pieces import first_pieces
 from fffner.methods.base import TABLE_5, Method, MethodContext
 from fffner.methods.scorer import Parts, Scored, Scorer
-from fffner.methods.spans import Floats, softmax
+from fffner.methods.spans import Floats, case_features, softmax
 from fffner.text.sentences import Sentence
-from fffner.text.words import case_features
 
 # Lets the few case weights grow large at a learning rate that suits the backbone.
 _CASE_SCALE = 50

@@ -9,9 +9,9 @@ from fffner.encoders import Encoder
 from fffner.encoders.pieces import first_pieces
 from fffner.methods.base import Example, MethodContext, S, Step
 from fffner.methods.network import EncoderNetwork, run_head
+from fffner.methods.spans import CASE_FEATURES
 from fffner.methods.tagger import case_logits, gold_tags, word_cases
 from fffner.text.sentences import Sentence
-from fffner.text.words import CASE_FEATURES
 
 
 def first_vectors(encoder: Encoder, sentences: Sequence[Sentence]) -> Tensor:

@@ -5,14 +5,12 @@ particle, a prefix or a unit.
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
-import numpy as np
 import regex
-from numpy.typing import NDArray
 
 from fffner.records import Range, Record
 
@@ -37,8 +35,6 @@ _FLAG = r"\p{Regional_Indicator}{2} (?=\p{Regional_Indicator})"
 # Any other character with its marks: punctuation, an emoji, 字.
 _SYMBOL = r"(?![\s\x1c-\x1f]) \X"
 _WORD = regex.compile("|".join([_INITIALS, _CLITIC, _PLAIN_WORD, _FLAG, _SYMBOL]), regex.VERBOSE | regex.V1)
-
-CASE_FEATURES = 5
 
 
 def split_words(text: str) -> list[Range]:
@@ -76,21 +72,6 @@ def cut_words(words: Iterable[Range], cuts: Iterable[int]) -> list[Range]:
             start = edge
         result.append((start, end))
     return result
-
-
-def case_features(words: Sequence[str]) -> NDArray[np.float32]:
-    """Features of shape [words, CASE_FEATURES], each 0 or 1.
-
-    They say whether the word starts with a capital, with a small letter or with no letter, and whether the previous
-    and the next word start with a capital. The first word's capital does not count, and no letter's case counts in a
-    sentence that is all in one case.
-    """
-    text = "".join(words)
-    mixed = not (text.islower() or text.isupper())
-    capital = np.array([False, False, *(mixed and word[:1].isupper() for word in words[1:]), False])
-    small = [mixed and word[:1].islower() for word in words]
-    no_letter = [not word[:1].isalpha() for word in words]
-    return np.stack([capital[1:-1], small, no_letter, capital[:-2], capital[2:]], 1).astype(np.float32)
 
 
 CutKind = Literal["korean", "arabic", "hebrew", "units", "codes", "capitals"]

@@ -19,9 +19,8 @@ from fffner.methods.fff import method as sampling
 from fffner.methods.fff.scoring import MARKERS, Formulation
 from fffner.methods.probe import fitting as model
 from fffner.methods.probe.scoring import candidates
-from fffner.methods.spans import is_entity, negative_spans, word_features
+from fffner.methods.spans import case_features, is_entity, negative_spans, word_features
 from fffner.text.sentences import Sentence, Span
-from fffner.text.words import case_features
 from fffner.training.fitting import Fitting, _read_epoch, make_context
 
 WORDS = ("Tom", "lives", "in", "Los", "Angeles")

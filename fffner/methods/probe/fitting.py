@@ -32,9 +32,8 @@ from fffner.methods.probe.scoring import (
     predecessors,
     span_means,
 )
-from fffner.methods.spans import Floats, Spans, affine, all_spans, is_entity, softmax, word_targets
+from fffner.methods.spans import CASE_FEATURES, Floats, Spans, affine, all_spans, is_entity, softmax, word_targets
 from fffner.text.sentences import Sentence
-from fffner.text.words import CASE_FEATURES
 
 logger = logging.getLogger(__name__)
 
