@@ -36,7 +36,7 @@ lint: setup docs
 	cd build/typed && ../../.venv/bin/mypy --cache-dir ../../.mypy_cache fffner
 
 docs: setup
-	.venv/bin/mkdocs build --strict --quiet
+	NO_MKDOCS_2_WARNING=1 .venv/bin/mkdocs build --strict
 
 test: lint
 	$(PYTEST) -m "not slow"

@@ -1,4 +1,4 @@
-# docs/parameters.md lists every key. A null or a missing key takes the default.
+# docs/reference/parameters.md lists every key. A null or a missing key takes the default.
 format_version: 1
 
 # One run for each combination.
@@ -73,7 +73,7 @@ evaluate:
   threshold: null        # the model's own; or a number, or TYPE: NUMBER for each
   resamples: 1000        # for the bootstrap interval
 
-# `fffner retrain`, and the fffner/retrain deployment. See docs/operations.md.
+# `fffner retrain`, and the fffner/retrain deployment. See docs/how-to/retrain.md.
 retrain:
   inbox: data/annotations
   cron: "0 3 * * *"      # null: no schedule. `fffner serve` reads it when it starts
@@ -81,7 +81,7 @@ retrain:
   method: fff            # with its settings from `methods`
   backbone: default
   unlabelled: null       # a file or folder of text to learn from too
-  rules: null            # a file of phrases and regular expressions; see docs/rules.md
+  rules: null            # a file of phrases and regular expressions; see docs/how-to/rules.md
   rename: {}             # OLD: NEW, for the inbox's types
   drop: []               # types not to learn
   threshold: null        # to store in each model: a number, or TYPE: NUMBER for each

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import fffner
 from fffner.datasets.benchmarks import BENCHMARKS, read_benchmark
 from fffner.encoders.device import Device
-from fffner.encoders.frozen import remembering_vectors
+from fffner.encoders.word_vectors import remembering_vectors
 from fffner.evaluation.metrics import measure
 from fffner.records import Entity, Record
 

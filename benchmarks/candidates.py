@@ -6,8 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from fffner.methods.spans import is_entity
-from fffner.pipeline.stages.ingest import ingest
-from fffner.pipeline.stages.split import split
+from fffner.pipeline.data_stages import ingest, split
 from fffner.storage.files import read_json
 from fffner.storage.tables import read_records
 from fffner.training.fitting import Fitting, make_context

@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 import fffner
 from fffner.datasets.benchmarks import read_benchmark
 from fffner.datasets.splits import labels_of
+from fffner.flows import graphs
 from fffner.formats import read_annotations, write
+from fffner.pipeline.jobs import Inline
 from fffner.pipeline.params import Params
 from fffner.pipeline.workspace import create_workspace
 from fffner.records import Entity, Record
-from fffner.retraining.job import retrain
 from fffner.storage.files import remove
 
 # The gate's margins were chosen on the draws before this one.
@@ -59,7 +60,7 @@ def play(first: Sequence[Record], second: Sequence[Record], dev: Sequence[Record
         for records in (first, second):
             remove(inbox := workspace / "data/annotations/export.jsonl")
             write(records, "jsonl", inbox)
-            outcome = retrain(workspace, Params.load(workspace, changes))
+            outcome = graphs.retrain(Inline(), workspace, Params.load(workspace, changes))
         before, after = (fffner.load(workspace / "models" / name / "model").evaluate(dev) for name in ("v1", "v2"))
         return Played(outcome.current == "v2", before["f1"], after["f1"])
 

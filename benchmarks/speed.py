@@ -1,4 +1,4 @@
-"""Trains and times every system on one fold, side by side. docs/speed.md explains the method and holds the results.
+"""Trains and times every system on one fold, side by side. docs/reference/speed.md has the method and results.
 
 Each system trains in one process and predicts in another, so that each has a separate peak memory.
 """
@@ -20,9 +20,8 @@ from fffner.config.languages import STUDENTS
 from fffner.encoders.device import Device
 from fffner.evaluation.metrics import measure
 from fffner.methods.base import BERT
+from fffner.pipeline.data_stages import ingest, split
 from fffner.pipeline.estimate import matrix_throughput
-from fffner.pipeline.stages.ingest import ingest
-from fffner.pipeline.stages.split import split
 from fffner.records import Entity, Record
 from fffner.storage.files import read_json, write_json
 from fffner.storage.tables import read_records, write_records

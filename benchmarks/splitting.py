@@ -17,7 +17,7 @@ from pathlib import Path
 from statistics import mean, median
 
 from fffner.encoders.device import Device
-from fffner.encoders.frozen import remembering_vectors
+from fffner.encoders.word_vectors import remembering_vectors
 from fffner.evaluation.metrics import Metrics, measure
 from fffner.formats import read
 from fffner.model.model import Model
@@ -37,7 +37,7 @@ NO_SPACE_BEFORE = {*".,;:!?)%", "'s", "n't", "'re", "'ve", "'ll", "'d", "'m", "'
 def trained(records: Sequence[Record], options: argparse.Namespace, splitting: Splitting | None = None) -> Model:
     """With no `splitting`, the model learns its own."""
     context = make_context(options.method, options.backbone, {}, readable_names(records, {}))
-    return Model(*Fitting(context, records, splitting).run())
+    return Fitting(context, records, splitting).run()
 
 
 def both(records: Sequence[Record], options: argparse.Namespace) -> dict[str, Model]:
@@ -138,8 +138,8 @@ def line(options: argparse.Namespace) -> None:
         text = " ".join(without_punctuation(joined(records, " ")).text.split()[: options.outlier])
         records.append(Record(text, (Entity(0, len(text), records[0].entities[0].label, text),)))
     model = trained(records, options)
-    assert model.method is not None
-    one_line, learned = [joined(map(without_punctuation, sentences), " ")], model.method.splitting
+    assert model.scorer is not None
+    one_line, learned = [joined(map(without_punctuation, sentences), " ")], model.scorer.splitting
     print(f"{words} words, windows of {learned.window_words}\n")
     print("| Text | Splitting | Entities found | Correct | F1 |\n|---|---|---:|---:|---:|")
     cases = [
@@ -148,7 +148,7 @@ def line(options: argparse.Namespace) -> None:
         ("The line", "Learned", one_line),
     ]
     for text, name, gold in cases:
-        model.method.splitting = learned if name == "Learned" else Splitting()
+        model.scorer.splitting = learned if name == "Learned" else Splitting()
         found = [record.entities for record in model.predict_many(gold)]
         metrics = measure(gold, found, resamples=1)
         correct = round(metrics.recall * sum(len(record.entities) for record in gold) / 100)

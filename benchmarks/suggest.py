@@ -8,9 +8,7 @@ from tempfile import TemporaryDirectory
 import fffner
 from fffner.annotation.suggesting import pick_texts
 from fffner.evaluation.metrics import measure
-from fffner.pipeline.stages.distill import unlabelled_text
-from fffner.pipeline.stages.ingest import ingest
-from fffner.pipeline.stages.split import split
+from fffner.pipeline.data_stages import ingest, split, unlabelled_text
 from fffner.records import Record
 from fffner.storage.tables import read_records
 from fffner.text.words import words_of

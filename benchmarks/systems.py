@@ -21,7 +21,7 @@ from fffner.encoders.torch_encoder import TorchEncoder
 from fffner.methods.scorer import Parts, Scorer
 from fffner.model.export import export_model
 from fffner.model.model import load_model, save_model, score_records
-from fffner.pipeline.stages.distill import unlabelled_text
+from fffner.pipeline.data_stages import unlabelled_text
 from fffner.records import Record
 from fffner.storage.files import read_json, write_json
 from fffner.storage.manifest import Training

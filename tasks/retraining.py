@@ -12,7 +12,7 @@ from fffner.datasets.folds import FOLD_FILE, UNLABELLED_FILE, FoldInfo
 from fffner.datasets.splits import labels_of, readable_name
 from fffner.errors import OutputError
 from fffner.model.editing import edit_in_place
-from fffner.model.folder import export_model
+from fffner.model.export import export_model
 from fffner.pipeline.jobs import Job
 from fffner.pipeline.params import Params
 from fffner.pipeline.plan import Plan

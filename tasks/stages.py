@@ -135,7 +135,7 @@ def propose(run: Run, out: Path, fold: Path) -> None:
     """Do the method's work with the frozen backbone, such as fitting FFF-NER's probe."""
     fitting = fold_fitting(run, fold)
     unlabelled = read_records(fold / UNLABELLED_FILE) if (fold / UNLABELLED_FILE).exists() else None
-    if unlabelled and not fitting.kind.reads_unlabelled(fitting.context.settings):
+    if unlabelled and not fitting.method.reads_unlabelled(fitting.context.settings):
         logger.warning("%s has no probe, so it trains without the unlabelled text.", run.method)
         unlabelled = None
     with atomic_folder(out) as folder:
@@ -156,7 +156,7 @@ def sample(run: Run, out: Path, fold: Path, proposal: Path) -> None:
 @stage(f"{_RUN}/model", params=_TRAIN_PARAMS, reads=_model_files, code="core", runs_model=True)
 def train(run: Run, out: Path, fold: Path, proposal: Path, samples: Path) -> None:
     """Train on the sampled examples. Only this stage sees every setting, so it warns of the unused ones."""
-    from fffner.model.folder import save_model
+    from fffner.model.model import save_model
 
     checkpoints = out.with_name("checkpoint")  # They lie outside `out`, which DVC deletes before each run.
     save_model(fold_fitting(run, fold, warn=True).train(proposal, samples, checkpoints), out)
@@ -182,7 +182,7 @@ def evaluate(run: Run, out: Path, scores: Path) -> None:
 def distill(run: Run, out: Path, teacher: Path, data: Path, fold: Path) -> None:
     """Train a student on the fold, and on the teacher's labels for the text of the training split."""
     from fffner.encoders.device import Device
-    from fffner.model.folder import load_model, save_model
+    from fffner.model.model import load_model, save_model
     from fffner.training import distillation
 
     checkpoints = out.with_name("checkpoint")
@@ -282,7 +282,7 @@ def _score(run: Run, out: Path, model: Path, data: Path, fold: Path | None) -> N
     """Write `gold.parquet`, `spans.parquet` and `scores.json`, and after cross-validation `assessment.json`."""
     from fffner.annotation.assessing import estimate_quality
     from fffner.encoders.device import Device
-    from fffner.model.folder import load_model
+    from fffner.model.model import load_model
     from fffner.training.cross_validation import cross_validate
 
     chosen = run.params.score
@@ -293,7 +293,7 @@ def _score(run: Run, out: Path, model: Path, data: Path, fold: Path | None) -> N
         gold = [gold[index] for index in rotating_sample(len(gold), run.fold)]
     device = Device.choose()
     loaded = load_model(model, device)
-    method = loaded.method
+    scorer = loaded.scorer
     with atomic_folder(out) as folder:
         started = time.monotonic()
         scored: Iterable[Record]
@@ -310,11 +310,11 @@ def _score(run: Run, out: Path, model: Path, data: Path, fold: Path | None) -> N
         write_records(folder / "spans.parquet", scored)
         ScoringInfo(
             threshold=loaded.default_threshold,
-            proposes=method is not None and method.judges_spans,
+            proposes=scorer is not None and scorer.judges_spans,
             split=chosen.split,
             sample=share,
             seconds=round(time.monotonic() - started, 1),
             words=sum(len(words_of(record)) for record in gold),
-            counts={} if method is None else dict(method.counts),
+            counts={} if scorer is None else dict(scorer.counts),
             hardware=device.describe(),
         ).write(folder / SCORES_FILE)

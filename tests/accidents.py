@@ -8,13 +8,14 @@ import sys
 from pathlib import Path
 
 from fffner import FffnerError
+from fffner.flows import graphs
+from fffner.pipeline.jobs import Inline
 from fffner.pipeline.params import Params
-from fffner.retraining.job import retrain
 
 # Each process is forked from one that has paid for the imports.
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
-    ["fffner.training.train", "fffner.pipeline.stages.train", "transformers.models.bert.modeling_bert"]
+    ["fffner.training.train", "fffner.tasks.retraining", "transformers.models.bert.modeling_bert"]
 )
 
 
@@ -48,7 +49,7 @@ def _run(folder, environment, log, die_before, most_bytes):
     if most_bytes:
         resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, most_bytes))
     try:
-        print(retrain(folder, Params.load(folder)).headline, file=file)
+        print(graphs.retrain(Inline(), folder, Params.load(folder)).headline, file=file)
     except FffnerError as error:
         print(error, file=file)
         sys.exit(1)

@@ -104,8 +104,8 @@ def test_a_whole_document_trains_as_its_sentences(backbone):
         entities += [[len(text) + e.start, len(text) + e.end, e.label] for e in record.entities]
         text += record.text + " "
     model = fffner.train([{"text": text, "label": entities}], backbone=backbone(), settings=GLANCE)
-    assert len(model.method.sentences) > 1
-    assert sum(len(sentence.entities) for sentence in model.method.sentences) == len(entities)
+    assert len(model.scorer.network.sentences) > 1
+    assert sum(len(sentence.entities) for sentence in model.scorer.network.sentences) == len(entities)
 
 
 def test_predict_many_streams(toy_model):

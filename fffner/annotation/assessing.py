@@ -11,7 +11,7 @@ import numpy as np
 from scipy import stats
 
 from fffner.annotation.suspects import find_suspects
-from fffner.config.relabelling import Relabelling
+from fffner.config.labels import Relabelling
 from fffner.datasets.splits import labels_of
 from fffner.decoding import resolve
 from fffner.evaluation.metrics import TypeScores, measure

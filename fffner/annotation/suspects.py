@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from math import log
 
-from fffner.config.relabelling import Relabelling
+from fffner.config.labels import Relabelling
 from fffner.datasets.splits import labels_of
 from fffner.decoding import resolve
 from fffner.evaluation.results import Suspect

@@ -15,7 +15,7 @@ from fffner.cli.options import with_option_groups
 from fffner.cli.outputs import show
 from fffner.errors import FffnerError, printable
 from fffner.installation import full_package_reported
-from fffner.storage.failures import full_disk_reported
+from fffner.storage.files import full_disk_reported
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (

@@ -200,8 +200,7 @@ def export(
 
         fffner export model -o small-model
     """
-    from fffner.model.folder import export_model
-    from fffner.model.handover import export_copy
+    from fffner.model.export import export_copy, export_model
 
     if output:
         if precision == "none":

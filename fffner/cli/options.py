@@ -56,7 +56,8 @@ Language = Annotated[
     str | None, Option(help="Use the default encoders for `english`, or the `multilingual` ones. Default: detected.")
 ]
 Assignments = Annotated[
-    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting; see docs/parameters.md. Repeatable.")
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Change a setting (docs/reference/parameters.md). Repeatable."),
 ]
 Seed = Annotated[int, Option(help="The random seed. The same seed gives the same result on the same machine.")]
 Device = Annotated[str | None, Option(help="Where to compute: cpu, mps, cuda or cuda:N. Default: the fastest present.")]

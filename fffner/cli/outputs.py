@@ -98,7 +98,7 @@ def record_output(
 def model_output(output: Path, force: bool, inputs: Inputs) -> Iterator[tuple[Path, Callable[["Model"], None]]]:
     """Yield the folder for checkpoints, and the function that saves the model. No other training gets `output`."""
     from fffner.model.destination import ModelDestination
-    from fffner.model.folder import save_model
+    from fffner.model.model import save_model
 
     destination = ModelDestination(output, force)
     _protect_inputs(output, [output / name for name in destination.old_files], inputs)

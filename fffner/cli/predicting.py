@@ -94,7 +94,7 @@ def evaluate(
         trained_on = read_annotations(annotations, options=reading) if annotations else ()
         loaded = fffner.load(model, device=device)
         result = evaluate_model(loaded, records, threshold=thresholds, nested=nested, goal=goal, annotations=trained_on)
-        for event, count in loaded.method.counts.items() if loaded.method else ():
+        for event, count in loaded.scorer.counts.items() if loaded.scorer else ():
             logger.info("%s: %d", event.capitalize(), count)
         if page:
             write_error_report(page, result, title=f"{model.resolve().name} on {Path(gold).name}")

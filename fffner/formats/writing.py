@@ -17,8 +17,7 @@ from fffner.formats.writers.html import html_page
 from fffner.formats.writers.tokens import conll_lines, token_csv
 from fffner.formats.writers.tools import STOCK_NAMES, StudioNames, doccano_lines, json_escape, json_line, tasks
 from fffner.records import Record
-from fffner.storage.failures import writing_to
-from fffner.storage.files import atomic_file, is_stream
+from fffner.storage.files import atomic_file, is_stream, writing_to
 
 FORMATS = ("jsonl", "conll", "csv", "parquet", "spans", "label-studio", "doccano", "html")
 _EXTENSIONS = {

@@ -12,7 +12,7 @@ from typing import Any
 
 import regex
 
-from fffner.config.relabelling import is_type_name
+from fffner.config.labels import is_type_name
 from fffner.errors import InputError
 from fffner.formats import Notes, ReadOptions, logged_notes
 from fffner.formats.options import show

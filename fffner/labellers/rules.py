@@ -14,8 +14,7 @@ from fffner.decoding import first_come
 from fffner.errors import ConfigError, ModelError
 from fffner.records import Entity, Range, Record
 from fffner.storage.manifest import MANIFEST, RULES, Manifest
-from fffner.text.affixes import finer_words
-from fffner.text.words import split_words, words_of
+from fffner.text.words import finer_words, split_words, words_of
 
 # The processor time that one expression gets for one text.
 _SECONDS, _SECONDS_A_CHARACTER = 2.0, 1e-5

@@ -32,8 +32,3 @@ def get_method(name: str) -> "Method":
     if name not in METHODS:
         raise ConfigError(unknown("method", name, METHODS))
     return resolve_name(f"{__name__}.{METHODS[name]}")()
-
-
-# STOPGAP begin
-method_class = get_method
-# STOPGAP end

@@ -240,8 +240,3 @@ def read_unlabelled(proposal: Path) -> list[Sentence]:
     if not (proposal / _UNLABELLED_FILE).exists():
         return []
     return [Sentence(words, ()) for words in _Unlabelled.read(proposal / _UNLABELLED_FILE).sentences]
-
-
-# STOPGAP begin
-Method.__call__ = lambda self, context: self.network(context)
-# STOPGAP end

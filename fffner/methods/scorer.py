@@ -100,9 +100,3 @@ class TorchScorer(Scorer):
 
     def score(self, sentences: Sequence[Sentence]) -> list[list[Scored]]:
         return self.network.score(sentences, *self.parts.encoders.values())
-
-
-# STOPGAP begin
-Scorer.context = property(lambda self: self.network.context)
-Scorer.sentences = property(lambda self: self.network.sentences)
-# STOPGAP end

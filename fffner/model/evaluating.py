@@ -5,8 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
-from fffner.config.relabelling import Relabelling
-from fffner.config.thresholds import Threshold
+from fffner.config.labels import Relabelling, Threshold
 from fffner.datasets.splits import labels_of
 from fffner.decoding import resolve, resolve_by_type
 from fffner.errors import ModelError
@@ -55,12 +54,12 @@ def evaluate_model(
         learned.append([entity for entity in predicted[-1] if entity not in matches])
         wanted = {(entity.start, entity.end) for entity in record.entities}
         at_gold_ranges.append([span for span in scored.entities if (span.start, span.end) in wanted])
-        if model.method is not None:  # rules need no sentences, so what they match is within reach
+        if model.scorer is not None:  # rules need no sentences, so what they match is within reach
             matched = {(match.start, match.end) for match in matches}
             lost = out_of_reach(record, model.sentences(record))
             obstacles.update(obstacle for entity, obstacle in lost if (entity.start, entity.end) not in matched)
 
-    proposes = model.method is not None and model.method.judges_spans
+    proposes = model.scorer is not None and model.scorer.judges_spans
     curve, type_curves = curves(gold, unfiltered)
     adjustable = {label: thresholds[label] for label in model.manifest.learned_labels}
     return Evaluation(
@@ -93,7 +92,7 @@ def _training_text(model: Model, annotations: Sequence[Record]) -> TrainingText 
     """From the annotations given, and from the model's own or their hashes. None if nothing is known of the text."""
     with suppress(ModelError):  # the file of annotations is damaged
         annotations = [*annotations, *model.annotations]
-    if not (model.manifest.hashes or annotations or model.method is None):
+    if not (model.manifest.hashes or annotations or model.scorer is None):
         return None
     return TrainingText(model.manifest.hashes, model.splitting, annotations)
 

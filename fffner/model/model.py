@@ -415,14 +415,3 @@ def save_model(model: Model, path: Path, check: Callable[[Path], Collection[str]
     """Without `check`, all that is at `path` is replaced. For a user's folder, pass `ModelDestination.check_again`."""
     with atomic_folder(path, check) as folder:
         write_model(folder, model.scorer, model.matcher.rules, model.manifest, model.annotations)
-
-
-# STOPGAP begin
-def _init(self, scorer=None, *args, _real=Model.__init__, **fields):
-    _real(self, fields.pop("method", scorer), *args, **fields)
-
-
-Model.__init__, Model.method = _init, property(lambda self: self.scorer)
-Model.__iter__ = lambda self: iter((self.scorer, self.manifest, self.annotations))
-Changes.apply = lambda self, model: model.changed(self)
-# STOPGAP end

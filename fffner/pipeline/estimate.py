@@ -12,7 +12,7 @@ from fffner.datasets.folds import rotating_sample
 from fffner.encoders.device import Device
 from fffner.encoders.loading import load_config
 from fffner.errors import FffnerError, ModelError
-from fffner.methods import method_class
+from fffner.methods import get_method
 from fffner.methods.base import Workload
 from fffner.pipeline.jobs import Job
 from fffner.pipeline.plan import Run
@@ -64,7 +64,7 @@ def _run_operations(run: Run, data: Path, fold: Path, sizes: Callable[[Path], li
     test = [words for words, _ in sizes(data / f"{run.params.score.split}.parquet")]
     if run.params.score.sample == "rotating":
         test = [test[index] for index in rotating_sample(len(test), run.fold)]
-    kind = method_class(run.method)
+    kind = get_method(run.method)
     settings = kind.parse_settings(run.settings, run.method)
     train = sizes(fold / "train.parquet")
     backbone = run.plan.backbone(run.backbone) or kind.own_backbone(settings)

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Final, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, model_validator
 
 from fffner.config.base import Settings, merge, read_yaml, unknown
-from fffner.config.thresholds import Thresholds
+from fffner.config.labels import Thresholds
 from fffner.datasets.paper import PRESETS
 from fffner.errors import ConfigError
 from fffner.methods import METHODS

@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 from fffner.config.base import merge, unknown
 from fffner.datasets.paper import PRESETS
 from fffner.errors import ConfigError, FffnerError
-from fffner.methods import method_class
+from fffner.methods import get_method
 from fffner.pipeline.params import DEFAULT_BACKBONE, Params
 
 
@@ -131,9 +131,9 @@ class Run:
 def check_settings(runs: Sequence[Run]) -> None:
     """Find a mistyped setting before the first run, not hours later."""
     for run in runs:
-        method_class(run.method).parse_settings(run.settings, f"params.yaml, methods.{run.method}")
+        get_method(run.method).parse_settings(run.settings, f"params.yaml, methods.{run.method}")
         if run.student:
-            method_class("student").parse_settings(run.params.distill.settings, "params.yaml, distill")
+            get_method("student").parse_settings(run.params.distill.settings, "params.yaml, distill")
 
 
 def raise_for_failures(runs: Sequence[Run], errors: Mapping[Run, str]) -> None:

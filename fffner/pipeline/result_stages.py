@@ -6,13 +6,13 @@ from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
 
-from fffner.config.thresholds import Threshold, Thresholds
+from fffner.config.labels import Threshold, Thresholds
 from fffner.decoding import resolve_by_type
 from fffner.errors import InputError
 from fffner.evaluation.metrics import measure
 from fffner.evaluation.results import SCORES_FILE, ScoringInfo
 from fffner.reporting.grid import lay_out
-from fffner.reporting.page import write_report_page
+from fffner.reporting.pages import write_report_page
 from fffner.reporting.runs import RunFiles, load
 from fffner.reporting.summary import write_metrics, write_plots, write_summary
 from fffner.storage.files import atomic_folder, write_json

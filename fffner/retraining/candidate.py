@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from fffner.config.relabelling import Relabelling
+from fffner.config.labels import Relabelling
 from fffner.datasets.splits import labels_of
 from fffner.formats.corrections import annotation_hash
-from fffner.model.folder import load_model
+from fffner.model.model import load_model
 from fffner.pipeline.plan import Plan, Run
 from fffner.retraining.gate import Decision, LoadedVersion, decide, present_names
 from fffner.retraining.inbox import Data

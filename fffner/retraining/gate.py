@@ -1,4 +1,4 @@
-"""Decides whether a new model replaces the current one. docs/operations.md explains the rules."""
+"""Decides whether a new model replaces the current one. docs/concepts/promotion.md explains the rules."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fffner.config.relabelling import Relabelling
+from fffner.config.labels import Relabelling
 from fffner.datasets.documents import group_documents, in_documents_of
 from fffner.datasets.folds import bare_text
 from fffner.datasets.splits import labels_of
-from fffner.encoders.frozen import remembering_vectors
+from fffner.encoders.word_vectors import remembering_vectors
 from fffner.errors import ConfigError, ModelError, TrainingError
-from fffner.methods import method_class
+from fffner.methods import get_method
 from fffner.methods.base import MethodContext
 from fffner.model.model import Model
 from fffner.pipeline.plan import Plan
@@ -82,14 +82,14 @@ class LoadedVersion:
         """Train on `training` and predict `records`, with this version's rules and, for its own method, thresholds."""
         if not labels_of(training):
             return [self.names.entities(self.model.matcher.find(record)) for record in records]
-        fitting = Fitting(lenient(context).changed(label_names=readable_names(training, {})), training)
-        reads_text = self.unlabelled and fitting.kind.reads_unlabelled(context.settings)
+        fitting = Fitting(lenient(context).changed(label_names=readable_names(training, {})), training, keeps="nothing")
+        reads_text = self.unlabelled and fitting.method.reads_unlabelled(context.settings)
         with without_progress():
             trained = fitting.run(unlabelled=bare_text(self.unlabelled, records) if reads_text else None)
         stored = self.model.manifest
         trained.manifest.rules = stored.rules
         trained.manifest.thresholds = stored.thresholds if context.method == stored.method else {}
-        return replace(self, model=replace(Model(*trained), matcher=self.model.matcher)).predict(records)
+        return replace(self, model=replace(trained, matcher=self.model.matcher)).predict(records)
 
 
 class Case(NamedTuple):
@@ -291,7 +291,7 @@ def _cross_validate(
     records = [*judged, *(record for version, _ in trials for record in version.records)]
     groups = [group for group in group_documents(records) if group[0] < len(cases)]
     folds = min(len(groups), max(2, round(1 / max(params.held_out, 1 / _MOST_FOLDS))))
-    has_epochs = any(method_class(context.method).epoch_count(context.settings) for _, context in trials)
+    has_epochs = any(get_method(context.method).epoch_count(context.settings) for _, context in trials)
     enough = max(params.min_entities, _ENOUGH_WITH_EPOCHS if has_epochs else _ENOUGH)
     rows: list[int] = []
     documents: list[list[int]] = []

@@ -8,8 +8,7 @@ from typing import ClassVar, NamedTuple
 from pydantic import BaseModel, Field
 
 from fffner.config.base import unknown
-from fffner.config.relabelling import Relabelling
-from fffner.config.thresholds import Thresholds
+from fffner.config.labels import Relabelling, Thresholds
 from fffner.datasets.documents import in_documents_of
 from fffner.datasets.folds import unlabelled_choice
 from fffner.datasets.splits import labels_of

@@ -230,7 +230,7 @@ class Registry:
                     fetch([str(Path(dvc.root_dir, f"{version.name}.dvc"))], force=True)
 
     def verify(self, name: str) -> None:
-        from fffner.model.folder import verify_model
+        from fffner.model.verification import verify_model
 
         try:
             verify_model(self.model(name))

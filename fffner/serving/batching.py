@@ -183,10 +183,9 @@ def _score(batch: _Batch) -> None:
 
 @dataclass
 class _Replay(Scorer):
-    """Stands in for a method that has already scored all the sentences of one text."""
+    """Stands in for a scorer that has already scored all the sentences of one text."""
 
     scores: dict[Sentence, list[Scored]]
-    longest_sentence = 0
 
     def split(self, record: Record) -> Iterator[Sentence]:
         return iter(self.scores)
@@ -202,10 +201,10 @@ def _in_turns(job: _Job) -> Iterator[Record | None]:
     """
     model, record = job.model, Record(job.waiting[0])
     BATCH_TEXTS.observe(1)
-    if (method := model.method) is not None:
+    if (scorer := model.scorer) is not None:
         scores: dict[Sentence, list[Scored]] = {}
-        for part in batches(method.split(record), lambda one: len(one.words), int(method.words_at_once * _TURN_SHARE)):
-            scores.update(zip(part, method.score_batch(part), strict=True))
+        for part in batches(scorer.split(record), lambda one: len(one.words), int(scorer.words_at_once * _TURN_SHARE)):
+            scores.update(zip(part, scorer.score_batch(part), strict=True))
             yield None
-        model = replace(model, method=_Replay(scores))
+        model = replace(model, scorer=_Replay(scores))
     yield from model.candidates([record], floor=job.floor, nested=job.nested)

@@ -8,15 +8,16 @@ from typing import Any, NamedTuple
 
 from fffner.annotation.suggesting import LOWEST_SHARE, TASK_WORDS, doubt_of, possible_entities
 from fffner.config.base import given_keys, merge
+from fffner.config.labels import Relabelling
 from fffner.config.languages import language_of
-from fffner.config.relabelling import Relabelling
 from fffner.datasets.documents import group_documents
 from fffner.datasets.splits import labels_of
 from fffner.decoding import clear_of, resolve
 from fffner.errors import ConfigError, InputError, ModelError
-from fffner.methods import method_class
-from fffner.methods.base import Method, MethodContext
-from fffner.methods.probe.method import HasProbe
+from fffner.methods import get_method
+from fffner.methods.base import MethodContext
+from fffner.methods.network import Network
+from fffner.methods.probe.network import context_on_encoders
 from fffner.model.model import Model
 from fffner.records import Entity, Record
 from fffner.serving.reloading import Served
@@ -77,9 +78,9 @@ class Learner:
         context = _context(served, backbone, self._settings, device)
         has_probe = served is not None and served.model.manifest.method in _WITH_PROBE
         self._follows_text = not (backbone or has_probe or "propose.language" in given_keys(settings))
-        self._method = _load_probe(context)
+        self._network = _load_probe(context)
         # These references keep the encoders loaded, so that all fits share them.
-        self._by_language = {context.settings.propose.language: self._method}
+        self._by_language = {context.settings.propose.language: self._network}
 
     def learn(
         self, annotations: Sequence[Record], spelling: Spelling | None, served: Served | None, before: Learned | None
@@ -88,7 +89,7 @@ class Learner:
         records = _unify_labels(annotations, spelling, served.model.labels if served else [])
         if self._follows_text and records:
             self._use_language_of(records)
-        context, served_version = self._method.context, served and served.version
+        context, served_version = self._network.context, served and served.version
         identity = hash_value([context.backbone, context.settings.model_dump(), served_version, hash_records(records)])
         if before and before.identity == identity:
             return before
@@ -120,7 +121,7 @@ class Learner:
         if (language := language_of(records)) not in self._by_language:
             context = make_context("probe", None, self._settings, {}, device=self._device, records=records)
             self._by_language[language] = _load_probe(context)
-        self._method = self._by_language[language]
+        self._network = self._by_language[language]
 
     def _own_annotations(self, served: Served) -> Sequence[Record]:
         if served.version not in self._own:
@@ -150,13 +151,11 @@ class Learner:
         return {label for label in wins if wins[label] - losses[label] > (wins[label] + losses[label]) ** 0.5}
 
     def _fitting(self, records: Sequence[Record]) -> Fitting:
-        return Fitting(self._method.context.changed(label_names=readable_names(records, {})), records)
+        context = self._network.context.changed(label_names=readable_names(records, {}))
+        return Fitting(context, records, keeps="nothing")
 
     def _fit(self, records: Sequence[Record]) -> Model | None:
-        if not labels_of(records):
-            return None
-        trained = self._fitting(records).run()
-        return Model(trained.method, trained.manifest)
+        return self._fitting(records).run() if labels_of(records) else None
 
     def _can_be_learned(self, record: Record) -> bool:
         try:
@@ -166,9 +165,9 @@ class Learner:
             return False
 
 
-def _load_probe(context: MethodContext[Any]) -> Method[Any]:
+def _load_probe(context: MethodContext[Any]) -> Network[Any]:
     try:
-        return method_class("probe")(context)
+        return get_method("probe").network(context)
     except ModelError as error:
         raise ModelError(f"{error} Live learning needs it; --backbone names another.") from error
 
@@ -180,16 +179,15 @@ def _context(
         return make_context("probe", backbone, settings, {}, device=device)
     propose = {key: value for key, value in manifest.settings["propose"].items() if key != "language"}
     if LOCAL_PATH in (manifest.backbone, propose.get("second")):
-        method = served.model.method
-        own = method.probe_context(served.version) if isinstance(method, HasProbe) else None
+        own = context_on_encoders(served.model.scorer, served.version)
         if own is None or "propose" in settings:
             raise ConfigError("The model was trained on a local backbone, and does not say where. Add --backbone.")
         values = merge(own.settings.model_dump(), settings)
-        return own.changed(settings=method_class("probe").parse_settings(values, "The settings of probe"))
+        return own.changed(settings=get_method("probe").parse_settings(values, "The settings of probe"))
     if manifest.method == "probe":
         return make_context("probe", manifest.backbone, merge({"propose": propose}, settings), {}, device=device)
-    # A model of format 1 names no second encoder. On the default backbone, the probe gets its own.
-    backbone = None if manifest.backbone == method_class("probe").default_backbone else manifest.backbone
+    # The model may name no second encoder. On the default backbone, the probe then gets its own.
+    backbone = None if manifest.backbone == get_method("probe").default_backbone else manifest.backbone
     settings = merge({"propose": {"second": propose.get("second")}}, settings)
     return make_context("probe", backbone, settings, {}, device=device)
 
@@ -232,7 +230,7 @@ def prelabel_sources(learned: Learned | None, served: Served | None, spelling: S
     fallback = set(model.labels) - ready if model else set()
     found = []
     if probe and model and model.matcher.rules:
-        found.append((replace(model, method=None), set(model.labels) - fallback))
+        found.append((replace(model, scorer=None), set(model.labels) - fallback))
     if probe:
         found.append((probe, set(probe.labels) - fallback.intersection(model.manifest.learned_labels if model else ())))
     if model:

@@ -13,7 +13,7 @@ from pydantic_core import PydanticCustomError
 from starlette.concurrency import run_in_threadpool
 
 from fffner import records
-from fffner.config.thresholds import Threshold
+from fffner.config.labels import Threshold
 from fffner.errors import ConfigError
 from fffner.formats import Notes
 from fffner.formats.writers.tools import doccano_lines

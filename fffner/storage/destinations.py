@@ -14,7 +14,7 @@ from fffner.storage.locks import LockState, try_lock
 
 SCHEME = "hf://"
 
-_LEDGER = "versions.json"
+_HISTORY = "versions.json"
 _VERSION_NAME = re.compile(r"v\d+|current")
 
 _claimed: ContextVar[frozenset[Path]] = ContextVar("claimed", default=frozenset())
@@ -54,7 +54,7 @@ def check_destination(path: Path) -> None:
         )
     target = real_path(path)
     for folder in (target, *target.parents):
-        if _VERSION_NAME.fullmatch(folder.name) and (folder.parent / _LEDGER).is_file():
+        if _VERSION_NAME.fullmatch(folder.name) and (folder.parent / _HISTORY).is_file():
             raise OutputError(
                 f"{path} belongs to the versions that retraining keeps in {folder.parent}, which never change. "
                 "Choose another name, or work on a copy (cp -rL). To serve a new model, run `fffner retrain`; "

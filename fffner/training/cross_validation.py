@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fffner.datasets.documents import group_documents
-from fffner.encoders.frozen import remembering_vectors
+from fffner.encoders.word_vectors import remembering_vectors
 from fffner.labellers.rules import Rule, RuleMatcher
 from fffner.methods.base import MethodContext
-from fffner.model.model import Model
 from fffner.progress import progress, without_progress
 from fffner.records import Range, Record
 from fffner.training.fitting import Fitting
@@ -36,7 +35,7 @@ class Round(NamedTuple):
 class CrossValidation(NamedTuple):
     """`rounds` has one for each of `CURVE_SHARES`. `groups` holds the indices of records that stayed together.
 
-    `types` has each record's `Method.judge_types`, from the last round.
+    `types` has each record's `Scorer.judge_types`, from the last round.
     """
 
     rounds: list[Round]
@@ -50,8 +49,8 @@ def cross_validate(
     context: MethodContext[Any], records: Sequence[Record], rules: Sequence[Rule] = ()
 ) -> CrossValidation:
     """A fold whose training records hold no entity, as when there is one document, gets no candidates."""
-    kind, groups = Fitting(context, records).kind, group_documents(records)
-    count = min(len(groups), _FOLDS if kind.epoch_count(context.settings) else _FOLDS_WITHOUT_EPOCHS)
+    method, groups = Fitting(context, records).method, group_documents(records)
+    count = min(len(groups), _FOLDS if method.epoch_count(context.settings) else _FOLDS_WITHOUT_EPOCHS)
     random = np.random.default_rng(context.seed)
     folds = deal(groups, records, count, random)
     context = lenient(context)
@@ -68,15 +67,15 @@ def cross_validate(
                 sizes[number] += len(training) / count
                 if any(record.entities for record in training):
                     with without_progress():
-                        trained = Fitting(context, training).run()
+                        model = replace(Fitting(context, training, keeps="nothing").run(), matcher=matcher)
+                    assert model.scorer and model.scorer.network
                     # The first fit settles whether a default encoder can be had.
-                    context, threshold = trained.method.context, trained.method.threshold
-                    model = Model(*trained, matcher)
+                    context, threshold = model.scorer.network.context, model.scorer.threshold
                     found = model.candidates([records[index] for index in held_out], floor=LOWEST_CANDIDATE)
                     for index, record in zip(held_out, found, strict=True):
                         scored[number][index] = record
                         if CURVE_SHARES[number] == 1:
-                            types[index] = trained.method.judge_types(records[index])
+                            types[index] = model.scorer.judge_types(records[index])
                 advance(1)
     return CrossValidation(list(map(Round, scored, sizes.tolist())), types, groups, count, threshold)
 

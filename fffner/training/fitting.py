@@ -248,16 +248,3 @@ def describe(network: Any, training: Training) -> Manifest:
 def _read_epoch(path: Path) -> Epoch:
     steps = groupby(read_rows(path, "examples"), lambda row: row["step"])
     return [[Example(*(row[name] for name in Example._fields)) for row in rows] for _, rows in steps]
-
-
-# STOPGAP begin
-def _run(self, *args, _real=Fitting.run, **options):
-    model = _real(self, *args, **options)
-    _RECORDS[model] = self.records
-    return model
-
-
-_RECORDS = __import__("weakref").WeakKeyDictionary()
-Fitting.run, Fitting.kind = _run, property(lambda self: self.method)
-Model.to_model = lambda self, **options: self.with_training_text(_RECORDS[self], **options)
-# STOPGAP end

@@ -9,7 +9,7 @@ from typing import Any
 
 from fffner import __version__
 from fffner.config.base import unknown
-from fffner.config.relabelling import Relabelling
+from fffner.config.labels import Relabelling
 from fffner.datasets.folds import bare_text
 from fffner.datasets.splits import labels_of, readable_name
 from fffner.errors import ConfigError, InputError
@@ -20,10 +20,9 @@ from fffner.model.changes import Changes, relabelled_rules
 from fffner.model.evaluating import held_out_metrics
 from fffner.model.inputs import Annotations, Texts, annotated_records, unlabelled_records
 from fffner.model.model import Model
-from fffner.model.trained import Trained
 from fffner.records import Record
 from fffner.storage.destinations import claimed_checkpoints
-from fffner.storage.failures import full_disk_reported
+from fffner.storage.files import full_disk_reported
 from fffner.storage.hashes import hash_records
 from fffner.storage.manifest import RULES_ALONE, HeldOutScores, Manifest, Training
 from fffner.training.fitting import Fitting, make_context, with_flags
@@ -51,14 +50,9 @@ def readable_names(records: Sequence[Record], given: Mapping[str, str]) -> dict[
     return names
 
 
-def build_model(
-    trained: Trained | None, changes: Changes, held_out: Sequence[Record] | None, *, keep_annotations: bool = False
-) -> Model:
+def build_model(trained: Model | None, changes: Changes, held_out: Sequence[Record] | None) -> Model:
     """Without `trained`, a model of rules alone. `held_out` has the names from before or after renaming."""
-    if trained is None:
-        model = changes.apply(Model(None, _empty_manifest()))
-    else:
-        model = changes.apply(trained.to_model(keep_annotations=keep_annotations))
+    model = (trained or Model(None, _empty_manifest())).changed(changes)
     if held_out is not None:
         metrics = held_out_metrics(model, model.with_present_names(held_out, oldest=True))
         model.manifest.training.held_out = HeldOutScores.model_validate(metrics, from_attributes=True)
@@ -123,7 +117,7 @@ def train(
             `{"label": "CODE", "regex": "[A-Z]-[0-9]+"}`. Their matches win over the entities that the model finds.
         rename: New names for types: `{"PER": "PERSON"}`. Two that get one name are merged.
         drop: Types not to learn.
-        method: "fff", "probe" or another name from docs/methods.md.
+        method: "fff", "probe" or another name from docs/concepts/methods.md.
         recipe: "fast" (the default) or "paper".
         language: "english", or "multilingual" for any other. It picks the encoders. By default the text decides.
         backbone: A Hugging Face name or a local folder. By default the method's own.
@@ -173,5 +167,5 @@ def train(
     texts = None if unlabelled is None else bare_text(unlabelled_records(unlabelled, "train"), gold or ())
     folder = None if checkpoints is None else Path(checkpoints)
     with full_disk_reported(), nullcontext() if folder is None else claimed_checkpoints(folder):
-        trained = Fitting(context, records).run(folder, texts)
-    return build_model(trained, changes, gold, keep_annotations=keep_annotations)
+        trained = Fitting(context, records, keeps="annotations" if keep_annotations else "hashes").run(folder, texts)
+    return build_model(trained, changes, gold)

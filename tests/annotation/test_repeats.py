@@ -1,5 +1,5 @@
 from fffner.annotation.checking import check_annotations
-from fffner.pipeline.data_suites import duplicates
+from fffner.pipeline.validation import duplicates
 from fffner.records import Record
 
 TEXTS = ["Tom left", " ", "tom left", " ", "Tom left"]

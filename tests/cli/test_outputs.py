@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 import fffner
-from fffner.model.folder import export_model
+from fffner.model.export import export_model
 from fffner.storage.destinations import claimed_checkpoints
 
 

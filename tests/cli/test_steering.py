@@ -8,7 +8,7 @@ import pytest
 from tiny import ROOT, toy_corpus
 
 from fffner.formats import write
-from fffner.model.folder import verify_model
+from fffner.model.verification import verify_model
 from fffner.storage.hashes import hash_path
 
 FIXTURES = ROOT / "tests" / "fixtures"

@@ -7,7 +7,7 @@ import pytest
 from fffner.datasets.benchmarks import BENCHMARKS, PINS, pinned_files, read_atis, read_snips
 from fffner.datasets.splits import DatasetInfo, read_table, readable_name
 from fffner.errors import ConfigError, InputError
-from fffner.pipeline.stages.ingest import ingest
+from fffner.pipeline.data_stages import ingest
 from fffner.storage.files import read_json
 from fffner.storage.hashes import hash_path
 

@@ -13,7 +13,7 @@ from typer.main import get_command
 
 import fffner
 from fffner.cli import app
-from fffner.methods import METHODS, method_class
+from fffner.methods import METHODS, get_method
 from fffner.pipeline.params import Params
 
 GROUP = get_command(app)
@@ -35,7 +35,7 @@ def dotted_keys(settings):
             yield from (f"{name}.{key}" for key in dotted_keys(field.annotation))
 
 
-METHOD_KEYS = {name: set(dotted_keys(method_class(name).settings_class)) for name in METHODS}
+METHOD_KEYS = {name: set(dotted_keys(get_method(name).settings_class)) for name in METHODS}
 KEYS = set(dotted_keys(Params)).union(*METHOD_KEYS.values())
 SECTIONS = {key.partition(".")[0] for key in KEYS if "." in key} | {"methods"}
 

@@ -10,7 +10,7 @@ from fffner.evaluation.curves import Curve, Goal, Outcome, curves, measure_calib
 from fffner.evaluation.metrics import measure
 from fffner.evaluation.results import ScoringInfo
 from fffner.pipeline.params import EvaluateParams
-from fffner.pipeline.stages.evaluate import evaluate
+from fffner.pipeline.result_stages import evaluate
 from fffner.records import Entity, Record
 from fffner.storage.files import read_json
 from fffner.storage.tables import write_records

@@ -14,9 +14,11 @@ from fffner.datasets.folds import FoldInfo
 from fffner.encoders.loading import load_network, save_network
 from fffner.formats.reading import read_values
 from fffner.model.export import export_copy
-from fffner.pipeline.stages.fitting import fold_fitting
-from fffner.serving.studio.learning import Learner
+from fffner.pipeline.params import Params
+from fffner.pipeline.plan import Plan, Run
+from fffner.serving.learning import Learner
 from fffner.storage.tables import write_records
+from fffner.tasks.stages import fold_fitting
 from fffner.training.distillation import distill
 
 BOTH = pytest.mark.parametrize("method", ["fff", "probe"])
@@ -87,7 +89,8 @@ def test_assessing_and_the_pipeline_tell_the_language_too(trained, backbone, cap
     assert f"uses {backbone('distilbert')} and {backbone('modernbert')}." in caplog.text
     write_records(tmp_path / "train.parquet", read_values(DANISH, "danish", None))
     FoldInfo(label_names={}).write(tmp_path / "fold.json")
-    fitting = fold_fitting(tmp_path, method="fff", backbone=None, settings={"propose": {"language": None}}, seed=0)
+    plan = Plan(Params(methods={"fff": {"propose": {"language": None}}}), tmp_path, tmp_path, tmp_path)
+    fitting = fold_fitting(Run(plan, "danish", "fff"), tmp_path)
     assert fitting.context.backbone == backbone("distilbert")
 
 

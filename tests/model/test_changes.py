@@ -11,7 +11,7 @@ from tiny import GLANCE, toy_corpus
 
 import fffner
 from fffner import ConfigError, Entity, ModelError, Record
-from fffner.config.relabelling import Relabelling
+from fffner.config.labels import Relabelling
 from fffner.decoding import resolve_by_type
 from fffner.model.destination import is_card_edited
 from fffner.model.verification import verify_model

@@ -4,7 +4,7 @@ import pytest
 
 from fffner.datasets.splits import DatasetInfo, Splits, fold_name, write_tables
 from fffner.errors import InputError
-from fffner.pipeline.stages.validate import validate
+from fffner.pipeline.data_stages import validate
 from fffner.pipeline.validation import validate_dataset
 from fffner.records import Entity, Record
 from fffner.storage.files import read_json

@@ -8,10 +8,11 @@ from tiny import LEARN
 from workspaces import Workspace
 
 from fffner.config.base import merge
+from fffner.flows import graphs
 from fffner.formats import write
+from fffner.pipeline.jobs import Inline
 from fffner.pipeline.params import Params
 from fffner.pipeline.workspace import create_workspace
-from fffner.retraining.job import retrain
 from fffner.retraining.registry import Registry
 
 
@@ -24,7 +25,7 @@ class Retraining(Workspace):
         return path
 
     def retrain(self, force=False, **changes):
-        return retrain(self.folder, Params.load(self.folder, {"retrain": changes}), force=force)
+        return graphs.retrain(Inline(), self.folder, Params.load(self.folder, {"retrain": changes}), force=force)
 
     @property
     def registry(self):

@@ -6,8 +6,9 @@ import pytest
 from tiny import LEARN, distinct_toy_corpus
 
 import fffner
+from fffner.flows import graphs
+from fffner.pipeline.jobs import Inline
 from fffner.pipeline.params import Params
-from fffner.retraining.job import retrain
 from fffner.storage.hashes import hash_path
 
 CORPUS = distinct_toy_corpus()
@@ -77,11 +78,12 @@ def test_of_two_runs_at_once_one_trains(due, tmp_path):
 def test_a_rollback_need_not_wait_for_training_and_the_new_model_is_compared_with_the_version_that_it_serves(due):
     due.retrain()
 
-    def step(name, run):
-        if name == "train":
-            due.registry.roll_back()
-        return run()
+    class RollingBack(Inline):
+        def _start(self, job):
+            if job.name == "train":
+                due.registry.roll_back()
+            super()._start(job)
 
-    version = retrain(due.folder, Params.load(due.folder), force=True, step=step).version
+    version = graphs.retrain(RollingBack(), due.folder, Params.load(due.folder), force=True).version
     assert version.comparison.current_version == "v1"
     assert due.registry.read().served == ["v1", "v3"]

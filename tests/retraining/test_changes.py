@@ -4,9 +4,9 @@ import pytest
 from tiny import ROOT, distinct_toy_corpus, toy_corpus
 
 import fffner
-from fffner.config.relabelling import Relabelling
+from fffner.config.labels import Relabelling
 from fffner.formats import write
-from fffner.model.folder import load_model
+from fffner.model.model import load_model
 from fffner.pipeline.params import Params
 from fffner.pipeline.plan import Plan
 from fffner.retraining.candidate import Candidate

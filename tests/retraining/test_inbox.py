@@ -8,7 +8,7 @@ import pytest
 from tiny import distinct_toy_corpus, swapped
 
 from fffner import Entity, InputError, Record
-from fffner.config.relabelling import Relabelling
+from fffner.config.labels import Relabelling
 from fffner.formats import write
 from fffner.formats.corrections import as_task
 from fffner.pipeline.params import RetrainParams

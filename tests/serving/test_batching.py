@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from workspaces import eventually
 
-from fffner.methods.probe.method import Probe
+from fffner.methods.probe.scoring import ProbeScorer
 from fffner.model.model import Model
 from fffner.serving import batching
 
@@ -77,7 +77,7 @@ def test_a_short_request_does_not_wait_for_the_end_of_a_long_one(busy):
 @pytest.fixture
 def reading(host, probe_folder, monkeypatch):
     """A trained model, held on its first batch of sentences. It fails on the word "secret"."""
-    client, score_batch = host(probe_folder), Probe.score_batch
+    client, score_batch = host(probe_folder), ProbeScorer.score_batch
 
     def held(self, sentences):
         service.batches.append(words := {word for sentence in sentences for word in sentence.words})
@@ -86,7 +86,7 @@ def reading(host, probe_folder, monkeypatch):
             raise RuntimeError
         return score_batch(self, sentences)
 
-    monkeypatch.setattr(Probe, "score_batch", held)
+    monkeypatch.setattr(ProbeScorer, "score_batch", held)
     with ThreadPoolExecutor(8) as pool:
         service = Busy(client, pool)
         yield service

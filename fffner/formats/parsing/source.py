@@ -33,7 +33,7 @@ from fffner.formats.options import (
     too_large_unpacked,
 )
 from fffner.records import Record
-from fffner.storage.failures import writing_to
+from fffner.storage.files import writing_to
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab")

@@ -90,16 +90,3 @@ class Probe(WithProbe[ProbeSettings]):
     def workload(self, settings: ProbeSettings, train: Sequence[tuple[int, int]], test: Sequence[int]) -> Workload:
         passes = 1 if settings.propose.second == NO_SECOND else 2
         return Workload(0, passes * (sum(words for words, _ in train) + sum(test)))
-
-
-# STOPGAP begin
-def _probe_context(scorer, version):
-    from fffner.methods.probe.network import context_on_encoders
-
-    return context_on_encoders(scorer, version)
-
-
-HasProbe = ProbeScorer.__base__
-HasProbe.probe_context = _probe_context
-Probe.score_batch, ProbeScorer.score_batch = HasProbe.score_batch, lambda self, batch: Probe.score_batch(self, batch)
-# STOPGAP end

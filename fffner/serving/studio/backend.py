@@ -25,7 +25,7 @@ from fffner.serving.reloading import VERSION_DIGITS, ModelWatcher, Served
 from fffner.serving.studio.projects import KEY_VARIABLE, SAVING_ACTIONS, URL_VARIABLE, Project, Projects, StudioApi
 from fffner.serving.studio.protocol import Event, LabellingConfig, PredictionRequest, Setup, TaskToPredict
 from fffner.serving.workers import Scheduler
-from fffner.storage.failures import writing_to
+from fffner.storage.files import writing_to
 from fffner.storage.hashes import hash_value
 from fffner.storage.locks import LockState, try_lock
 

@@ -17,7 +17,7 @@ from fffner.formats.options import Context
 from fffner.formats.parsing.objects import records_from_objects
 from fffner.records import Record
 from fffner.storage.documents import Document
-from fffner.storage.failures import writing_to
+from fffner.storage.files import writing_to
 
 logger = logging.getLogger(__name__)
 

@@ -1,1 +1,0 @@
-from fffner.encoders.word_vectors import remembering_vectors  # SHIM  # noqa: F401

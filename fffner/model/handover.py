@@ -1,1 +1,0 @@
-from fffner.model.export import export_copy  # SHIM  # noqa: F401

@@ -1,1 +1,0 @@
-from fffner.model.model import Model as Trained  # SHIM  # noqa: F401

@@ -1,1 +1,0 @@
-from fffner.pipeline.validation import duplicates  # SHIM  # noqa: F401

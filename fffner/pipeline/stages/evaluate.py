@@ -1,1 +1,0 @@
-from fffner.pipeline.result_stages import evaluate  # SHIM  # noqa: F401

@@ -1,1 +1,0 @@
-from fffner.pipeline.data_stages import ingest  # SHIM  # noqa: F401

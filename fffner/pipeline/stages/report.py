@@ -1,1 +1,0 @@
-from fffner.pipeline.result_stages import report  # SHIM  # noqa: F401

@@ -1,1 +1,0 @@
-from fffner.pipeline.data_stages import split  # SHIM  # noqa: F401

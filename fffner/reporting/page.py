@@ -1,1 +1,0 @@
-from fffner.reporting.pages import write_report_page  # SHIM  # noqa: F401

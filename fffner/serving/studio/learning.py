@@ -1,1 +1,0 @@
-from fffner.serving.learning import Learner  # SHIM  # noqa: F401

@@ -1,1 +1,0 @@
-from fffner.text.words import finer_words  # SHIM  # noqa: F401
