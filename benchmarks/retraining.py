@@ -57,6 +57,7 @@ def play(first: Sequence[Record], second: Sequence[Record], dev: Sequence[Record
     with TemporaryDirectory() as folder:
         create_workspace(workspace := Path(folder))
         changes: dict[str, Any] = {"retrain": {"method": "probe", "backbone": backbone}}
+        changes["methods"] = {"probe": {"train": {"min_f1": 0}}}  # a model that learns nothing must reach the gate too
         for records in (first, second):
             remove(inbox := workspace / "data/annotations/export.jsonl")
             write(records, "jsonl", inbox)

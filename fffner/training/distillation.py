@@ -12,6 +12,7 @@ from fffner.config.languages import STUDENTS, language_of, log_choice
 from fffner.datasets.folds import random_choice
 from fffner.datasets.splits import labels_of
 from fffner.errors import InputError
+from fffner.labellers import Labeller
 from fffner.methods.base import MethodContext
 from fffner.methods.tagger import Student
 from fffner.model.changes import Changes
@@ -52,7 +53,9 @@ def distill(
     named, backbone = bool(backbone), backbone or STUDENTS[language]
     context = make_context("student", backbone, settings, {}, seed=seed, device=device, warn=False)
     Student().warn_of_unused_settings(settings, _WHERE, context.changed(is_named=named))
-    labelled = label_sentences(teacher, chosen)
+    # The gold records lack a type that only rules find, so it is left to the rules, unless the teacher has only rules.
+    learned = set(teacher.manifest.learned_labels)
+    labelled = label_sentences(teacher, chosen, teacher.manifest.rules.keys() - learned if learned else ())
     student = teach(teacher, gold, labelled, context, with_flags(settings, None, language), checkpoints)
     return student.with_training_text(gold, keep_annotations=keep_annotations)
 
@@ -98,15 +101,10 @@ def choose_sentences(teacher: Model, unlabelled: Iterable[Record], most: int, se
     return chosen
 
 
-def label_sentences(teacher: Model, chosen: Sequence[Record]) -> list[Record]:
-    """The sentences with the teacher's entities.
-
-    A type that only rules find is left to them, as the gold records lack it; unless the teacher has only rules.
-    """
-    manifest = teacher.manifest
-    untaught = manifest.rules.keys() - set(manifest.learned_labels) if manifest.learned_labels else ()
-    predicted = counted("Labelling", teacher.predict_many(chosen), len(chosen))
-    return list(map(Relabelling(dict.fromkeys(untaught)).record, predicted))
+def label_sentences(labeller: Labeller, chosen: Sequence[Record], left_out: Iterable[str] = ()) -> list[Record]:
+    """The sentences with the labeller's entities, except those of the types that are `left_out`."""
+    predicted = counted("Labelling", labeller.predict_many(chosen), len(chosen))
+    return list(map(Relabelling(dict.fromkeys(left_out)).record, predicted))
 
 
 def _sentences(teacher: Model, records: Iterable[Record]) -> Iterator[Record]:
