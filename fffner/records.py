@@ -1,6 +1,7 @@
 """The one record type. Offsets count code points, and every end is exclusive."""
 
-from collections.abc import Mapping
+from bisect import bisect_right
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,8 +33,28 @@ class Entity:
 
 
 @dataclass(frozen=True, slots=True)
+class Places:
+    """Where the parts of a record stand in its file, if they have lines of their own.
+
+    Attributes:
+        starts: The offset at which each part of the text begins, such as a token, in order.
+        parts: The place of each of those parts.
+        spans: The place of each annotation that stands apart from its text.
+    """
+
+    starts: Sequence[int] = ()
+    parts: Sequence[str] = ()
+    spans: Mapping[Range, str] = field(default_factory=dict)
+
+    def of(self, start: int, end: int) -> str:
+        """The place of a span, or an empty string if it is not known."""
+        index = bisect_right(self.starts, start)
+        return self.spans.get((start, end)) or (self.parts[index - 1] if index else "")
+
+
+@dataclass(frozen=True, slots=True)
 class Record:
-    """A text with its entities. Equality ignores `source`, `place` and `meta`.
+    """A text with its entities. Equality ignores `source`, `place`, `meta` and `places`.
 
     Attributes:
         text: The text, as it was given.
@@ -42,6 +63,7 @@ class Record:
         source: The file that it was read from, such as "train.conll".
         place: Its place in that file, such as "line 12".
         meta: The other columns or keys of its row, such as an id or a date. Prediction passes them through.
+        places: The places of its tokens and annotations, if it takes several lines of its file. They are not stored.
 
     Example:
         ```python
@@ -56,6 +78,7 @@ class Record:
     source: str = field(default="", compare=False)
     place: str = field(default="", compare=False)
     meta: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    places: Places | None = field(default=None, compare=False, repr=False, kw_only=True)
 
     @property
     def where(self) -> str:

@@ -124,26 +124,27 @@ def unreachable(records: Sequence[Record]) -> tuple[Reach, list[Finding]]:
         words = sorted({word for sentence in sentences for word in sentence.ranges}) if lost else []
         for entity, obstacle in lost:
             obstacles[obstacle] += 1
+            here = Location.of(number, record, entity)
             if obstacle == "word":
-                kind, message = "cut_word", _cut_word(record, entity, words)
+                kind, message = "cut_word", _cut_word(record, entity, words, here.where)
             else:
                 kind = "out_of_reach"
                 message = (
-                    f"The entity {quote(entity.text)} in {record.where} {_PROBLEMS[obstacle]}, so it cannot be "
+                    f"The entity {quote(entity.text)} in {here.where} {_PROBLEMS[obstacle]}, so it cannot be "
                     "predicted. Label it in parts, or label more like it."
                 )
-            findings.append(Finding(kind, message, Location.of(number, record, entity)))
+            findings.append(Finding(kind, message, here))
     entities = sum(len(record.entities) for record in records)
     return Reach(entities, obstacles), sorted(findings, key=lambda finding: finding.kind)
 
 
-def _cut_word(record: Record, entity: Entity, words: Sequence[Range]) -> str:
+def _cut_word(record: Record, entity: Entity, words: Sequence[Range], where: str) -> str:
     problem = "starts or ends outside any word"
     if word := _word_around(words, entity.start) or _word_around(words, entity.end):
         start, end = word
         problem = f"cuts the word {quote(record.text[start : min(end, start + LONGEST_QUOTE + 1)])}"
     return (
-        f"The entity {quote(entity.text)} {problem} in {record.where}. "
+        f"The entity {quote(entity.text)} {problem} in {where}. "
         "Predictions start and end at the edges of words, so check its offsets."
     )
 
@@ -218,11 +219,11 @@ def _overlaps(records: Sequence[Record]) -> Iterator[Finding]:
         furthest = None
         for entity in record.entities:
             if furthest is not None and entity.start < furthest.end:
+                here, other = (Location.of(number, record, span) for span in (entity, furthest))
                 message = (
                     f"{quote(furthest.text)} ({quote(furthest.label)}) and {quote(entity.text)} "
-                    f"({quote(entity.label)}) overlap in {record.where}. By default, predictions do not overlap."
+                    f"({quote(entity.label)}) overlap in {here.where}. By default, predictions do not overlap."
                 )
-                here, other = (Location.of(number, record, span) for span in (entity, furthest))
                 yield Finding("overlap", message, here, other)
             if furthest is None or entity.end > furthest.end:
                 furthest = entity
@@ -245,6 +246,7 @@ def check(
     input_format: str | None = None,
     encoding: str | None = None,
     text_column: str | None = None,
+    skip_bad: bool = False,
 ) -> CheckResult:
     """Count the annotations, and find what will hurt training.
 
@@ -256,6 +258,7 @@ def check(
         input_format: The format of `data`, as for `--from`. By default its content decides.
         encoding: Its encoding, such as "cp1252". By default it is detected.
         text_column: The column or key that holds its text.
+        skip_bad: Go on without the records and files that cannot be read. A finding lists them.
 
     Returns:
         What `fffner check --json` prints: the counts, and every finding with its record and offsets.
@@ -270,7 +273,8 @@ def check(
             print(warning)
         ```
     """
-    notes, reading = Notes(), ReadOptions(format=input_format, encoding=encoding, text_column=text_column)
+    notes = Notes()
+    reading = ReadOptions(format=input_format, encoding=encoding, text_column=text_column, skip_bad=skip_bad)
     records = annotated_records(data, "check", tag_names, reading, notes)
     tokenizer = tokenizer_to_check(None if backbone is None else str(backbone), language, records, notes)
     return check_annotations(records, tokenizer=tokenizer, notes=notes.messages()).to_dict()

@@ -16,6 +16,7 @@ from fffner.errors import ConfigError, InputError, ModelError, OutputError, prin
 from fffner.formats import Notes, ReadOptions, logged_notes, read, read_annotations
 from fffner.formats.corrections import corrected
 from fffner.formats.parsing.source import Spool
+from fffner.formats.reading import read_all
 from fffner.storage.destinations import hub_address
 from fffner.storage.files import real_path
 from fffner.storage.manifest import MANIFEST
@@ -200,7 +201,7 @@ def suggest(
             problem = f"is not an fffner model: it has no {MANIFEST}" if folder.exists() else "does not exist"
             raise ModelError(f"{folder} {problem}. Of several paths the first is the model, unless you add --no-model.")
         model = fffner.load(folder, device=device) if folder else None
-        excluded = (record for source in exclude or () for record in read(source, ReadOptions(annotated=False)))
-        text = (record for source in sources for record in read(source, reading, notes))
+        excluded = read_all(exclude or (), ReadOptions(annotated=False, skip_bad=reading.skip_bad), notes)
+        text = read_all(sources, reading, notes)
         picked = pick_texts(model, text, excluded, count=count, pool=sentences, seed=seed, documents=documents)
         write(picked, model.labels if model else ())

@@ -12,7 +12,7 @@ from fffner.cli.outputs import model_output
 from fffner.config.base import parse_assignments
 from fffner.config.labels import Relabelling, parse_renames
 from fffner.errors import ConfigError, printable
-from fffner.formats import logged_notes, read, read_annotations
+from fffner.formats import ReadOptions, logged_notes, read, read_annotations
 from fffner.methods import METHODS
 
 logger = logging.getLogger(__name__)
@@ -129,7 +129,8 @@ def distill(
 
     with logged_notes() as notes, model_output(output, force, [model, source, gold, backbone]) as (checkpoints, save):
         teacher = fffner.load(model, device=device)
-        annotations = teacher.with_present_names(read_annotations(gold)) if gold else teacher.gold()
+        given = read_annotations(gold, options=ReadOptions(skip_bad=reading.skip_bad)) if gold else None
+        annotations = teacher.gold() if given is None else teacher.with_present_names(given)
         if not annotations:
             logger.warning("The student learns from the labels of %s alone. To add yours, pass --annotations.", model)
         student = distillation.distill(

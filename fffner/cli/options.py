@@ -1,6 +1,7 @@
 """Options that several commands share. Help texts also go into the manual, so they must be valid Markdown."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import wraps
 from inspect import Signature, signature
 from pathlib import Path
@@ -9,8 +10,9 @@ from typing import Annotated, Any, NamedTuple
 from typer import Argument, BadParameter, Option
 
 from fffner.config.labels import Thresholds
-from fffner.errors import ConfigError
+from fffner.errors import ConfigError, InputError
 from fffner.formats import FORMATS, ReadOptions
+from fffner.formats.options import FaultsError
 
 AnnotatedInput = Annotated[
     str, Argument(metavar="INPUT", help="A file or folder of annotations, or `-` for standard input.")
@@ -22,6 +24,9 @@ ModelFolder = Annotated[
 _InputFormat = Annotated[str | None, Option("--from", help="The input's format, such as conll. Default: detected.")]
 _Encoding = Annotated[str | None, Option(help="The input's encoding, such as cp1252. Default: detected.")]
 _TextColumn = Annotated[str | None, Option(help="The column or JSON key that holds the text. Default: detected.")]
+_SkipBad = Annotated[
+    bool, Option("--skip-bad", help="Go on without the records and files that cannot be read, and list them.")
+]
 TagNames = Annotated[str | None, Option(help="The tags that integer tags stand for, in order: `O,B-PER,I-PER`.")]
 StudioNames = Annotated[
     str | None,
@@ -81,8 +86,11 @@ def _annotation_reading(
     input_format: _InputFormat = None,
     encoding: _Encoding = None,
     text_column: _TextColumn = None,
+    skip_bad: _SkipBad = False,
 ) -> ReadOptions:
-    return ReadOptions(tag_list(tag_names), format=input_format, encoding=encoding, text_column=text_column)
+    return ReadOptions(
+        tag_list(tag_names), format=input_format, encoding=encoding, text_column=text_column, skip_bad=skip_bad
+    )
 
 
 def _text_reading(
@@ -91,10 +99,10 @@ def _text_reading(
     input_format: _InputFormat = None,
     encoding: _Encoding = None,
     text_column: _TextColumn = None,
+    skip_bad: _SkipBad = False,
 ) -> ReadOptions:
-    return ReadOptions(
-        lines=lines, annotated=False, as_text=as_text, format=input_format, encoding=encoding, text_column=text_column
-    )
+    shared = _annotation_reading(None, input_format, encoding, text_column, skip_bad)
+    return replace(shared, lines=lines, annotated=False, as_text=as_text)
 
 
 class WriteOptions(NamedTuple):
@@ -132,7 +140,12 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     def run(**values: Any) -> None:
         for name, make in groups.items():
             values[name] = make(**{key: values.pop(key) for key in signature(make).parameters})
-        command(**values)
+        try:
+            command(**values)
+        except FaultsError as error:
+            if not any(isinstance(value, ReadOptions) for value in values.values()):
+                raise
+            raise InputError(f"{error}\nWith --skip-bad, fffner goes on without what it cannot read.") from None
 
     run.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

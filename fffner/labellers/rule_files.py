@@ -15,7 +15,7 @@ import regex
 from fffner.config.labels import is_type_name
 from fffner.errors import InputError
 from fffner.formats import Notes, ReadOptions, logged_notes
-from fffner.formats.options import show
+from fffner.formats.options import Faults, show
 from fffner.formats.parsing.fields import without_surrogates
 from fffner.formats.parsing.source import Source, TextFile, on_disk, open_bytes, open_source
 from fffner.formats.parsing.tables import MOST_TITLE_ROWS, PlacedRow
@@ -43,6 +43,8 @@ _SEPARATORS = ",\t;|"
 
 def checked_rule(value: object, where: str) -> Rule:
     """`value` is a JSON object or a table's row. Other keys, such as spaCy's `id`, are ignored."""
+    if isinstance(value, InputError):  # a line that could not be parsed
+        raise value
     if not isinstance(value, Mapping):
         raise InputError(f"{where}: expected a rule such as {_EXAMPLE}, found {show(value)}.")
     fields = {str(key).strip().lower(): cell for key, cell in value.items() if not _is_empty(cell)}
@@ -134,26 +136,34 @@ def read_rules(sources: RuleSources) -> list[Rule]:
     if isinstance(sources, str | PathLike | Mapping) or not isinstance(sources, Iterable):
         sources = [sources]
     rules: dict[tuple[str, str], Rule] = {}
+    faults = Faults()
     with logged_notes() as notes:
-        for count, (where, value) in enumerate(_placed_values(sources, notes), 1):
+        for count, (where, value) in enumerate(_placed_values(sources, notes, faults), 1):
             if count > MAX_RULES:
                 raise InputError(f"{where}: that is over the limit of {MAX_RULES:,} rules.")
-            rule = checked_rule(value, where)
+            try:
+                rule = checked_rule(value, where)
+            except InputError as error:
+                faults.add_record(str(error))
+                continue
             if (first := rules.setdefault((rule.kind, rule.text), rule)).label != rule.label:
                 notes.warn(f"{where}: {show(rule.text)} stays {first.label}, as in an earlier rule, not {rule.label}.")
+        if faults.count:
+            raise InputError(str(faults.error()))  # a plain error, since bad rules are never skipped
     return list(rules.values())
 
 
-def _placed_values(sources: Iterable[Any], notes: Notes) -> Iterator[_Placed]:
+def _placed_values(sources: Iterable[Any], notes: Notes, faults: Faults) -> Iterator[_Placed]:
     for number, source in enumerate(sources, 1):
         if not isinstance(source, str | PathLike):
             yield f"Rule {number}", source
             continue
-        place = None
-        for place, value in _file_values(Path(source), notes):
-            yield f"{source}, {place}", value
-        if place is None:
-            notes.warn(f"{source} holds no rules.")
+        with faults.collecting():
+            place = None
+            for place, value in _file_values(Path(source), notes):
+                yield f"{source}, {place}", value
+            if place is None:
+                notes.warn(f"{source} holds no rules.")
 
 
 def _file_values(path: Path, notes: Notes) -> Iterator[_Placed]:
@@ -192,12 +202,15 @@ def _parquet_values(source: Source) -> Iterator[_Placed]:
 
 
 def _json_values(file: TextFile) -> Iterator[_Placed]:
+    def with_advice(error: InputError) -> InputError:
+        advice = r"In JSON, each backslash of a regex is written twice: \\d for \d."
+        return InputError(f"{error} {advice}") if "escape" in str(error) else error
+
     try:
-        yield from json_values(file)
+        for place, value in json_values(file):
+            yield place, with_advice(value) if isinstance(value, InputError) else value
     except InputError as error:
-        if "escape" not in str(error):
-            raise
-        raise InputError(rf"{error} In JSON, each backslash of a regex is written twice: \\d for \d.") from None
+        raise with_advice(error) from None
 
 
 def _text_rows(file: TextFile) -> Iterator[PlacedRow]:
@@ -230,9 +243,7 @@ def _no_header(name: str) -> InputError:
 def _named_cells(rows: Iterator[PlacedRow], header: list[str], name: str) -> Iterator[_Placed]:
     for place, row in rows:
         if any(row[len(header) :]):
-            raise InputError(
-                f"{name}, {place}: expected {len(header)} cells, found {len(row)}. "
-                "Put quotes around a pattern or regex that holds the separator."
-            )
-        if any(map(str.strip, row)):
+            advice = "Put quotes around a pattern or regex that holds the separator."
+            yield place, InputError(f"{name}, {place}: expected {len(header)} cells, found {len(row)}. {advice}")
+        elif any(map(str.strip, row)):
             yield place, dict(zip(header, row, strict=False))

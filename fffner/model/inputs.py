@@ -28,16 +28,19 @@ def annotated_records(
         values = [json.loads(json.dumps(_as_dict(item, options.text_column))) for item in data]
     except (TypeError, ValueError, RecursionError) as error:
         raise InputError(f"In {source}: expected a path, records or plain dicts: {error}.") from None
-    return read_values(values, source, tag_names)
+    reading = ReadOptions(tuple(tag_names) if tag_names else None, skip_bad=options.skip_bad)
+    return read_values(values, source, reading, notes)
 
 
-def unlabelled_records(texts: Texts | Iterable[str | Record | None], caller: str) -> Iterator[Record]:
+def unlabelled_records(
+    texts: Texts | Iterable[str | Record | None], caller: str, *, skip_bad: bool = False
+) -> Iterator[Record]:
     """A path is read as `fffner predict --lines` reads it."""
     if not isinstance(texts, str | PathLike):
         return text_records(texts, caller)
     if str(texts) != "-" and not Path(texts).exists():
         raise InputError(f"The unlabelled text {str(texts)[:200]} does not exist. Expected a file or a folder.")
-    return read_texts(str(texts))
+    return read_texts(str(texts), skip_bad=skip_bad)
 
 
 def text_records(texts: object, caller: str) -> Iterator[Record]:

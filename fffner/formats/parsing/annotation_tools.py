@@ -87,10 +87,17 @@ def latest_task_rows(objects: Iterable[tuple[str, Fields]], context: Context) ->
         rows = list(group)
         if len(rows) > 1:
             where = context.where(rows[0][0])
-            versions = [parse_spans(spans_of(fields, where) or [], where) for _, fields in rows]
-            _warn_of_disagreement(versions, where, context.notes)
+            _warn_of_disagreement([_row_spans(fields) for _, fields in rows], where, context.notes)
         submitted = [row for row in reversed(rows) if not row[1].get("wascancelled")]
         yield max(submitted, key=lambda row: _last_change(row[1])) if len(submitted) > 1 else (submitted or rows)[0]
+
+
+def _row_spans(row: Fields) -> list[Span]:
+    """A row that is unreadable disagrees with the others. If it is the latest, reading it reports the fault."""
+    try:
+        return parse_spans(spans_of(row, "") or [], "")
+    except InputError:
+        return [Span(0, 0, "")]
 
 
 def _last_change(annotation: Fields) -> str:

@@ -31,11 +31,13 @@ class Fields(dict[str, Any]):
     Attributes:
         as_written: The object itself.
         keys_as_written: The object's key for each plain name.
+        fault: The message for a record that is bad already. It travels with the others, to be reported in its turn.
     """
 
-    __slots__ = ("as_written", "keys_as_written")
+    __slots__ = ("as_written", "fault", "keys_as_written")
     as_written: Mapping[str, Any]
     keys_as_written: dict[str, str]
+    fault: str
 
 
 @lru_cache(maxsize=256)
@@ -49,11 +51,18 @@ def fields_of(value: Mapping[str, Any]) -> Fields:
     if isinstance(value, Fields):
         return value
     fields = Fields()
-    fields.as_written, fields.keys_as_written = value, {}
+    fields.as_written, fields.keys_as_written, fields.fault = value, {}, ""
     for key, item in value.items():
         name = plain_name(str(key))
         if name not in fields or key == name:
             fields[name], fields.keys_as_written[name] = item, key
+    return fields
+
+
+def faulty(error: InputError) -> Fields:
+    """An object that stands for a record that could not be parsed."""
+    fields = fields_of({})
+    fields.fault = str(error)
     return fields
 
 

@@ -7,10 +7,10 @@ from itertools import chain, islice
 from typing import Any
 
 from fffner.errors import InputError
-from fffner.formats.options import Context, Notes, UnrelatedError
+from fffner.formats.options import Context, Notes, ReadOptions, UnrelatedError, raise_faults
 from fffner.formats.parsing import annotation_tools as tools
 from fffner.formats.parsing import shapes
-from fffner.formats.parsing.fields import Fields, column_named, fields_of, merged, other_keys, with_text_from
+from fffner.formats.parsing.fields import Fields, column_named, faulty, fields_of, merged, other_keys, with_text_from
 from fffner.formats.parsing.spans import (
     UNREADABLE,
     OffsetReader,
@@ -26,6 +26,8 @@ from fffner.formats.parsing.tags import TagReader, record_from_tokens, record_fr
 from fffner.records import Record
 
 _SAMPLE_OBJECTS = 100
+# A file that has no record among this many values is of another kind.
+_MOST_BEFORE_RECORD = 20
 # Records are held back until one has annotations, so that a file without any gives no output.
 _MOST_HELD_FOR_ANNOTATION = 1000
 # Records are also held back until it is clear whether their spans count tokens.
@@ -35,13 +37,16 @@ _MOST_HELD_FOR_UNIT = 10_000
 def records_from_objects(
     values: Iterable[tuple[str, Any]], context: Context, tag_names: Mapping[str, Sequence[str]] | None = None
 ) -> Iterator[Record]:
-    """Read values, each with its place. `tag_names` has the names of the integer tags under each key."""
+    """Read values, each with its place. A value that could not be parsed is given as its `InputError`.
+
+    `tag_names` has the names of the integer tags under each key.
+    """
     objects, options = _record_objects(values, context), context.options
     sample = list(islice(objects, 1)) if options.annotated else []
     # It takes more than one object to tell the spelling of tags, or the columns of a table of spans.
-    if any(shapes.has_offset_columns(fields) or shapes.written_tags(fields) for _, fields in sample):
+    if any(fields.fault or shapes.has_offset_columns(fields) or shapes.written_tags(fields) for _, fields in sample):
         sample += islice(objects, _SAMPLE_OBJECTS)
-    rows, objects = [fields for _, fields in sample], chain(sample, objects)
+    rows, objects = [fields for _, fields in sample if not fields.fault], chain(sample, objects)
     if columns := shapes.find_span_columns(rows, text_is_named=options.text_column is not None):
         yield from OffsetReader(context).records(columns.texts(objects, context))
     else:
@@ -69,8 +74,10 @@ class _ObjectReader:
         held: list[Record] = []
         started = False
         for place, fields in self._with_known_unit(tools.latest_task_rows(objects, self._context)):
-            if record := self._record(fields, place):
-                held.append(record)
+            with self._context.one_record():
+                raise_faults([fields.fault])
+                if record := self._record(fields, place):
+                    held.append(record)
             if started or self._saw_annotation or len(held) > _MOST_HELD_FOR_ANNOTATION:
                 yield from held
                 held, started = [], True
@@ -88,14 +95,16 @@ class _ObjectReader:
     def all_records(self, objects: Iterable[tuple[str, Fields]]) -> Iterator[Record]:
         """A record for each object, as prediction needs. Rejected or unreadable annotations are ignored."""
         for place, fields in self._with_known_unit(objects):
-            try:
-                record = self._record(fields, place)
-            except InputError:
-                if tools.is_argilla_record(fields):
-                    raise
-                record = None
-                self._context.notes.dropped[UNREADABLE] += 1
-            yield record or self._without_entities(fields, place)
+            with self._context.one_record():
+                raise_faults([fields.fault])
+                try:
+                    record = self._record(fields, place)
+                except InputError:
+                    if tools.is_argilla_record(fields):
+                        raise
+                    record = self._without_entities(fields, place)
+                    self._context.notes.dropped[UNREADABLE] += 1
+                yield record or self._without_entities(fields, place)
 
     def _with_known_unit(self, objects: Iterable[tuple[str, Fields]]) -> Iterator[tuple[str, Fields]]:
         """Pass the objects on, but hold back those from the first span on until `_unit` is known."""
@@ -239,24 +248,40 @@ class _ObjectReader:
 
 def _record_objects(values: Iterable[tuple[str, Any]], context: Context) -> Iterator[tuple[str, Fields]]:
     """Each record as an object with its place, taken out of any wrapper such as `{"annotations": [...]}`."""
-    first, text_column = True, context.options.text_column
-    for place, value in chain.from_iterable(_unwrapped(*placed, text_column) for placed in values):
+    options, held = context.options, []
+    started, refusal = False, None
+    for place, value in chain.from_iterable(_unwrapped(*placed, options.text_column) for placed in values):
         if value is None:
             context.notes.dropped["null entries"] += 1
             continue
-        if (fields := _as_fields(value)) is None:
-            raise shapes.no_text(value, context.where(place), UnrelatedError if first else InputError)
-        # Label Studio and Argilla keep their columns a level deeper, where their own readers look for the text.
-        if text_column is not None and not (tools.is_task(fields) or tools.is_argilla_record(fields)):
-            fields = with_text_from(fields, text_column, context.where(place))
-        elif not context.options.annotated:
-            shapes.fill_null_text(fields)
-        if first and not _is_record(fields):
-            raise shapes.no_text(
-                value, context.where(place), InputError if shapes.span_lists(fields) else UnrelatedError
-            )
-        first = False
-        yield place, fields
+        try:
+            fields = _checked_fields(value, context.where(place), options, first=not started)
+        except InputError as error:
+            fields, refusal = faulty(error), refusal or error
+        held.append((place, fields))
+        started |= not fields.fault
+        if started or not refusal:
+            yield from held
+            held.clear()
+        elif len(held) >= _MOST_BEFORE_RECORD or options.lines:
+            break
+    if refusal and not started:
+        raise refusal
+
+
+def _checked_fields(value: Any, where: str, options: ReadOptions, *, first: bool) -> Fields:
+    if (fields := _as_fields(value)) is None:
+        raise shapes.no_text(value, where, UnrelatedError if first else InputError)
+    if fields.fault:
+        return fields
+    # Label Studio and Argilla keep their columns a level deeper, where their own readers look for the text.
+    if options.text_column is not None and not (tools.is_task(fields) or tools.is_argilla_record(fields)):
+        fields = with_text_from(fields, options.text_column, where)
+    elif not options.annotated:
+        shapes.fill_null_text(fields)
+    if first and not _is_record(fields):
+        raise shapes.no_text(value, where, InputError if shapes.span_lists(fields) else UnrelatedError)
+    return fields
 
 
 def starts_with_record(value: Any) -> bool:
@@ -282,8 +307,10 @@ def _has_column(value: Any, name: str | None) -> bool:
 
 
 def _holds_records(items: list[Any]) -> bool:
-    first = next((item for item in items if item is not None), None)
-    return _is_pair(first) or (isinstance(first, dict) and not is_span(first) and _is_record(fields_of(first)))
+    return any(
+        _is_pair(item) or (isinstance(item, dict) and not is_span(item) and _is_record(fields_of(item)))
+        for item in islice(filter(None, items), _MOST_BEFORE_RECORD)
+    )
 
 
 def _is_pair(value: Any) -> bool:
@@ -292,6 +319,8 @@ def _is_pair(value: Any) -> bool:
 
 
 def _as_fields(value: Any) -> Fields | None:
+    if isinstance(value, InputError):
+        return faulty(value)
     if _is_pair(value):
         return fields_of({**(value[1] if isinstance(value[1], dict) else {"entities": value[1]}), "text": value[0]})
     if isinstance(value, str):

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from fffner.errors import InputError
-from fffner.formats.options import Context, show
+from fffner.formats.options import Context, raise_faults, show
 from fffner.formats.parsing.fields import (
     END_KEYS,
     LABEL_KEYS,
@@ -209,17 +209,21 @@ class SpanColumns(NamedTuple):
 
     def texts(self, rows: Iterable[tuple[str, Fields]], context: Context) -> Iterator[AnnotatedText]:
         """Rows with the same text are one record wherever they stand, so all rows are read first."""
-        found: dict[str, tuple[str, str, list[Span], SharedCells]] = {}
+        found: dict[str, tuple[str, str, list[Span], SharedCells, list[str]]] = {}
         for place, row in rows:
-            where = context.where(place)
-            if not isinstance(text := row.get(self.text), str):
-                raise InputError(f"{where}: expected a text, found {show(text)}.")
+            where, text = context.where(place), row.get(self.text)
+            if not isinstance(text, str):
+                text, row.fault = where, row.fault or f"{where}: expected a text, found {show(text)}."
             key = _SPACE.sub(" ", text)  # an edited row may have another kind of space, and its offsets still hold
-            *_, spans, cells = found.get(key) or found.setdefault(key, (place, text, [], SharedCells()))
-            spans += self.spans(row, where)
+            *_, spans, cells, faults = found.get(key) or found.setdefault(key, (place, text, [], SharedCells(), []))
+            try:
+                raise_faults([row.fault])
+                spans += self.spans(row, where)
+            except InputError as error:
+                faults.append(str(error))
             cells.add(other_keys(row, {*filter(None, self), "score"}).items())
-        for place, text, spans, cells in found.values():
-            yield AnnotatedText(place, text, spans, cells.take())
+        for place, text, spans, cells, faults in found.values():
+            yield AnnotatedText(place, text, spans, cells.take(), faults=faults)
 
     def spans(self, row: Fields, where: str) -> list[Span]:
         span = {"start": row.get(self.start), "end": row.get(self.end), "label": row.get(self.label)}

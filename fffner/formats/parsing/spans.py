@@ -2,15 +2,24 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import regex
 
 from fffner.errors import InputError
-from fffner.formats.options import MAX_RECORD_CHARACTERS, Context, Notes, show, too_large
+from fffner.formats.options import (
+    MAX_RECORD_CHARACTERS,
+    MOST_LISTED,
+    Context,
+    FileError,
+    Notes,
+    raise_faults,
+    show,
+    too_large,
+)
 from fffner.formats.parsing.fields import END_KEYS, LABEL_KEYS, START_KEYS, fields_of, first_of, without_surrogates
-from fffner.records import Entity, Range, Record
+from fffner.records import Entity, Places, Range, Record
 from fffner.text.words import UNSPACED
 
 UNREADABLE = "unreadable annotations of a record whose text was read"
@@ -25,6 +34,7 @@ _INSIDE_WORD = regex.compile(rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED}]]{{2}}", r
 _SPACING = re.compile(r"\s+|\\[nr]")
 _CONTROL = re.compile(r"[\x00-\x1f]")
 _ENOUGH_SPANS = 50
+_Part = TypeVar("_Part")
 
 # "tokens" means that it is unclear whether a span includes the token at its end.
 Unit = Literal["characters", "tokens", "exclusive tokens", "inclusive tokens"]
@@ -47,6 +57,8 @@ class AnnotatedText(NamedTuple):
     Attributes:
         spans: In any shape that `parse_spans` takes.
         left_out: Set if nobody has annotated the text. It names such records in the count of those left out.
+        faults: The messages for its lines that could not be parsed.
+        parts: The offset and the place of each part of the text that has its own line.
     """
 
     place: str
@@ -54,6 +66,8 @@ class AnnotatedText(NamedTuple):
     spans: Sequence[Any]
     meta: Mapping[str, Any]
     left_out: str | None = None
+    faults: Sequence[str] = ()
+    parts: Sequence[tuple[int, str]] = ()
 
 
 def is_span(item: Any) -> bool:
@@ -111,8 +125,8 @@ def entities_from(text: str, spans: Iterable[Span], where: str, notes: Notes) ->
     trimmed: dict[tuple[int, int], tuple[int, str]] = {}  # a long span that is repeated is cut out only once
     for span in spans:
         if (span.start, span.end) not in trimmed:
-            selected = text[span.start : span.end]
-            trimmed[span.start, span.end] = span.start + len(selected) - len(selected.lstrip()), selected.strip()
+            start, end = _trimmed(text, span.start, span.end)
+            trimmed[span.start, span.end] = start, text[start:end]
         start, surface = trimmed[span.start, span.end]
         if not surface:
             notes.dropped["spans that hold only white space"] += 1
@@ -130,6 +144,12 @@ def entities_from(text: str, spans: Iterable[Span], where: str, notes: Notes) ->
     return tuple(entity for position in sorted(found) for entity in found[position].values())
 
 
+def _trimmed(text: str, start: int, end: int) -> Range:
+    selected = text[start:end]
+    start += len(selected) - len(selected.lstrip())
+    return start, start + len(selected.strip())
+
+
 class OffsetReader:
     """Builds the records of one file from texts and character offsets, and works out the unit of the offsets."""
 
@@ -138,7 +158,14 @@ class OffsetReader:
         self._last_unit = _CODE_POINTS
 
     def records(self, texts: Iterable[AnnotatedText]) -> Iterator[Record]:
-        return filter(None, map(self.record, texts))
+        return self.parsed_records(texts, lambda text: text)
+
+    def parsed_records(self, parts: Iterable[_Part], parse: Callable[[_Part], AnnotatedText]) -> Iterator[Record]:
+        """The records of a file's parts, such as its lines. An error in one part does not hide those in the others."""
+        for part in parts:
+            with self._context.one_record():
+                if record := self.record(parse(part)):
+                    yield record
 
     def record(self, item: AnnotatedText) -> Record | None:
         """None for a text that is left out. If annotations are not needed, bad spans are counted and ignored."""
@@ -147,12 +174,16 @@ class OffsetReader:
             return None
         try:
             spans = parse_spans(item.spans, self._context.where(item.place))
-            return self.from_text(item.text, spans, item.place, meta=item.meta)
-        except InputError:
+            record = self.from_text(item.text, spans, item.place, meta=item.meta, parts=item.parts)
+        except FileError:
+            raise
+        except InputError as error:
             if self._context.options.annotated:
-                raise
+                raise_faults([*item.faults, str(error)])
             self._notes.dropped[UNREADABLE] += 1
-            return self.from_text(item.text, [], item.place, meta=item.meta)
+            record = self.from_text(item.text, [], item.place, meta=item.meta)
+        raise_faults(item.faults)
+        return record
 
     def from_text(
         self,
@@ -161,18 +192,22 @@ class OffsetReader:
         place: str,
         words: tuple[Range, ...] | None = None,
         meta: Mapping[str, Any] | None = None,
+        parts: Sequence[tuple[int, str]] = (),
     ) -> Record:
-        where = self._context.where(place)
+        name, where = self._context.name, self._context.where(place)
         if len(text) > MAX_RECORD_CHARACTERS:
             raise too_large(where)
         if (clean := without_surrogates(text)) != text:
             self._notes.warn(f"{where}: half of a surrogate pair, such as a cut emoji, was replaced by U+FFFD.")
-        return Record(clean, self.entities(clean, spans, where), words, self._context.name, place, meta or {})
+        fitted = self._in_code_points(clean, spans, where) if spans else []
+        lines = {(span.start, span.end): span.where.removeprefix(f"{name}, ") for span in fitted if span.where}
+        own = {_trimmed(clean, *edges): line for edges, line in lines.items()}
+        places = Places([start for start, _ in parts], [line for _, line in parts], own) if own or parts else None
+        entities = entities_from(clean, fitted, where, self._notes)
+        return Record(clean, entities, words, name, place, meta or {}, places=places)
 
-    def entities(self, text: str, spans: Sequence[Span], where: str) -> tuple[Entity, ...]:
+    def _in_code_points(self, text: str, spans: Sequence[Span], where: str) -> list[Span]:
         """Read the spans in the unit that fits the text and cuts the fewest words. A tie goes to the last one used."""
-        if not spans:
-            return ()
         readings = dict(_readings(text, spans))
         # Checking a span takes as long as the span is, so each distinct span is checked only once.
         distinct = {_key(span): span for read in readings.values() for span in read}
@@ -180,8 +215,11 @@ class OffsetReader:
         fitting = {unit: read for unit, read in readings.items() if all(fits[_key(span)] for span in read)}
         if not fitting:
             closest = max(readings.values(), key=lambda read: sum(fits[_key(span)] for span in read))
-            index = next(index for index, span in enumerate(closest) if not fits[_key(span)])
-            raise _misfit(text, spans[index], closest[index], where)
+            misfits: dict[str | None, tuple[Span, Span]] = {}  # the first on each line
+            for written, read in zip(spans, closest, strict=True):
+                if not fits[_key(read)] and len(misfits) <= MOST_LISTED:
+                    misfits.setdefault(written.where, (written, read))
+            raise_faults(_misfit(text, written, read, where) for written, read in misfits.values())
         unit = next(iter(fitting))
         if len(fitting) > 1 and not all(span.quoted for span in spans):
             cut_edges = {key: _cuts(text, span) for key, span in distinct.items() if fits[key]}
@@ -193,7 +231,7 @@ class OffsetReader:
             self._last_unit = unit
         if unit != _CODE_POINTS:
             self._notes.warn(f"{self._context.name}: offsets were read as {unit} where that fits the text best.")
-        return entities_from(text, fitting[unit], where, self._notes)
+        return fitting[unit]
 
 
 def count_faults(text: str, spans: Sequence[Span]) -> int:
@@ -251,15 +289,13 @@ def _cuts(text: str, span: Span) -> int:
     return sum(bool(edge and _INSIDE_WORD.match(text, edge - 1)) for edge in (span.start, span.end))
 
 
-def _misfit(text: str, written: Span, read: Span, where: str) -> InputError:
+def _misfit(text: str, written: Span, read: Span, where: str) -> str:
     start = f"{written.where or where}: the span {written.start} to {written.end}"
     if written.start > written.end:
-        return InputError(f"{start} ends before it starts.")
+        return f"{start} ends before it starts."
     if not 0 <= read.start <= read.end <= len(text):
-        return InputError(
-            f"{start} lies outside the text, which has {len(text)} characters. Was the text edited after annotation?"
-        )
-    return InputError(
+        return f"{start} lies outside the text, which has {len(text)} characters. Was the text edited after annotation?"
+    return (
         f"{start} should hold {show(written.quoted)}, but the text there is {show(text[read.start : read.end])}. "
         "Was the text edited after annotation?"
     )
@@ -321,7 +357,7 @@ def _unit_of_quote(span: Span, text: str, tokens: Sequence[str]) -> Unit | None:
 def token_spans(spans: Sequence[Span], unit: Unit, count: int, where: str, hint: str) -> list[Span]:
     """Check spans that count tokens, and make their ends exclusive. `hint` ends the error for one that does not fit."""
     if unit == "tokens":
-        raise InputError(
+        raise FileError(
             f"{where}: the spans seem to count tokens, not characters, and nothing shows whether a span includes "
             "the token at its end. Give each span its words under 'text', or use character offsets."
         )

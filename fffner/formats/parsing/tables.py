@@ -61,6 +61,18 @@ _STRING = r"""'(?:[^'\\\n]|\\.)*+'?|"(?:[^"\\\n]|\\.)*+"?"""
 _ITEM_END = re.compile(rf"""({_STRING}|[\w.]++|[\]}})])(\s++(?=['"\w.\[{{(-]))?""")
 
 
+class BadRow(list[str]):
+    """A row that cannot be read, with a guess at its cells, which tells the record that it belongs to.
+
+    Attributes:
+        swallows_rows: It runs over several lines, so the row after it may not be the first of its sentence.
+    """
+
+    def __init__(self, cells: Iterable[str], fault: str, *, swallows_rows: bool = False) -> None:
+        super().__init__(cells)
+        self.fault, self.swallows_rows = fault, swallows_rows
+
+
 class TokenColumns(NamedTuple):
     """The layout of a table with a token in each row.
 
@@ -196,7 +208,7 @@ def read_token_rows(
     """Read a table with a token in each row. `tag_names` are the file's own names for integer tags."""
     checked = ((place, _checked(row, columns, context.where(place))) for place, row in rows)
     sample = list(islice(checked, _SAMPLE_ROWS))
-    tokens = (row for _, row in sample if row is not _DOCSTART)
+    tokens = (row for _, row in sample if row is not _DOCSTART and not isinstance(row, BadRow))
     written = (row[columns.tag] for row in tokens if columns.tag is not None and len(row) > columns.tag)
     tags = TagReader(context, written, tag_names)
     records = with_document_ids(_sentences(chain(sample, checked), columns, tags, context))
@@ -206,14 +218,18 @@ def read_token_rows(
 def _checked(row: list[str], columns: TokenColumns, where: str) -> list[str]:
     """Check a row. A row that ends a sentence, such as a repeat of the header, becomes empty."""
     header = columns.header
+    if isinstance(row, BadRow):
+        return row
     if any(row[len(header) :]):
-        raise InputError(
+        return BadRow(
+            [*row[: columns.token], *row[columns.token + len(row) - len(header) :]],
             f"{where}: expected {len(header)} cells, found {len(row)} in {show(row)}. "
-            "Put quotes around a token that holds the separator."
+            "Put quotes around a token that holds the separator.",
         )
     token = row[columns.token] if columns.token < len(row) else ""
     if "\n" in token.strip() or "\r" in token.strip():
-        raise InputError(f"{where}: the token {show(token)} runs over several lines. Is a quote left open?")
+        fault = f"{where}: the token {show(token)} runs over several lines. Is a quote left open?"
+        return BadRow(row, fault, swallows_rows=True)
     is_empty = not token and (columns.tag is None or not any(row[columns.tag : columns.tag + 1]))
     is_header = token == header[columns.token] and all(a == b for a, b in zip_longest(row, header, fillvalue=""))
     return [] if is_empty or is_header else _DOCSTART if token in _DOCSTART else row
@@ -228,7 +244,7 @@ def _sentences(
     others = {i: name for i, name in enumerate(_distinct_names(columns.header)) if i not in own and columns.header[i]}
     documents = {index for index in groups if plain_name(columns.header[index]).startswith("doc")}
     ids: dict[int, str] = {}
-    count = -1
+    count, after_gap = -1, False
     for place, row in rows:
         if not row or row is _DOCSTART:
             yield from builder.close()
@@ -246,11 +262,17 @@ def _sentences(
         previous = count
         if columns.counter is not None and _is_number(cells[columns.counter]):
             count = int(cells[columns.counter])
-        if changed or count < previous:
+        if (changed or count < previous) and not after_gap:
             yield from builder.close()
+        after_gap = isinstance(row, BadRow) and row.swallows_rows
         # A document's id may stand only in its first row.
         yield from (DocumentStart(cell) for index, cell in changed.items() if index in documents)
-        builder.add(cells[columns.token], [tags.read(cells[level], where) for level in levels] or ["O"], place)
+        try:
+            if isinstance(row, BadRow):
+                raise InputError(row.fault)
+            builder.add(cells[columns.token], [tags.read(cells[level], where) for level in levels] or ["O"], place)
+        except InputError as error:
+            builder.add_fault(error, place)
         builder.cells.add((others[index], cell) for index, cell in cells.items() if index in others)
     yield from builder.close()
 
@@ -269,7 +291,8 @@ def read_rows(
         raise InputError(
             f"{context.where(place)}: no column of tags, such as 'tag' or 'label', in {show(columns.header)}."
         )
-    return read_token_rows(((place, [cell.strip(" ") for cell in row]) for place, row in rows), columns, context)
+    trimmed = ((place, row if isinstance(row, BadRow) else [cell.strip(" ") for cell in row]) for place, row in rows)
+    return read_token_rows(trimmed, columns, context)
 
 
 def _objects(rows: Iterable[PlacedRow], header: Sequence[str], context: Context) -> Iterator[tuple[str, Fields]]:
@@ -280,11 +303,6 @@ def _objects(rows: Iterable[PlacedRow], header: Sequence[str], context: Context)
         # In a table of one column, a blank line is an empty text.
         if not any(map(str.strip, row)) and (options.annotated or len(row) < 2 <= width):
             continue
-        if any(row[width:]):
-            raise InputError(
-                f"{context.where(place)}: expected {width} cells, found {len(row)}. "
-                "Give each column a heading, and put quotes around a text that holds the separator."
-            )
         cells: dict[str, Any] = {
             name: cell for name, heading, cell in zip(names, header, row, strict=False) if heading or cell
         }
@@ -293,6 +311,13 @@ def _objects(rows: Iterable[PlacedRow], header: Sequence[str], context: Context)
                 cells["meta"] = json_value(json.loads(cells["meta"]))
         fields = fields_of(cells | {name: "" for name in known if name not in cells})
         fields.update({name: _parse_list(cell) for name, cell in fields.items() if name not in (*TEXT_KEYS, "meta")})
+        if isinstance(row, BadRow):
+            fields.fault = row.fault
+        elif any(row[width:]):
+            fields.fault = (
+                f"{context.where(place)}: expected {width} cells, found {len(row)}. "
+                "Give each column a heading, and put quotes around a text that holds the separator."
+            )
         yield place, fields
 
 

@@ -7,10 +7,10 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from fffner.errors import InputError
-from fffner.formats.options import MAX_RECORD_CHARACTERS, MAX_RECORD_TOKENS, Context, Notes, show, too_large
+from fffner.formats.options import MAX_RECORD_CHARACTERS, MAX_RECORD_TOKENS, Context, FileError, Notes, show, too_large
 from fffner.formats.parsing.fields import without_surrogates
 from fffner.formats.parsing.spans import Span, checked_label, entities_from
-from fffner.records import Record
+from fffner.records import Places, Record
 
 WordSpan = tuple[int, int, str]
 
@@ -78,9 +78,15 @@ def record_from_tokens(
 
 
 def record_from_word_spans(
-    tokens: Sequence[str], spans: Iterable[WordSpan], *, source: str, place: str, notes: Notes
+    tokens: Sequence[str],
+    spans: Iterable[WordSpan],
+    *,
+    source: str,
+    place: str,
+    notes: Notes,
+    lines: Sequence[str] = (),
 ) -> Record:
-    """As `record_from_tokens`, from token ranges, which may overlap."""
+    """As `record_from_tokens`, from token ranges, which may overlap. `lines` has each token's own place."""
     where = Record("", source=source, place=place).where
     text = without_surrogates(" ".join(tokens))
     if len(tokens) > MAX_RECORD_TOKENS or len(text) > MAX_RECORD_CHARACTERS:
@@ -88,7 +94,8 @@ def record_from_word_spans(
     starts = list(accumulate((len(token) + 1 for token in tokens), initial=0))
     words = tuple((start, start + len(token)) for start, token in zip(starts, tokens, strict=False) if token.strip())
     placed = (Span(starts[start], starts[end] - 1, checked_label(label, where)) for start, end, label in spans)
-    return Record(text, entities_from(text, placed, where, notes), words, source, place)
+    places = Places(starts[:-1], lines) if lines else None
+    return Record(text, entities_from(text, placed, where, notes), words, source, place, places=places)
 
 
 def spelling_of(tags: Iterable[str]) -> re.Pattern[str]:
@@ -169,7 +176,7 @@ class TagReader:
         if not _is_integer(tag) or (tag == "0" and self._named and not self._names):
             return tag
         if not self._names:
-            raise InputError(
+            raise (InputError if self._named else FileError)(
                 f"{where}: the tag {show(value)} is an integer, and nothing says which name it stands for. "
                 "Give the names in order, as in --tag-names O,B-PER,I-PER (tag_names in Python and in params.yaml)."
             )

@@ -9,12 +9,22 @@ from unicodedata import normalize
 
 import regex
 
-from fffner.formats.options import MAX_RECORD_CHARACTERS, MAX_RECORD_TOKENS, Context, Notes, too_large
+from fffner.errors import InputError
+from fffner.formats.options import (
+    MAX_RECORD_CHARACTERS,
+    MAX_RECORD_TOKENS,
+    MOST_LISTED,
+    Context,
+    FileError,
+    Notes,
+    raise_faults,
+    too_large,
+)
 from fffner.formats.parsing.fields import SharedCells
 from fffner.formats.parsing.source import Spool
 from fffner.formats.parsing.spans import Span, entities_from
 from fffner.formats.parsing.tags import record_from_word_spans, spans_from_tags
-from fffner.records import Record
+from fffner.records import Places, Record
 from fffner.storage.hashes import hash_value
 from fffner.text.identity import document_id
 from fffner.text.words import UNSPACED
@@ -39,35 +49,48 @@ class RecordBuilder:
     """
 
     def __init__(self, context: Context) -> None:
-        self._source, self._notes = context.name, context.notes
-        self._place, self._size = "", 0
+        self._context, self._size = context, 0
         self._tags: list[Sequence[str]] = []
+        self._lines: list[str] = []
+        self._faults: list[str] = []
         self.tokens: list[str] = []
         self.cells = SharedCells()
 
     def add(self, token: str, tags: Sequence[str], place: str) -> None:
         """`tags` has the token's tag in the standard spelling, and then one for each level of nested entities."""
-        if not self.tokens:
-            self._place, self._size = place, 0
         self.tokens.append(token)
         self._tags.append(tags)
+        self._lines.append(place)
         self._size += len(token) + len(tags[0])
         if len(self.tokens) > MAX_RECORD_TOKENS or self._size > MAX_RECORD_CHARACTERS:
-            raise too_large(f"{self._source}, {self._place}")
+            raise too_large(self._context.where(self._lines[0]))
+
+    def add_fault(self, error: InputError, place: str) -> None:
+        """Add a line that cannot be read. That makes the whole record bad, since it would lack a token or an entity."""
+        if isinstance(error, FileError):
+            raise error
+        if len(self._faults) <= MOST_LISTED:
+            self._faults.append(str(error))
+        self.add("", ["O"], place)
 
     def close(self) -> list[Record]:
-        """The record so far, if there is one. The next token starts another."""
+        """The record so far, if there is a good one. The next token starts another."""
         if not self.tokens:
             return []
-        tokens, tags, self.tokens, self._tags = self.tokens, self._tags, [], []
-        labels: dict[tuple[int, int], str] = {}
-        for level in zip(*tags, strict=True):
-            for start, end, label in spans_from_tags(level):
-                if labels.setdefault((start, end), label) != label:
-                    self._notes.dropped["nested entities that cover the same words as the one around them"] += 1
-        spans = [(*edges, label) for edges, label in labels.items()]
-        record = record_from_word_spans(tokens, spans, source=self._source, place=self._place, notes=self._notes)
-        return [replace(record, meta=meta) if (meta := self.cells.take()) else record]
+        tokens, tags, lines, faults, meta = self.tokens, self._tags, self._lines, self._faults, self.cells.take()
+        self.tokens, self._tags, self._lines, self._faults, self._size = [], [], [], [], 0
+        name, notes = self._context.name, self._context.notes
+        with self._context.one_record():
+            raise_faults(faults)
+            labels: dict[tuple[int, int], str] = {}
+            for level in zip(*tags, strict=True):
+                for start, end, label in spans_from_tags(level):
+                    if labels.setdefault((start, end), label) != label:
+                        notes.dropped["nested entities that cover the same words as the one around them"] += 1
+            spans = [(*edges, label) for edges, label in labels.items()]
+            record = record_from_word_spans(tokens, spans, source=name, place=lines[0], notes=notes, lines=lines)
+            return [replace(record, meta=meta) if meta else record]
+        return []
 
 
 def same_id(one: str, other: str) -> bool:
@@ -86,7 +109,9 @@ def as_written(record: Record, raw_text: str, notes: Notes) -> Record:
         return record
     moved = dict(zip(joined, raw, strict=True))
     spans = [Span(moved[entity.start], moved[entity.end - 1] + 1, entity.label) for entity in record.entities]
-    return replace(record, text=raw_text, entities=entities_from(raw_text, spans, record.where, notes), words=None)
+    entities, places = entities_from(raw_text, spans, record.where, notes), record.places or Places()
+    lines = {moved[start]: line for start, line in zip(places.starts, places.parts, strict=True) if start in moved}
+    return replace(record, text=raw_text, entities=entities, words=None, places=Places([*lines], [*lines.values()]))
 
 
 @dataclass(eq=False)
@@ -184,5 +209,6 @@ def _unmarked(record: Record, mark: regex.Pattern[str], notes: Notes) -> Record:
     tokens = [match["token"] for token in _tokens(record) if (match := mark.fullmatch(token))]
     starts, ends = ([word[side] for word in record.words or ()] for side in (0, 1))
     spans = [(bisect_right(ends, e.start), bisect_left(starts, e.end), e.label) for e in record.entities]
-    unmarked = record_from_word_spans(tokens, spans, source=record.source, place=record.place, notes=notes)
+    lines = [record.places.of(*word) for word in record.words or ()] if record.places else []
+    unmarked = record_from_word_spans(tokens, spans, source=record.source, place=record.place, notes=notes, lines=lines)
     return replace(unmarked, meta=record.meta)

@@ -183,7 +183,7 @@ def _records(source: Source, layout: _Layout) -> Iterator[Record | DocumentStart
         line = line.rstrip("\r")
         if not line.strip(" \t\x0c\x1a") or _DOCSTART.match(line):
             if builder.tokens:
-                yield _with_comments(builder.close()[0], comments, notes)
+                yield from (_with_comments(record, comments, notes) for record in builder.close())
                 comments = {}
             if _DOCSTART.match(line):
                 yield DocumentStart()
@@ -202,19 +202,21 @@ def _records(source: Source, layout: _Layout) -> Iterator[Record | DocumentStart
             continue
         place = f"line {number}"
         where = source.where(place)
-        if export:
-            token, tags = cells[0], [reader.read(cells[1], where)]
-        elif len(cells) == layout.width:
-            token, tags = cells[layout.token], [reader.read(cells[level], where) for level in levels] or ["O"]
-        else:
-            raise InputError(
-                f"{where}: expected {layout.width} columns with a token and its tag, "
-                f"found {len(cells)} in {show(line)}."
-            )
-        if layout.grouped and not same_id(cells[0], group):
+        if layout.grouped and not same_id(cells[0], group) and (len(cells) == layout.width or cells[0].isdecimal()):
             group = cells[0]
             yield from builder.close()
-        builder.add(token, tags, place)
+        try:
+            if export:
+                builder.add(cells[0], [reader.read(cells[1], where)], place)
+            elif len(cells) == layout.width:
+                builder.add(cells[layout.token], [reader.read(cells[level], where) for level in levels] or ["O"], place)
+            else:
+                raise InputError(
+                    f"{where}: expected {layout.width} columns with a token and its tag, "
+                    f"found {len(cells)} in {show(line)}."
+                )
+        except InputError as error:
+            builder.add_fault(error, place)
     for record in builder.close():
         yield _with_comments(record, comments, notes)
 

@@ -5,7 +5,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from fffner.errors import InputError
-from fffner.formats.options import MAX_RECORD_CHARACTERS, MAX_RECORD_TOKENS, UnrelatedError, show, too_large
+from fffner.formats.options import (
+    MAX_RECORD_CHARACTERS,
+    MAX_RECORD_TOKENS,
+    MOST_LISTED,
+    FileError,
+    UnrelatedError,
+    raise_faults,
+    show,
+    too_large,
+)
 from fffner.formats.parsing.source import Match, Source
 from fffner.formats.parsing.tags import (
     TagReader,
@@ -35,6 +44,8 @@ class _Sentence:
     starts: list[DocumentStart] = field(default_factory=list)
     words: list[str] = field(default_factory=list)
     tags: list[str | None] = field(default_factory=list)
+    lines: list[str] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)
     ranges: dict[int, tuple[int, str, str | None]] = field(default_factory=dict)
 
 
@@ -60,10 +71,14 @@ def _records(source: Source) -> Iterator[Record | DocumentStart]:
         raise UnrelatedError(_no_tags(source))
     for sentence in _sentences(source, column, reader):
         must_show_tag &= not any(sentence.tags) and not any(tag for _, _, tag in sentence.ranges.values())
-        tokens, spans = _tokens_as_written(sentence)
-        record = record_from_word_spans(tokens, spans, source=source.name, place=sentence.place, notes=source.notes)
         yield from sentence.starts
-        yield as_written(record, sentence.raw_text, source.notes)
+        with source.one_record():
+            raise_faults(sentence.faults)
+            tokens, spans, lines = _tokens_as_written(sentence)
+            record = record_from_word_spans(
+                tokens, spans, source=source.name, place=sentence.place, notes=source.notes, lines=lines
+            )
+            yield as_written(record, sentence.raw_text, source.notes)
     if must_show_tag:
         raise InputError(_no_tags(source))
 
@@ -104,37 +119,49 @@ def _tag(cell: str) -> str | None:
 def _sentences(source: Source, column: int, reader: TagReader) -> Iterator[_Sentence]:
     sentence = _Sentence()
     for number, line in source.text.lines():
-        where = f"{source.name}, line {number}"
         if not line.strip():
-            if sentence.words:
+            if sentence.words or sentence.faults:
                 yield sentence
                 sentence = _Sentence()
         elif line[0] == "#":
             if (comment := COMMENT_FIELD.fullmatch(line)) and comment[1] == "text":
                 sentence.raw_text = comment[2]
             sentence.starts = starts_in(line) or sentence.starts
-        elif len(cells := _cells(line)) <= max(column, _MISC) or not (match := _ID.fullmatch(cells[0])):
-            raise InputError(
-                f"{where}: expected a number and {max(column, _MISC)} more columns between tabs, found {show(line)}."
-            )
-        elif match[2] != ".":  # an empty node, such as 5.1, is no word of the text
-            sentence.place, sentence.size = sentence.place or f"line {number}", sentence.size + len(cells[1])
-            tag = (written := _tag(cells[column])) and reader.read(written, where)
-            if match[2]:
-                sentence.ranges[len(sentence.words)] = int(match[3]) - int(match[1]) + 1, cells[1], tag
-            else:
-                sentence.words.append(cells[1])
-                sentence.tags.append(tag)
-            if len(sentence.words) > MAX_RECORD_TOKENS or sentence.size > MAX_RECORD_CHARACTERS:
-                raise too_large(f"{source.name}, {sentence.place}")
-    if sentence.words:
+        else:
+            try:
+                _add_row(sentence, line, f"line {number}", source, column, reader)
+            except FileError:
+                raise
+            except InputError as error:
+                if len(sentence.faults) <= MOST_LISTED:
+                    sentence.faults.append(str(error))
+    if sentence.words or sentence.faults:
         yield sentence
 
 
-def _tokens_as_written(sentence: _Sentence) -> tuple[list[str], list[WordSpan]]:
+def _add_row(sentence: _Sentence, line: str, place: str, source: Source, column: int, reader: TagReader) -> None:
+    where, last = source.where(place), max(column, _MISC)
+    if len(cells := _cells(line)) <= last or not (match := _ID.fullmatch(cells[0])):
+        raise InputError(f"{where}: expected a number and {last} more columns between tabs, found {show(line)}.")
+    if match[2] == ".":  # an empty node, such as 5.1, is no word of the text
+        return
+    sentence.place, sentence.size = sentence.place or place, sentence.size + len(cells[1])
+    tag = (written := _tag(cells[column])) and reader.read(written, where)
+    if match[2]:
+        sentence.ranges[len(sentence.words)] = int(match[3]) - int(match[1]) + 1, cells[1], tag
+    else:
+        sentence.words.append(cells[1])
+        sentence.tags.append(tag)
+        sentence.lines.append(place)
+    if len(sentence.words) > MAX_RECORD_TOKENS or sentence.size > MAX_RECORD_CHARACTERS:
+        raise too_large(source.where(sentence.place))
+
+
+def _tokens_as_written(sentence: _Sentence) -> tuple[list[str], list[WordSpan], list[str]]:
     """A range's token, such as "del", replaces its words, unless an entity starts or ends between them."""
     tokens: list[str] = []
     tags: list[str] = []
+    lines: list[str] = []
     word_tags = [tag or "O" for tag in sentence.tags]
     spans = spans_from_tags(word_tags)
     word_tags = tags_from_spans(spans, len(word_tags))
@@ -147,5 +174,6 @@ def _tokens_as_written(sentence: _Sentence) -> tuple[list[str], list[WordSpan]]:
             count, token, own_tag = 1, sentence.words[index], None
         tokens.append(token)
         tags.append(word_tags[index] if sentence.tags[index] else own_tag or "O")
+        lines.append(sentence.lines[index])
         index += count
-    return tokens, spans_from_tags(tags)
+    return tokens, spans_from_tags(tags), lines

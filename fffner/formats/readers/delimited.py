@@ -11,7 +11,7 @@ from fffner.formats.options import MAX_RECORD_CHARACTERS, UnrelatedError, show, 
 from fffner.formats.parsing import tables
 from fffner.formats.parsing.fields import no_such_column
 from fffner.formats.parsing.source import PROSE_SUFFIXES, TABLE_SUFFIXES, Match, Source, TextFile
-from fffner.formats.parsing.tables import PlacedRow, TokenColumns
+from fffner.formats.parsing.tables import BadRow, PlacedRow, TokenColumns
 from fffner.formats.parsing.tags import evident_tags, is_evident_tag, share_of_tags
 from fffner.records import Record
 
@@ -129,20 +129,31 @@ def _rows(file: TextFile, table: _Table) -> Iterator[PlacedRow]:
             yield f"line {number}", [_unquoted(cell) for cell in line.rstrip("\r").split("\t")]
         return
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_CHARACTERS))
-    texts = (line for _, line in lines)
-    reader = csv.reader(texts, delimiter=table.separator, skipinitialspace=table.columns is not None, strict=True)
-    place = f"line {table.skip + 1}"
-    try:
-        for row in reader:
-            yield place, row
-            place = f"line {table.skip + reader.line_num + 1}"
-    except csv.Error as error:
-        if "field limit" in str(error):
-            raise too_large(f"{file.name}, {place}") from None
-        raise InputError(
-            f"{file.name}, {place}: the row has a stray quote or carriage return. "
-            'Put quotes around such a cell, and write a quote inside it as "".'
-        ) from None
+    taken: list[tuple[int, str]] = []  # the lines of the row that is being read
+
+    def texts() -> Iterator[str]:
+        for numbered in lines:
+            taken.append(numbered)
+            yield numbered[1]
+
+    reader = csv.reader(texts(), delimiter=table.separator, skipinitialspace=table.columns is not None, strict=True)
+    while True:
+        taken.clear()
+        try:
+            row = next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            where = f"{file.name}, line {taken[0][0]}"
+            if "field limit" in str(error):
+                raise too_large(where) from None
+            runs_on = f", and runs on to line {taken[-1][0]}" if len(taken) > 1 else ""
+            fault = (
+                f"{where}: the row has a stray quote or carriage return{runs_on}. "
+                'Put quotes around such a cell, and write a quote inside it as "".'
+            )
+            row = BadRow(_cells(taken[0][1], table.separator) or [""], fault, swallows_rows=bool(runs_on))
+        yield f"line {taken[0][0]}", row
 
 
 def _unquoted(cell: str) -> str:

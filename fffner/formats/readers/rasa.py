@@ -41,9 +41,12 @@ def read(source: Source) -> Iterator[Record]:
                 source.notes.dropped["Rasa examples that a YAML alias repeats"] += 1
                 break
             seen.add((number, id(node)))
-            text, spans = _without_markup(example.strip(), f"{source.name}, line {number}")
-            meta = {"intent": json_value(intent.value)} if isinstance(intent.value, str) else {}
-            yield from reader.records([AnnotatedText(f"line {number}", text, spans, meta)])
+            with source.one_record():
+                if isinstance(example, InputError):
+                    raise example
+                text, spans = _without_markup(example.strip(), f"{source.name}, line {number}")
+                meta = {"intent": json_value(intent.value)} if isinstance(intent.value, str) else {}
+                yield from reader.records([AnnotatedText(f"line {number}", text, spans, meta)])
     if not seen:
         raise UnrelatedError(f"{source.name} holds no examples of a Rasa intent under the key 'nlu'.")
 
@@ -71,23 +74,24 @@ def _items(node: Any) -> list[Any]:
     return node.value if node is not None and node.id == "sequence" else []
 
 
-def _examples(node: Any, name: str) -> Iterator[tuple[int, Any, str]]:
-    """Each example with its line and its node."""
+def _examples(node: Any, name: str) -> Iterator[tuple[int, Any, str | InputError]]:
+    """Each example, or the error of a bad one, with its line and its node."""
     if node.id == "scalar":
         first = node.start_mark.line + (2 if node.style == "|" else 1)
         for number, line in enumerate(node.value.split("\n"), first):
             if line.lstrip().startswith("-"):
                 yield number, node, line.lstrip()[1:]
             elif line.strip() and not line.lstrip().startswith("#"):
-                raise InputError(
-                    f"{name}, line {number}: expected an example that starts with '- ', found {show(line)}."
-                )
+                fault = f"{name}, line {number}: expected an example that starts with '- ', found {show(line)}."
+                yield number, node, InputError(fault)
         return
     for item in _items(node) if node.id == "sequence" else [node]:
         text = item if item.id == "scalar" else _entry(item, "text")
         if text is None or text.id != "scalar":
-            raise InputError(f"{name}, line {item.start_mark.line + 1}: expected an example with a 'text'.")
-        yield text.start_mark.line + 1, text, text.value
+            number = item.start_mark.line + 1
+            yield number, item, InputError(f"{name}, line {number}: expected an example with a 'text'.")
+        else:
+            yield text.start_mark.line + 1, text, text.value
 
 
 def _without_markup(example: str, where: str) -> tuple[str, list[dict[str, Any]]]:

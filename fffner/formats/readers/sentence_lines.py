@@ -46,12 +46,13 @@ def _iob_sentences(source: Source) -> Iterator[Record | DocumentStart]:
         if "-DOCSTART-" in line:
             yield DocumentStart()
         split = [item.rsplit("|", bars) for item in _ITEM.findall(line) if not item.startswith("-DOCSTART-")]
-        for parts in split:
-            if len(parts) < 2 or not parts[0]:
-                raise InputError(f"{where}: expected word|tag or word|POS|tag, found {show('|'.join(parts))}.")
-        if split:
-            tokens, tags = [parts[0] for parts in split], [reader.read(parts[-1], where) for parts in split]
-            yield record_from_tokens(tokens, tags, source=source.name, place=f"line {number}", notes=source.notes)
+        with source.one_record():
+            for parts in split:
+                if len(parts) < 2 or not parts[0]:
+                    raise InputError(f"{where}: expected word|tag or word|POS|tag, found {show('|'.join(parts))}.")
+            if split:
+                tokens, tags = [parts[0] for parts in split], [reader.read(parts[-1], where) for parts in split]
+                yield record_from_tokens(tokens, tags, source=source.name, place=f"line {number}", notes=source.notes)
 
 
 def _sample(source: Source) -> list[list[str]]:
@@ -81,9 +82,11 @@ def read_words(source: Source) -> Iterator[Record]:
         for number, lines in enumerate(zip_longest(*(file.lines() for file in files), fillvalue=(0, "")), 1):
             tokens = _ITEM.findall(lines[0][1])
             where = f"{ner}, line {number}"
-            tags = [reader.read(tag, where) for tag in _ITEM.findall(lines[1][1])] if ner else None
-            if tags is not None and len(tags) != len(tokens):
-                raise InputError(f"{where}: {len(tags)} tags, but that line of {words.name} has {len(tokens)} words.")
-            if tokens or (lines[0][0] and not options.annotated):
-                tags = tags or ["O"] * len(tokens)
-                yield record_from_tokens(tokens, tags, source=str(words), place=f"line {number}", notes=notes)
+            with source.one_record():
+                tags = [reader.read(tag, where) for tag in _ITEM.findall(lines[1][1])] if ner else ["O"] * len(tokens)
+                if len(tags) != len(tokens):
+                    raise InputError(
+                        f"{where}: {len(tags)} tags, but that line of {words.name} has {len(tokens)} words."
+                    )
+                if tokens or (lines[0][0] and not options.annotated):
+                    yield record_from_tokens(tokens, tags, source=str(words), place=f"line {number}", notes=notes)

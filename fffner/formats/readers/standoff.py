@@ -7,7 +7,7 @@ abstract line, and then the mentions.
 import re
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 from fffner.errors import InputError
 from fffner.formats.options import MAX_RECORD_TOKENS, Context, show, too_large
@@ -35,16 +35,21 @@ def read_brat(source: Source) -> Iterator[Record]:
     if (txt := partner(ann, ".txt")) is None:
         raise InputError(f"{ann} has no text: {ann.with_suffix('.txt')} is missing.")
     notes, encoding = source.notes, source.options.encoding
-    text, spans = read_text(txt, notes, encoding), []
+    text, spans, faults = read_text(txt, notes, encoding), [], []
     gaps = _Gaps(text)
     with open_text(ann, notes, encoding) as file:
         for number, line in file.lines():
             if _OTHER_LINE.match(line):
                 notes.dropped["brat relations, events, attributes and notes"] += 1
             elif line.strip():
-                spans.append(_brat_span(line, gaps, f"{ann}, line {number}"))
-    entities = OffsetReader(Context(str(ann), source.options, notes)).entities(text, spans, str(ann))
-    yield from as_document([Record(text, entities, None, str(ann), "line 1")])
+                try:
+                    spans.append(_brat_span(line, gaps, f"{ann}, line {number}"))
+                except InputError as error:
+                    faults.append(str(error))
+    starts = accumulate((len(line) + 1 for line in text.split("\n")[:-1]), initial=0)
+    parts = [(start, f"line {number} of {txt.name}") for number, start in enumerate(starts, 1)]
+    reader = OffsetReader(Context(str(ann), source.options, notes, faults=source.faults))
+    yield from as_document(reader.records([AnnotatedText("line 1", text, spans, {}, faults=faults, parts=parts)]))
 
 
 def _brat_span(line: str, gaps: "_Gaps", where: str) -> Span:
@@ -101,16 +106,17 @@ def _article_lines(source: Source) -> Iterator[list[tuple[int, str]]]:
 
 
 def _article(lines: list[tuple[int, str]], source: Source) -> AnnotatedText:
-    article_id, title, abstract, spans = None, "", None, []
+    article_id, title, abstract = None, "", None
+    spans, faults, parts = [], [], []
     for number, line in lines:
         where = source.where(f"line {number}")
         text, cells = _TEXT_LINE.fullmatch(line), line.split("\t")
         if text and text[2] == "t":
             article_id, title = text[1], text[3]
         elif text and text[1] == article_id and abstract is None:
-            abstract = text[3]
+            abstract, parts = text[3], [(len(title) + 1, f"line {number}")]
         elif text or cells[0].strip() != article_id or len(cells) < 3:
-            raise InputError(
+            faults.append(
                 f"{where}: expected a PubTator title such as '17|t|Title', or an abstract or a mention with the id "
                 f"of the title above, found {show(line)}."
             )
@@ -118,5 +124,9 @@ def _article(lines: list[tuple[int, str]], source: Source) -> AnnotatedText:
             source.notes.dropped["PubTator relations"] += 1
         else:
             start, end, words, label = [*cells, "", ""][1:5]
-            spans.append(Span(offset(start, line, where), offset(end, line, where), label, words, where=where))
-    return AnnotatedText(f"line {lines[0][0]}", f"{title} {abstract}" if abstract else title, spans, {"id": article_id})
+            try:
+                spans.append(Span(offset(start, line, where), offset(end, line, where), label, words, where=where))
+            except InputError as error:
+                faults.append(str(error))
+    whole = f"{title} {abstract}" if abstract else title
+    return AnnotatedText(f"line {lines[0][0]}", whole, spans, {"id": article_id}, faults=faults, parts=parts)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from fffner.errors import InputError
 from fffner.formats.options import MAX_RECORD_CHARACTERS, UnrelatedError, show, too_large
@@ -46,7 +47,7 @@ def read(source: Source) -> Iterator[Record]:
             f"{source.name}, line 1: expected the layer NamedEntity, or one custom span layer with one feature for "
             f"the type. The span layers are {show(['|'.join(layer).rpartition('.')[2] for layer in layers])}."
         )
-    return as_document(OffsetReader(source).records(_texts(source, column)))
+    return as_document(OffsetReader(source).parsed_records(_sentences(source), partial(_text, source, column, set())))
 
 
 def _type_column(layers: Sequence[list[str]]) -> int | None:
@@ -84,25 +85,25 @@ def _sentences(source: Source) -> Iterator[_Sentence]:
         yield sentence
 
 
-def _texts(source: Source, column: int | None) -> Iterator[AnnotatedText]:
-    earlier_ids: set[str] = set()
-    for sentence in _sentences(source):
-        text = _unescaped("\n".join(sentence.lines))
-        spans: dict[str, Span] = {}
-        for where, cells, start, end in _placed_rows(sentence, text, source.name) if column else ():
-            if column is None or len(cells) <= column:
-                raise InputError(f"{where}: the row has too few columns for the layers that the file declares.")
-            for value, shared_id in _VALUE.findall(cells[column]):
-                if value != "_":
-                    label = "" if value == "*" else _unescaped(value)
-                    key = shared_id or f"single {len(spans)}"
-                    span = spans.setdefault(key, Span(start, end, label, where=where))
-                    spans[key] = span._replace(start=min(span.start, start), end=max(span.end, end))
-        if not earlier_ids.isdisjoint(spans):
-            source.notes.warn(f"{source.where(sentence.place)}: a span runs on from the sentence above, and was split.")
-        earlier_ids = {key for key in spans if key.isdecimal()}
-        quoted = [span._replace(quoted=text[span.start : span.end]) for span in spans.values()]
-        yield AnnotatedText(sentence.place, text, quoted, {})
+def _text(source: Source, column: int | None, earlier_ids: set[str], sentence: _Sentence) -> AnnotatedText:
+    """`earlier_ids` has the numbers of the spans in the sentence above, and gets those of this one."""
+    text = _unescaped("\n".join(sentence.lines))
+    spans: dict[str, Span] = {}
+    for where, cells, start, end in _placed_rows(sentence, text, source.name) if column else ():
+        if column is None or len(cells) <= column:
+            raise InputError(f"{where}: the row has too few columns for the layers that the file declares.")
+        for value, shared_id in _VALUE.findall(cells[column]):
+            if value != "_":
+                label = "" if value == "*" else _unescaped(value)
+                key = shared_id or f"single {len(spans)}"
+                span = spans.setdefault(key, Span(start, end, label, where=where))
+                spans[key] = span._replace(start=min(span.start, start), end=max(span.end, end))
+    if not earlier_ids.isdisjoint(spans):
+        source.notes.warn(f"{source.where(sentence.place)}: a span runs on from the sentence above, and was split.")
+    earlier_ids.clear()
+    earlier_ids.update(key for key in spans if key.isdecimal())
+    quoted = [span._replace(quoted=text[span.start : span.end]) for span in spans.values()]
+    return AnnotatedText(sentence.place, text, quoted, {})
 
 
 def _placed_rows(sentence: _Sentence, text: str, name: str) -> Iterator[tuple[str, list[str], int, int]]:
