@@ -232,7 +232,7 @@ def _overlaps(records: Sequence[Record]) -> Iterator[Finding]:
 def _duplicates(records: Sequence[Record]) -> Iterator[Finding]:
     for index, first in find_repeats(record.text for record in records).items():
         record, original = records[index], records[first]
-        advice = ". Remove one." if original.entities == record.entities else ", with other entities. Keep one."
+        advice = ". Remove one." if {*original.entities} == {*record.entities} else ", with other entities. Keep one."
         message = f"The text in {record.where} repeats that in {original.where}{advice}"
         yield Finding("duplicate", message, Location.of(index + 1, record), Location.of(first + 1, original))
 

@@ -1,13 +1,17 @@
 """What users can change about entity types without training: `--rename`, `--drop` and `--threshold`."""
 
+import logging
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from numbers import Real
 from typing import Any, Self
 
 from fffner.config.base import unknown
 from fffner.errors import UNPRINTABLE, ConfigError
 from fffner.records import Entity, Record
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,23 @@ class Relabelling:
             if old not in labels:
                 raise ConfigError(f"Cannot {'rename' if new else 'drop'}: {unknown('type', old, sorted(labels))}")
 
+    def check_batch(self, labels: Collection[str]) -> None:
+        """As `check`, for annotations, which may be a batch that lacks a type. That gets only a warning.
+
+        It is still an error if they have a type that is one slip of the keyboard away, and that no change names.
+        """
+        others = sorted(set(labels) - {*self.changes, *self.changes.values()})
+        for old, new in self.changes.items():
+            if old in labels:
+                continue
+            verb = "rename" if new else "drop"
+            if meant := next((label for label in others if _is_slip(old, label)), None):
+                raise ConfigError(
+                    f"Cannot {verb}: {unknown('type', old, [meant])} If both are right, add --rename {meant}={meant}."
+                )
+            present = f" Its types are {', '.join(sorted(labels))}." if labels else ""
+            logger.warning("The input has no type '%s' to %s.%s", old, verb, present)
+
     def entities(self, entities: Iterable[Entity]) -> tuple[Entity, ...]:
         """The entities under their new names, sorted. Two that a merge makes equal become one."""
         renamed = (replace(entity, label=name) for entity in entities if (name := self.name(entity.label)) is not None)
@@ -68,12 +89,12 @@ class Relabelling:
         return replace(record, entities=self.entities(record.entities)) if self else record
 
     def apply(self, records: Iterable[Record]) -> Iterator[Record]:
-        """Stream the changed records. After the last, raise `ConfigError` if none had a type to rename or drop."""
+        """Stream the changed records. After the last, `check_batch` looks at their types."""
         labels: set[str] = set()
         for record in records:
             labels.update(entity.label for entity in record.entities)
             yield self.record(record)
-        self.check(labels)
+        self.check_batch(labels)
 
     def keeping(self, labels: Collection[str]) -> "Relabelling":
         """A copy that drops none of `labels`."""
@@ -83,6 +104,19 @@ class Relabelling:
         """One relabelling that changes `labels` as this one followed by `later` does."""
         names = {label: None if (name := self.name(label)) is None else later.name(name) for label in sorted(labels)}
         return Relabelling({label: name for label, name in names.items() if name != label})
+
+
+def _is_slip(one: str, other: str) -> bool:
+    """Whether two names differ only in case, or by one letter that is added, changed or swapped with the next."""
+    one, other = one.casefold(), other.casefold()
+    same = len(list(takewhile(bool, map(str.__eq__, one, other))))
+    one, other = one[same:], other[same:]
+    if any(map(str.isdigit, one[:1] + other[:1])):  # LEVEL1 and LEVEL2 are two types
+        return False
+    is_swap = one[:2] == other[1::-1] and one[2:] == other[2:]
+    return one == other or (
+        same + min(len(one), len(other)) > 1 and (is_swap or one[1:] in (other, other[1:]) or one == other[1:])
+    )
 
 
 def parse_renames(pairs: Iterable[str] | None) -> dict[str, str]:

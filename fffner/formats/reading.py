@@ -188,7 +188,7 @@ def _standard_input() -> BufferedIOBase:
 
 def _whole_input(records: Iterator[Record], context: Context) -> Iterator[Record]:
     """Pass on the records of all that the user named. It is an error if that is unreadable, unrelated or empty."""
-    empty = True
+    empty, failed = True, context.notes.failures.count
     try:
         for record in records:
             empty = False
@@ -197,6 +197,8 @@ def _whole_input(records: Iterator[Record], context: Context) -> Iterator[Record
         raise InputError(f"Cannot read {error.filename or context.name}: {error.strerror or error}.") from error
     except UnrelatedError as error:
         raise InputError(" ".join([str(error), *context.notes.messages()])) from None
+    if empty and context.options.annotated and context.notes.failures.count > failed:
+        raise InputError(str(context.notes.failures.error()))
     if empty and context.options.annotated:
         raise InputError(" ".join([f"{context.name} holds no annotations.", *context.notes.messages()]))
 

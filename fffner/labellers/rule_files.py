@@ -39,6 +39,11 @@ RuleSources = str | PathLike[str] | Iterable[str | PathLike[str] | Mapping[str, 
 _Placed = tuple[str, Any]
 
 _SEPARATORS = ",\t;|"
+# The headings of a term list, in order of preference.
+_OTHER_NAMES = {
+    "label": ("type", "tag", "entity_type", "category", "class"),
+    "pattern": ("term", "phrase", "word", "token", "name", "text", "entity"),
+}
 
 
 def checked_rule(value: object, where: str) -> Rule:
@@ -214,9 +219,11 @@ def _json_values(file: TextFile) -> Iterator[_Placed]:
 
 
 def _text_rows(file: TextFile) -> Iterator[PlacedRow]:
-    """The rows of CSV or TSV. The separator is the first in the line that names the columns."""
-    header = next((line for line in file.head_lines(MOST_TITLE_ROWS) if "label" in line.lower()), "")
-    separator = next((mark for mark in header if mark in _SEPARATORS), ",")
+    """The rows of CSV or TSV. The separator is that of the line that names the columns."""
+    splits = (
+        (mark, line.replace('"', "").split(mark)) for line in file.head_lines(MOST_TITLE_ROWS) for mark in _SEPARATORS
+    )
+    separator = next((mark for mark, cells in splits if _column_names(cells)), ",")
     reader = csv.reader((line for _, line in file.lines(keep_ends=True)), delimiter=separator, strict=True)
     try:
         yield from ((f"line {reader.line_num}", row) for row in reader)
@@ -229,8 +236,17 @@ def _text_rows(file: TextFile) -> Iterator[PlacedRow]:
 
 def _header(rows: Iterator[PlacedRow]) -> list[str] | None:
     """The columns' names. This takes the rows down to the header from `rows`."""
-    first_rows = ([cell.strip().lower() for cell in row] for _, row in islice(rows, MOST_TITLE_ROWS))
-    return next((names for names in first_rows if "label" in names and {"pattern", "regex"} & set(names)), None)
+    return next(filter(None, (_column_names(row) for _, row in islice(rows, MOST_TITLE_ROWS))), None)
+
+
+def _column_names(row: list[str]) -> list[str] | None:
+    """The names of a rule's fields, if this row is a header."""
+    names = [cell.strip().lower() for cell in row]
+    for name, others in _OTHER_NAMES.items():
+        is_missing = name not in names and (name == "label" or "regex" not in names)
+        if is_missing and (other := next((other for other in others if other in names), None)):
+            names[names.index(other)] = name
+    return names if "label" in names and {"pattern", "regex"} & set(names) else None
 
 
 def _no_header(name: str) -> InputError:

@@ -30,7 +30,7 @@ class Inbox:
         for record in records:
             assert record.source and record.place
             assert all(entity.text == record.text[entity.start : entity.end] for entity in record.entities)
-            positions = [(entity.start, entity.end) for entity in record.entities]
+            positions = [entity.start for entity in record.entities]
             assert positions == sorted(positions)
         return records
 

@@ -17,7 +17,7 @@ def cases(folder):
     return [pytest.param(case, id=case.name) for case in found] or [pytest.param(None, id=folder, marks=absent)]
 
 
-@pytest.mark.parametrize("case", [*cases("inputs"), *cases("more-inputs")])
+@pytest.mark.parametrize("case", [*cases("inputs"), *cases("more-inputs"), *cases("field-inputs")])
 def test_case(case):
     expected = json.loads((case / "expected.json").read_text("utf-8"))
     records = read(case / expected["input"])

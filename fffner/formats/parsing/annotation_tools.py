@@ -19,7 +19,8 @@ from fffner.formats.parsing.fields import (
     plain_name,
 )
 from fffner.formats.parsing.shapes import spans_of, text_of
-from fffner.formats.parsing.spans import AnnotatedText, Span, count_faults, is_span, offset, parse_spans
+from fffner.formats.parsing.span_items import Span, is_span, offset, parse_spans
+from fffner.formats.parsing.spans import AnnotatedText, count_faults
 
 UNANNOTATED_TASKS = "Label Studio tasks with no submitted annotation"
 CANCELLED_ANNOTATIONS = "cancelled Label Studio annotations"

@@ -17,10 +17,15 @@ TAG_KEYS = (
     *("nertags", "nertag", "nerlabels", "nerlabel", "ner", "biotags", "biotag", "iobtags", "iobtag"),
     *("tags", "tag", "labels", "label", "bio", "iob", "iob2", "entitytag", "entitytype", "entity", "ne"),
 )
-SPAN_KEYS = ("entities", "spans", "label", "labels", "ents", "ner", "annotations", "annotation")
-START_KEYS = ("start", "startoffset", "startchar", "charstart", "startindex", "begin")
-END_KEYS = ("end", "endoffset", "endchar", "charend", "endindex")
-LABEL_KEYS = ("label", "labels", "type", "entity", "entitytype", "entitygroup", "tag")
+SPAN_KEYS = ("entities", "spans", "label", "labels", "ents", "ner", "annotations", "annotation", "mentions")
+_OFFSET_NAMES = ("{}", "{}offset", "{}char", "char{}", "{}index", "{}position", "{}pos", "{}idx", "offset{}", "span{}")
+START_KEYS = tuple(name.format(word) for word in ("start", "begin") for name in _OFFSET_NAMES)
+END_KEYS = tuple(name.format(word) for word in ("end", "stop") for name in _OFFSET_NAMES)
+# `entity` names the type only if no other key does: it may also repeat the span's words.
+LABEL_KEYS = (
+    *("label", "labels", "type", "entitytype", "entitygroup", "entitylabel", "tag"),
+    *("labelname", "typename", "tagname", "entity"),
+)
 _PUNCTUATION = re.compile(r"[\W_]+")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 

@@ -11,17 +11,8 @@ from fffner.formats.options import Context, Notes, ReadOptions, UnrelatedError, 
 from fffner.formats.parsing import annotation_tools as tools
 from fffner.formats.parsing import shapes
 from fffner.formats.parsing.fields import Fields, column_named, faulty, fields_of, merged, other_keys, with_text_from
-from fffner.formats.parsing.spans import (
-    UNREADABLE,
-    OffsetReader,
-    Span,
-    Unit,
-    UnitEvidence,
-    is_span,
-    parse_spans,
-    token_ranges,
-    token_spans,
-)
+from fffner.formats.parsing.span_items import UNPLACED, Span, is_span, parse_spans
+from fffner.formats.parsing.spans import UNREADABLE, OffsetReader, Unit, UnitEvidence, token_ranges, token_spans
 from fffner.formats.parsing.tags import TagReader, record_from_tokens, record_from_word_spans
 from fffner.records import Record
 
@@ -44,10 +35,10 @@ def records_from_objects(
     objects, options = _record_objects(values, context), context.options
     sample = list(islice(objects, 1)) if options.annotated else []
     # It takes more than one object to tell the spelling of tags, or the columns of a table of spans.
-    if any(fields.fault or shapes.has_offset_columns(fields) or shapes.written_tags(fields) for _, fields in sample):
+    if any(fields.fault or shapes.may_be_one_span(fields) or shapes.written_tags(fields) for _, fields in sample):
         sample += islice(objects, _SAMPLE_OBJECTS)
     rows, objects = [fields for _, fields in sample if not fields.fault], chain(sample, objects)
-    if columns := shapes.find_span_columns(rows, text_is_named=options.text_column is not None):
+    if columns := shapes.find_span_columns(rows, options):
         yield from OffsetReader(context).records(columns.texts(objects, context))
     else:
         reader = _ObjectReader(context, tag_names or {}, rows)
@@ -61,7 +52,7 @@ class _ObjectReader:
         self._context, self._options, self._tag_names = context, context.options, tag_names
         # Where only the text is needed, the user is not told about annotations that are left out.
         self._span_notes = context.notes if context.options.annotated else Notes()
-        self._sampled_tags = {tag for fields in sample for tag in shapes.written_tags(fields) if isinstance(tag, str)}
+        self._sample = sample
         self._tag_readers: dict[str | None, TagReader] = {}
         self._offsets = OffsetReader(context)
         self._argilla = tools.ArgillaReader(context.options.text_column, self._span_notes)
@@ -147,6 +138,8 @@ class _ObjectReader:
             record = record_from_tokens(tokens, tags, source=self._context.name, place=place, notes=self._span_notes)
             return self._with_meta(record, fields, tagged[0], shapes.text_key(fields))
         spans = self._spans(fields, place)
+        if tokens is not None and spans and all(span.start == UNPLACED for span in spans):
+            text, tokens = " ".join(tokens) if text is None else text, None
         if tokens is not None and (text is None or "tokenizedtext" in fields):
             if spans and "tokenizedtext" not in fields and "ner" not in fields:
                 raise InputError(
@@ -189,8 +182,9 @@ class _ObjectReader:
     def _tags(self, key: str, values: list[Any], where: str) -> list[str]:
         named_key = key if key in self._tag_names else None
         if named_key not in self._tag_readers:
-            sample = [*self._sampled_tags, *values]
-            self._tag_readers[named_key] = TagReader(self._context, sample, self._tag_names.get(key))
+            tagged = [pair for fields in self._sample for pair in shapes.tagged_tokens(fields)]
+            tokens, sample = [token for token, _ in tagged], [*(tag for _, tag in tagged), *values]
+            self._tag_readers[named_key] = TagReader(self._context, sample, self._tag_names.get(key), tokens)
         return [self._tag_readers[named_key].read(value, where) for value in values]
 
     def _spans(self, fields: Fields, place: str) -> list[Span]:
@@ -208,7 +202,7 @@ class _ObjectReader:
     def _with_meta(self, record: Record, fields: Fields, *used: str | None) -> Record:
         """Add the keys that hold neither the text, tokens nor spans, and are not among `used`."""
         tokens = shapes.token_lists(fields) + ([] if record.words is None else ["tokens", "words"])
-        spans = shapes.annotation_keys(fields, empty_too=self._options.annotated)
+        spans = shapes.annotation_keys(fields, annotated=self._options.annotated, has_entities=bool(record.entities))
         meta = other_keys(fields, {*filter(None, used), *tokens, *spans})
         return replace(record, meta=meta) if meta else record
 

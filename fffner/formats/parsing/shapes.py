@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise, repeat
 from typing import Any, NamedTuple
 
 from fffner.errors import InputError
-from fffner.formats.options import Context, raise_faults, show
+from fffner.formats.options import Context, ReadOptions, raise_faults, show
 from fffner.formats.parsing.fields import (
     END_KEYS,
     LABEL_KEYS,
@@ -21,7 +21,8 @@ from fffner.formats.parsing.fields import (
     first_of,
     other_keys,
 )
-from fffner.formats.parsing.spans import AnnotatedText, Span, is_span, offset, parse_spans
+from fffner.formats.parsing.span_items import QUOTE_KEYS, Span, has_label, is_span, items_by_type, offset, parse_spans
+from fffner.formats.parsing.spans import AnnotatedText
 from fffner.formats.parsing.tags import evident_tags, is_evident_tag
 from fffner.records import Range
 
@@ -30,9 +31,8 @@ _MODEL_KEYS = ("prediction", "predictions", "suggestion", "suggestions")
 _NOT_SPAN_KEYS = (*TOKEN_KEYS, *_MODEL_KEYS, "sents", "sentences", "relations", "comments", "offsets")
 # A word processor may have curled its quotes.
 _LIST_OF_STRINGS = re.compile(r"""\s*\[['"‘’“”„]""")
-# `entity` names the type only if no other column does: it may also repeat the span's words.
-_LABEL_KEYS = sorted(LABEL_KEYS, key=lambda key: key == "entity")
-_QUOTE_KEYS = ("spantext", "entitytext", "mention", "mentiontext", "surface", "surfaceform")
+# An object under these keys lists mentions by their type. Under `label`, it may hold the classes of a text instead.
+_ENTITY_KEYS = ("entities", "spans", "ents", "ner", "mentions")
 _SPACE = re.compile(r"\s")
 
 
@@ -144,6 +144,12 @@ def written_tags(fields: Fields) -> list[Any]:
     return tagged[1] if (tagged := tags_of(fields, has_tokens=has_tokens)) else []
 
 
+def tagged_tokens(fields: Fields) -> list[tuple[Any, Any]]:
+    """Each of the object's tags, after its token or an empty string."""
+    tokens = next((fields[key] for key in token_lists(fields)), ())
+    return list(zip(chain(tokens, repeat("")), written_tags(fields), strict=False))
+
+
 def spans_of(fields: Fields, where: str) -> list[Any] | None:
     """The items of the record's list of spans, or None if it has no such key."""
     if lists := span_lists(fields):
@@ -152,10 +158,14 @@ def spans_of(fields: Fields, where: str) -> list[Any] | None:
         if known and "annotationid" not in fields:
             return lists[known]
         return [item for items in lists.values() for item in items]
-    present = {key: fields[key] for key in (*SPAN_KEYS, "nertags") if fields.get(key) is not None}
+    present = {key: fields[key] for key in (*SPAN_KEYS, "nertags", *_wrappers(fields)) if fields.get(key) is not None}
     for key, value in present.items():
-        if isinstance(value, dict) and "entities" in (inner := fields_of(value)):
+        if isinstance(value, dict) and not (inner := fields_of(value)).keys().isdisjoint(_ENTITY_KEYS):
             return spans_of(inner, where)
+        if isinstance(value, dict) and is_span(value):
+            return [value]
+        if isinstance(value, dict) and (key in _ENTITY_KEYS or all(isinstance(v, list | dict) for v in value.values())):
+            return items_by_type(value, where)
         if isinstance(value, list) and value and isinstance(value[0], dict | list):
             return value
         if value not in ([], "") and ([] not in present.values() or key in ("entities", "spans")):
@@ -167,14 +177,20 @@ def spans_of(fields: Fields, where: str) -> list[Any] | None:
     return [] if present else None
 
 
-def annotation_keys(fields: Fields, *, empty_too: bool) -> list[str]:
-    """The keys that hold spans. With `empty_too`, also the keys for spans whose value is null or an empty string."""
-    empty: tuple[Any, ...] = ([], "", None) if empty_too else ([],)
-    named = {key: fields[key] for key in (*SPAN_KEYS, "nertags") if key in fields}
-    others = (
-        key for key, value in named.items() if value in empty or (isinstance(value, dict) and "entities" in value)
-    )
-    return [*span_lists(fields), *others]
+def _wrappers(fields: Fields) -> list[str]:
+    """The keys that hold spaCy's `{"entities": [...]}`."""
+    wrappers = (key for key, value in fields.items() if isinstance(value, dict) and "entities" in value)
+    return [key for key in wrappers if key not in (*_NOT_SPAN_KEYS, "meta", "metadata")]
+
+
+def annotation_keys(fields: Fields, *, annotated: bool, has_entities: bool) -> list[str]:
+    """The keys that hold spans. If annotations are asked for, also the keys for spans that are null or empty."""
+    empty: tuple[Any, ...] = ([], {}, "", None) if annotated else ([],)
+    lists, named = span_lists(fields), {key: fields[key] for key in (*SPAN_KEYS, "nertags") if key in fields}
+    keys = [key for key, value in named.items() if value in empty or (isinstance(value, dict) and "entities" in value)]
+    if (annotated or has_entities) and not lists:
+        keys += [*_wrappers(fields), *[key for key in named if named[key] and isinstance(named[key], dict | list)][:1]]
+    return [*lists, *keys]
 
 
 def span_lists(fields: Fields) -> dict[str, list[Any]]:
@@ -189,7 +205,7 @@ def span_lists(fields: Fields) -> dict[str, list[Any]]:
 
 def _is_labelled(span: Any) -> bool:
     if isinstance(span, dict):
-        return not fields_of(span).keys().isdisjoint(("label", "labels", "type", "entity", "tag"))
+        return has_label(fields_of(span))
     return isinstance(span[2], str)
 
 
@@ -199,7 +215,10 @@ def has_offset_columns(names: Iterable[str]) -> bool:
 
 
 class SpanColumns(NamedTuple):
-    """The keys of objects that are one span each, as in a table of spans. `quote` repeats the span's words."""
+    """The keys of objects that are one span each, as in a table of spans. `quote` repeats the span's words.
+
+    A table of mentions has only their words, and no `start` and `end`.
+    """
 
     text: str
     start: str
@@ -226,28 +245,44 @@ class SpanColumns(NamedTuple):
             yield AnnotatedText(place, text, spans, cells.take(), faults=faults)
 
     def spans(self, row: Fields, where: str) -> list[Span]:
-        span = {"start": row.get(self.start), "end": row.get(self.end), "label": row.get(self.label)}
+        place = {"start": self.start, "end": self.end} if self.start else {"text": self.quote}
+        span = {key: row.get(column) for key, column in {**place, "label": self.label}.items()}
         if all(cell is None or str(cell).strip() in ("", "nan", "NaN", "NA") for cell in span.values()):
             return []
         span["text"] = row.get(self.quote) if self.quote else None
         return [found._replace(where=where) for found in parse_spans([span], where)]
 
 
-def find_span_columns(sample: Sequence[Fields], *, text_is_named: bool) -> SpanColumns | None:
+def find_span_columns(sample: Sequence[Fields], options: ReadOptions) -> SpanColumns | None:
     """The columns of the first rows, or None if the rows are not one span each."""
     if any(isinstance(row.get(key), list | dict) for row in sample for key in (*SPAN_KEYS, "tokens")):
         return None
     names = {name for row in sample for name in row}
     start, end, label, quote = (
-        next((key for key in keys if key in names), "") for keys in (START_KEYS, END_KEYS, _LABEL_KEYS, _QUOTE_KEYS)
+        next((key for key in keys if key in names), "") for keys in (START_KEYS, END_KEYS, LABEL_KEYS, QUOTE_KEYS)
     )
-    texts = ["text"] if text_is_named else [key for key in (*TEXT_KEYS, "context") if key in names]
-    if not (start and end and label and texts):
+    texts = ["text"] if options.text_column is not None else [key for key in (*TEXT_KEYS, "context") if key in names]
+    if not (label and texts):
         return None
     # Where `sentence` stands beside `text`, the latter holds only the span's words.
     text = max(texts, key=lambda key: sum(len(str(row.get(key) or "")) for row in sample))
+    if not (start or end) and options.annotated:
+        words = [key for key in (*QUOTE_KEYS, "entity", "entityname", *texts) if key in names - {text, label}]
+        return next((SpanColumns(text, "", "", label, key) for key in words if _are_mentions(sample, key, text)), None)
+    if not (start and end):
+        return None
     columns = SpanColumns(text, start, end, label)
     return columns._replace(quote=quote or next((key for row in sample for key in _quote_keys(row, columns)), ""))
+
+
+def may_be_one_span(fields: Fields) -> bool:
+    return has_offset_columns(fields) or any(isinstance(fields.get(key), str) for key in LABEL_KEYS)
+
+
+def _are_mentions(sample: Sequence[Fields], key: str, text: str) -> bool:
+    """Whether most cells of a column are a part of their row's text."""
+    cells = [(row[key], str(row.get(text))) for row in sample if row.get(key) and isinstance(row[key], str)]
+    return sum(words in whole and words != whole for words, whole in cells) * 2 > len(cells)
 
 
 def _quote_keys(row: Fields, columns: SpanColumns) -> list[str]:

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypeVar
+from unicodedata import is_normalized, normalize
 
 import regex
 
@@ -18,9 +19,10 @@ from fffner.formats.options import (
     show,
     too_large,
 )
-from fffner.formats.parsing.fields import END_KEYS, LABEL_KEYS, START_KEYS, fields_of, first_of, without_surrogates
+from fffner.formats.parsing.fields import without_surrogates
+from fffner.formats.parsing.mentions import INSIDE_WORD, find_mentions
+from fffner.formats.parsing.span_items import UNPLACED, Span, parse_spans
 from fffner.records import Entity, Places, Range, Record
-from fffner.text.words import UNSPACED
 
 UNREADABLE = "unreadable annotations of a record whose text was read"
 _CODE_POINTS = "code points"
@@ -30,25 +32,16 @@ _OTHER_UNITS = {
     "characters with CRLF as one": re.compile("\r\n"),
     "UTF-16 units with CRLF as one": re.compile("[\U00010000-\U0010ffff]|\r\n"),
 }
-_INSIDE_WORD = regex.compile(rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED}]]{{2}}", regex.V1)
+# An editor or a file system may have stored "é" as two characters after the text was annotated.
+_COMPOSED = "composed characters (a letter and its accent count as one)"
+_DECOMPOSED = regex.compile(r"\P{M}\p{M}++|[\u1100-\u1112][\u1161-\u1175][\u11a8-\u11c2]?")
+_NEAR = 200
 _SPACING = re.compile(r"\s+|\\[nr]")
-_CONTROL = re.compile(r"[\x00-\x1f]")
 _ENOUGH_SPANS = 50
 _Part = TypeVar("_Part")
 
 # "tokens" means that it is unclear whether a span includes the token at its end.
 Unit = Literal["characters", "tokens", "exclusive tokens", "inclusive tokens"]
-
-
-class Span(NamedTuple):
-    """A span as a file gives it. `quoted` is the text stored with it, and `where` is set if it has its own line."""
-
-    start: int
-    end: int
-    label: str
-    quoted: str | None = None
-    score: float | None = None
-    where: str | None = None
 
 
 class AnnotatedText(NamedTuple):
@@ -70,57 +63,8 @@ class AnnotatedText(NamedTuple):
     parts: Sequence[tuple[int, str]] = ()
 
 
-def is_span(item: Any) -> bool:
-    """Whether this has the shape of a span, even if its values are bad."""
-    if isinstance(item, dict):
-        return not fields_of(item).keys().isdisjoint(START_KEYS)
-    return isinstance(item, list | tuple) and len(item) >= 3 and all(isinstance(edge, int | float) for edge in item[:2])
-
-
-def parse_spans(items: Iterable[Any], where: str) -> list[Span]:
-    """Spans from `[start, end, label]` lists or from objects. An object with several labels gives one for each."""
-    spans: list[Span] = []
-    for item in items:
-        if isinstance(item, Span):
-            spans.append(item._replace(label=checked_label(item.label, item.where or where)))
-            continue
-        if isinstance(item, dict):
-            fields = fields_of(item)
-        elif isinstance(item, list | tuple) and len(item) >= 2:
-            fields = fields_of(dict(zip(("start", "end", "label"), item, strict=False)))
-        else:
-            raise InputError(f"{where}: expected a span with a start, an end and a label, found {show(item)}.")
-        start, end = (offset(first_of(fields, keys), item, where) for keys in (START_KEYS, END_KEYS))
-        labels, quoted, score = first_of(fields, LABEL_KEYS), fields.get("text"), fields.get("score")
-        quoted = quoted if isinstance(quoted, str) else None
-        score = float(score) if isinstance(score, int | float) and 0 <= score <= 1 else None
-        for label in labels if isinstance(labels, list) and labels else [labels]:
-            if type(label) is int:
-                raise InputError(f"{where}: a span's label is the number {show(label)}. Export the labels as names.")
-            spans.append(Span(start, end, checked_label(label, where), quoted, score))
-    return spans
-
-
-def offset(value: Any, span: Any, where: str) -> int:
-    """A whole number, which spreadsheets and data frames may have written as `"12"` or `12.0`."""
-    if isinstance(value, str) and (digits := value.strip().removesuffix(".0")).isdecimal() and len(digits) < 16:
-        return int(digits)
-    if (type(value) is int or (isinstance(value, float) and value.is_integer())) and abs(value) < 10**15:
-        return int(value)
-    raise InputError(f"{where}: expected whole numbers as the start and end of {show(span)}, found {show(value)}.")
-
-
-def checked_label(label: object, where: str) -> str:
-    """Check a label. Annotation tools write `null` for a span that was selected but never labelled."""
-    if not isinstance(label, str) or label.strip() in ("", "null", "undefined"):
-        raise InputError(f"{where}: a span has no label (found {show(label)}). Label it or delete it.")
-    if _CONTROL.search(label.strip()):
-        raise InputError(f"{where}: the label {show(label)} holds a tab, a line end or another control character.")
-    return without_surrogates(label.strip())
-
-
 def entities_from(text: str, spans: Iterable[Span], where: str, notes: Notes) -> tuple[Entity, ...]:
-    """Trim and sort spans that count code points, and drop exact repeats."""
+    """Trim spans that count code points, and drop exact repeats. They are sorted by their start alone."""
     found: dict[tuple[int, int], dict[str, Entity]] = {}
     trimmed: dict[tuple[int, int], tuple[int, str]] = {}  # a long span that is repeated is cut out only once
     for span in spans:
@@ -141,7 +85,8 @@ def entities_from(text: str, spans: Iterable[Span], where: str, notes: Notes) ->
                 f"{show(span.label)}. Keep one of them."
             )
         by_label[span.label] = Entity(start, start + len(surface), span.label, surface, span.score)
-    return tuple(entity for position in sorted(found) for entity in found[position].values())
+    positions = sorted(found, key=lambda edges: edges[0])
+    return tuple(entity for position in positions for entity in found[position].values())
 
 
 def _trimmed(text: str, start: int, end: int) -> Range:
@@ -199,7 +144,9 @@ class OffsetReader:
             raise too_large(where)
         if (clean := without_surrogates(text)) != text:
             self._notes.warn(f"{where}: half of a surrogate pair, such as a cut emoji, was replaced by U+FFFD.")
-        fitted = self._in_code_points(clean, spans, where) if spans else []
+        placed = [_with_quote(clean, span) for span in spans if span.start != UNPLACED]
+        fitted = self._in_code_points(clean, placed, where) if placed else []
+        fitted += _found(clean, [span for span in spans if span.start == UNPLACED], where)
         lines = {(span.start, span.end): span.where.removeprefix(f"{name}, ") for span in fitted if span.where}
         own = {_trimmed(clean, *edges): line for edges, line in lines.items()}
         places = Places([start for start, _ in parts], [line for _, line in parts], own) if own or parts else None
@@ -234,6 +181,31 @@ class OffsetReader:
         return fitting[unit]
 
 
+def _with_quote(text: str, span: Span) -> Span:
+    """Take the string beside a span as its stored text, if it has the span's length and stands near it in the text."""
+    if span.quoted or not span.named:
+        return span
+    near = text[max(span.start - _NEAR, 0) : span.start + _NEAR + len(span.named)] if span.start >= 0 else ""
+    for words, label in ((span.named, span.label), (span.label, span.named)):  # a list has them in either order
+        if abs(len(words) - (span.end - span.start)) <= 1 and words in near:
+            return span._replace(label=label, quoted=words)
+    return span
+
+
+def _found(text: str, mentions: Sequence[Span], where: str) -> list[Span]:
+    """A span for each place that holds a mention's words."""
+    if not mentions:
+        return []
+    distinct = {(without_surrogates(span.quoted or ""), span.label): span for span in mentions}
+    found = find_mentions(text, dict.fromkeys(words for words, _ in distinct))
+    raise_faults(
+        f"{span.where or where}: the mention {show(words)} is not in the text as whole words. Check its spelling."
+        for (words, _), span in distinct.items()
+        if not found[words]
+    )
+    return [span._replace(start=start, end=end) for (words, _), span in distinct.items() for start, end in found[words]]
+
+
 def count_faults(text: str, spans: Sequence[Span]) -> int:
     """How badly spans fit a text, in the best unit: 0 if all fit it, and none cuts a word."""
     readings = (set(read) for _, read in _readings(text, spans))
@@ -248,12 +220,14 @@ def _readings(text: str, spans: Sequence[Span]) -> Iterator[tuple[str, list[Span
     """The spans in code points, for each unit that gives another result."""
     seen = [list(spans)]
     yield _CODE_POINTS, seen[0]
-    for unit, pattern in _OTHER_UNITS.items():
+    units: dict[str, Any] = _OTHER_UNITS if is_normalized("NFC", text) else {**_OTHER_UNITS, _COMPOSED: _DECOMPOSED}
+    for unit, pattern in units.items():
         positions: list[int] = []
         shifts = [0]
         for match in pattern.finditer(text):
             positions.append(match.start() - shifts[-1])
-            shifts.append(shifts[-1] + (1 if match[0] == "\r\n" else -1))
+            counted = len(normalize("NFC", match[0])) if unit == _COMPOSED else 1 if match[0] == "\r\n" else 2
+            shifts.append(shifts[-1] + len(match[0]) - counted)
         if not positions:
             continue
         read = [
@@ -279,14 +253,15 @@ def _fits(text: str, span: Span) -> bool:
     selected = text[span.start : span.end]
     if not span.quoted or span.quoted == selected:
         return True
-    return _SPACING.sub("", without_surrogates(span.quoted)) == _SPACING.sub("", selected)
+    quoted, selected = (normalize("NFC", _SPACING.sub("", words)) for words in (span.quoted, selected))
+    return without_surrogates(quoted) == selected
 
 
 def _cuts(text: str, span: Span) -> int:
     """How many of a span's edges fall inside a word. A span of white space alone counts as two."""
     if not text[span.start : span.end].strip():
         return 2
-    return sum(bool(edge and _INSIDE_WORD.match(text, edge - 1)) for edge in (span.start, span.end))
+    return sum(bool(edge and INSIDE_WORD.match(text, edge - 1)) for edge in (span.start, span.end))
 
 
 def _misfit(text: str, written: Span, read: Span, where: str) -> str:

@@ -1,9 +1,7 @@
 """Reads rows of strings under a header, from CSV, a sheet or Parquet. A row is a token, a span or a record."""
 
-import ast
 import json
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -11,7 +9,7 @@ from itertools import chain, islice, pairwise, zip_longest
 from typing import Any, NamedTuple
 
 from fffner.errors import InputError
-from fffner.formats.options import Context, show
+from fffner.formats.options import Context, FileError, show
 from fffner.formats.parsing.fields import (
     SPAN_KEYS,
     TAG_KEYS,
@@ -23,6 +21,7 @@ from fffner.formats.parsing.fields import (
     json_value,
     plain_name,
 )
+from fffner.formats.parsing.literals import cell_value
 from fffner.formats.parsing.objects import records_from_objects
 from fffner.formats.parsing.shapes import has_offset_columns
 from fffner.formats.parsing.tags import (
@@ -30,8 +29,11 @@ from fffner.formats.parsing.tags import (
     evident_tags,
     find_tag_columns,
     holds_chunks,
+    is_heading,
     nested_columns,
+    refuse_term_list,
     share_of_tags,
+    with_standard_outside,
 )
 from fffner.formats.parsing.tokens import DocumentStart, RecordBuilder, same_id, with_document_ids, without_marks
 from fffner.records import Record
@@ -46,7 +48,7 @@ _DOCSTART = ["-DOCSTART-"]
 
 _TOKEN_NAMES = ("token", "word", "tokens", "words", "form", "tokentext", "wordform")
 _TAG_NAME = re.compile(r"(?!pos|upos|xpos|chunk).*(?:ner|tag|label|bio|iob|entity|class|type|annotation)")
-_NESTED_NAME = re.compile(r"nest|inner|embed|[2-9]$")
+_NESTED_NAME = re.compile(r"nest|inner|outer|embed|level|layer|[1-9]$")
 _GROUP_NAME = re.compile(r"(?:sent|sentence|doc|document|record)(?:id|ids|idx|index|no|nr|num|number)?")
 _TEXT_NAMES = (*TEXT_KEYS, "tokens", "tokenizedtext", "annotationid")
 # The columns for which a short row gets an empty cell. An empty cell in any other means nothing.
@@ -56,9 +58,6 @@ _SENTENCE_ID = re.compile(r"(?i)(?:(?:sent|doc)[a-z]*+\W*+)?[^\s\d]*+\d\S*+")
 
 # A formula that already has apostrophes gets one more, so that `unguard_cell` can always remove exactly one.
 _FORMULA = re.compile(r"'*(?:[\t\r\n]|\s*[=+\-@＝＋－＠])")
-_STRING = r"""'(?:[^'\\\n]|\\.)*+'?|"(?:[^"\\\n]|\\.)*+"?"""
-# A string, a number or a closing bracket, and the gap after it if the next item follows with no comma.
-_ITEM_END = re.compile(rf"""({_STRING}|[\w.]++|[\]}})])(\s++(?=['"\w.\[{{(-]))?""")
 
 
 class BadRow(list[str]):
@@ -116,7 +115,7 @@ def named_columns(
     if token is None:
         return None
     names = [plain_name(cell) for cell in header]
-    columns = _transposed(sample, len(names))
+    columns = with_standard_outside(_transposed(sample, len(names)), token)
     if not _holds_tokens(columns[token]):
         return None
     candidates = [index for index in _tag_candidates(names) if index != token or names[index] in TAG_KEYS]
@@ -125,7 +124,10 @@ def named_columns(
     is_span_table = has_offset_columns(names) and any(name in TEXT_KEYS for name in names)
     if not showing and (strict or is_span_table or names[token] not in _TOKEN_NAMES):
         return None
-    inner = (i for i, name in enumerate(names) if i != tag and _NESTED_NAME.search(name))
+    is_level = tag is not None and _NESTED_NAME.search(names[tag])
+    inner = (
+        i for i, name in enumerate(names) if i != tag and (_NESTED_NAME.search(name) or (is_level and i in showing))
+    )
     nested = () if tag is None else nested_columns(columns, tag, (i for i in inner if share_of_tags(columns[i]) > 0.8))
     others = [index for index in range(len(names)) if index not in (token, tag)]
     groups = [index for index in others if _GROUP_NAME.fullmatch(names[index])]
@@ -139,14 +141,25 @@ def named_columns(
 
 
 def unnamed_columns(sample: Sequence[Sequence[str]]) -> TokenColumns | None:
-    """The columns of a table with no header: perhaps a sentence id, then the token, and tags after it."""
+    """The columns of a table whose header is missing or unknown: perhaps a sentence id, then the token, then tags."""
+    rows = [row for row in sample if row != sample[0]]  # files that were joined repeat their header
+    below = _headless_columns(rows)
+    if below and below.tag is not None:
+        heading, *tags = _transposed([sample[0], *rows], below.tag + 1)[-1]
+        if is_heading(heading, tags):
+            return below._replace(header=tuple(sample[0]))
+    return _headless_columns(sample)
+
+
+def _headless_columns(sample: Sequence[Sequence[str]]) -> TokenColumns | None:
     width = max((index + 1 for row in sample[:1] for index, cell in enumerate(row) if cell), default=0)
-    columns = _transposed(sample, width)
+    columns = with_standard_outside(_transposed(sample, width))
     found = find_tag_columns(columns, width - 1) if width > 1 else None
     if found is None or found.outer == 0:
         return None
     tags, blank = columns[found.outer], ("",) * width
-    if tags[0] not in evident_tags(tags) or share_of_tags(tags) < 0.8:
+    has_bare_types = tags.count("O") * 2 >= len(tags) > 9 and _holds_tokens(columns[0])
+    if not has_bare_types and (tags[0] not in evident_tags(tags) or share_of_tags(tags) < 0.8):
         return None
     if found.outer > 1 and _is_grouping(columns[0]):
         return TokenColumns(blank, 1, found.outer, groups=(0,), nested=found.nested)
@@ -171,6 +184,15 @@ def check_for_lost_tokens(header: Sequence[str], sample: Sequence[Sequence[str]]
             f"The column {show(header[names.index(text)])} holds ids, not texts. "
             "Add the tokens, or name their column with --text-column."
         )
+
+
+def check_for_terms(sample: Sequence[Sequence[str]], context: Context) -> None:
+    """Refuse two columns of short phrases and their types, with a header or without one."""
+    rows = [row for row in sample if any(row)]
+    if context.options.annotated and all(len(row) == 2 for row in rows):
+        terms, types = sorted(_transposed(rows, 2), key=lambda column: -len(set(column)))
+        if sum(term.count(" ") for term in terms) <= 2 * len(terms) and all(name.count(" ") < 3 for name in types):
+            refuse_term_list(list(zip(terms, types, strict=True)), 1, context.name)
 
 
 def _tag_candidates(names: list[str]) -> list[int]:
@@ -208,9 +230,16 @@ def read_token_rows(
     """Read a table with a token in each row. `tag_names` are the file's own names for integer tags."""
     checked = ((place, _checked(row, columns, context.where(place))) for place, row in rows)
     sample = list(islice(checked, _SAMPLE_ROWS))
-    tokens = (row for _, row in sample if row is not _DOCSTART and not isinstance(row, BadRow))
-    written = (row[columns.tag] for row in tokens if columns.tag is not None and len(row) > columns.tag)
-    tags = TagReader(context, written, tag_names)
+    good = [row for _, row in sample if row is not _DOCSTART and not isinstance(row, BadRow)]
+    cells = _transposed(good, len(columns.header))
+    if len(cells[columns.token]) > 1 and not any(map(str.strip, cells[columns.token])):
+        raise FileError(
+            f"{context.where(sample[0][0])}: the column of tokens is empty. "
+            "Fill it, or name the column that holds the tokens with --text-column."
+        )
+    if columns.tag is not None and context.options.annotated and not columns.groups and not _is_fffners(columns):
+        refuse_term_list(good, columns.tag, context.name)
+    tags = TagReader(context, () if columns.tag is None else cells[columns.tag], tag_names, cells[columns.token])
     records = with_document_ids(_sentences(chain(sample, checked), columns, tags, context))
     return records if _is_fffners(columns) else without_marks(records, context.notes)
 
@@ -286,7 +315,9 @@ def read_rows(
 ) -> Iterator[Record]:
     """Read the rows below the header at `place`. With `columns` each is a token, and without, a record or a span."""
     if columns is None:
-        return records_from_objects(_objects(rows, header, context), context)
+        sample = list(islice(rest := iter(rows), _SAMPLE_ROWS if context.options.annotated else 0))
+        check_for_terms([row for _, row in sample], context)
+        return records_from_objects(_objects(chain(sample, rest), header, context), context)
     if columns.tag is None and context.options.annotated:
         raise InputError(
             f"{context.where(place)}: no column of tags, such as 'tag' or 'label', in {show(columns.header)}."
@@ -310,7 +341,7 @@ def _objects(rows: Iterable[PlacedRow], header: Sequence[str], context: Context)
             with suppress(ValueError, RecursionError):
                 cells["meta"] = json_value(json.loads(cells["meta"]))
         fields = fields_of(cells | {name: "" for name in known if name not in cells})
-        fields.update({name: _parse_list(cell) for name, cell in fields.items() if name not in (*TEXT_KEYS, "meta")})
+        fields.update({name: _parsed(name, cell) for name, cell in fields.items() if name not in (*TEXT_KEYS, "meta")})
         if isinstance(row, BadRow):
             fields.fault = row.fault
         elif any(row[width:]):
@@ -331,18 +362,10 @@ def _distinct_names(header: Iterable[str]) -> list[str]:
     return list(names)
 
 
-def _parse_list(cell: str) -> Any:
-    """The list in a cell, or else the cell."""
-    written = cell.strip()
-    if not (written.startswith("[") and written.endswith("]")):
-        return cell
-    with suppress(ValueError, RecursionError):
-        return json.loads(written)
-    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        # NumPy prints ['a' 'b'], which Python would read as ['ab'].
-        return ast.literal_eval(_ITEM_END.sub(lambda match: f"{match[1]}," if match[2] else match[1], written))
-    return cell
+def _parsed(name: str, cell: str) -> Any:
+    """The list in a cell. Only spans are taken from an object or a tuple: elsewhere those stay as they are written."""
+    may_hold_spans = name in SPAN_KEYS or "entities" in cell[:20]
+    return cell_value(cell) if may_hold_spans or cell.lstrip().startswith("[") else cell
 
 
 def guard_cell(text: str) -> str:

@@ -3,14 +3,24 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import accumulate
+from itertools import accumulate, groupby
 from typing import NamedTuple
 
 from fffner.errors import InputError
-from fffner.formats.options import MAX_RECORD_CHARACTERS, MAX_RECORD_TOKENS, Context, FileError, Notes, show, too_large
+from fffner.formats.options import (
+    MAX_RECORD_CHARACTERS,
+    MAX_RECORD_TOKENS,
+    Context,
+    FileError,
+    Notes,
+    UnrelatedError,
+    show,
+    too_large,
+)
 from fffner.formats.parsing.fields import without_surrogates
-from fffner.formats.parsing.spans import Span, checked_label, entities_from
-from fffner.records import Places, Record
+from fffner.formats.parsing.span_items import Span, checked_label
+from fffner.formats.parsing.spans import entities_from
+from fffner.records import Places, Range, Record
 
 WordSpan = tuple[int, int, str]
 
@@ -29,6 +39,13 @@ _POSITIONS_ONLY = re.compile(_POSITION)
 # Among bare types, E-MAIL is one more type.
 _BARE_TYPES = re.compile("(?P<position>[BI])-(?P<type>.*)", re.DOTALL)
 _MOST_LEARNED = 200
+_FEWEST_TERMS = 5
+# What corpora write in the place of O.
+_OUTSIDE_NAME = re.compile(
+    r"(?i)others?|oth|out|outside|none|null|nil|nan|n/?a|no|(?:no|non|not)[ _-]?(?:ent.*|ne|tag)|[_*]"
+)
+_TYPE_NAME = re.compile(r"[_*]|[^\W\d][\w./ -]*")
+_HEADING = re.compile(r"(?i)(?:.*[\W_])?(?:ne|ner|tags?|labels?|bio|iob2?|class|type|entity|annotation)(?:[\W_].*|\d)?")
 
 
 def spans_from_tags(tags: Sequence[str]) -> list[WordSpan]:
@@ -128,6 +145,41 @@ def standard_tag(tag: str, spelling: re.Pattern[str]) -> str:
     return f"{match['position'].upper()}-{match.groupdict().get('type', UNNAMED_TYPE)}" if match else f"I-{tag}"
 
 
+def outside_tag(tags: Sequence[str], tokens: Iterable[object] = ()) -> str | None:
+    """The tag that stands for O in a sample that has no O, if there is one.
+
+    It is the commonest, and has a name such as OTHER. Under any other name, it must cover most tokens, and either be
+    the only tag without a position or cover the punctuation too.
+    """
+    counts = Counter(tags)
+    if not counts or not OUTSIDE.isdisjoint(counts):
+        return None
+    spelling = spelling_of(counts)
+    bare = [tag for tag, _ in counts.most_common() if _is_named(tag) and not spelling.fullmatch(tag)]
+    is_only = len(bare) == 1 < len(counts) and all(map(_is_named, counts))
+    if not bare or not (is_only or counts[bare[0]] == max(counts.values())):
+        return None
+    if _OUTSIDE_NAME.fullmatch(bare[0]):
+        return bare[0]
+    stops = [tag for token, tag in zip(tokens, tags, strict=False) if token in (".", "!", "?", "。")]
+    covers_stops = len(stops) > 1 and stops.count(bare[0]) >= len(stops) * 0.9 and len(counts) > 1
+    return bare[0] if counts[bare[0]] * 2 > len(tags) and (is_only or covers_stops) else None
+
+
+def is_heading(cell: str, below: Sequence[str]) -> bool:
+    """Whether the first cell of a column names the tags below it, as NE-MAIN does, and is not one of them."""
+    spelling, distinct = spelling_of(below), set(below)
+    types = {standard_tag(tag, spelling)[2:].upper() for tag in distinct}
+    if (
+        not _is_named(cell)
+        or is_evident_tag(cell)
+        or any(name and name in cell.upper() and len(cell) <= len(name) + 2 for name in types)
+    ):
+        return False
+    has_positions = any(map(spelling.fullmatch, distinct)) and share_of_tags(below) >= 0.95
+    return not spelling.fullmatch(cell) and (has_positions or bool(_HEADING.fullmatch(cell)))
+
+
 def _is_integer(tag: str) -> bool:
     return tag.removeprefix("-").isdecimal()
 
@@ -141,12 +193,20 @@ class TagReader:
 
     `sample` has the file's first tags, which decide the spelling. If they show none, later tags do.
     `names` are the file's own names for integer tags. The names in the options override them.
+    `tokens` are those of the sample.
     """
 
-    def __init__(self, context: Context, sample: Iterable[object], names: Sequence[str] | None = None) -> None:
+    def __init__(
+        self,
+        context: Context,
+        sample: Iterable[object],
+        names: Sequence[str] | None = None,
+        tokens: Iterable[object] = (),
+    ) -> None:
         self._source, self._names, self._notes = context.name, context.options.tag_names or names, context.notes
-        written = (tag.strip() for tag in (*(self._names or ()), *sample) if isinstance(tag, str))
-        self._named = {tag for tag in written if _is_named(tag)}
+        written = [tag.strip() if isinstance(tag, str) else "" for tag in (*sample, *(self._names or ()))]
+        self._outside = outside_tag([*self._names]) if self._names else outside_tag(written, tokens)
+        self._named = {tag for tag in written if _is_named(tag) and tag != self._outside}
         self._spelling = spelling_of(self._named)
         self._known: dict[str, str] = {}
         self._first_bare: tuple[str, str] | None = None
@@ -155,7 +215,9 @@ class TagReader:
     def read(self, value: object, where: str) -> str:
         if isinstance(value, str) and value in self._known:
             return self._known[value]
-        tag = self._as_name(value, where)
+        if (tag := self._as_name(value, where)) == self._outside:
+            self._notes.warn(f"{self._source}: no token is tagged O, so {show(tag)} was read as O, and is no type.")
+            tag = "O"
         if self._spelling is _BARE_TYPES and _is_named(tag) and len(self._named) < _MOST_LEARNED:
             self._named.add(tag)
             self._spelling = spelling_of(self._named)
@@ -176,7 +238,7 @@ class TagReader:
         if not _is_integer(tag) or (tag == "0" and self._named and not self._names):
             return tag
         if not self._names:
-            raise (InputError if self._named else FileError)(
+            raise (InputError if self._named or self._outside else FileError)(
                 f"{where}: the tag {show(value)} is an integer, and nothing says which name it stands for. "
                 "Give the names in order, as in --tag-names O,B-PER,I-PER (tag_names in Python and in params.yaml)."
             )
@@ -217,6 +279,24 @@ def share_of_tags(cells: Sequence[str]) -> float:
     return sum(cell in evident for cell in cells) / max(len(cells), 1)
 
 
+def refuse_term_list(rows: Sequence[Sequence[str]], tag: int, where: str) -> None:
+    """Refuse rows that all have a type and form no sentences. A model would learn that every word is an entity."""
+    runs = [[row[tag] for row in run if tag < len(row)] for filled, run in groupby(rows, any) if filled]
+    tags = [cell for run in runs for cell in run]
+    if len(tags) < _FEWEST_TERMS or not all(_is_named(cell) and cell[0].isalpha() for cell in tags):
+        return
+    spelling = spelling_of(tags)
+    # Sentences in which every token has a type, such as addresses, each have several types.
+    types = [{standard_tag(cell, spelling)[2:] for cell in run} for run in runs]
+    is_list = len(runs) == 1 or sum(len(found) == 1 for found in types) * 2 > len(runs)
+    has_stops = any(cell in (".", "。") for row in rows for cell in row)
+    if is_list and not has_stops and len(set(tags)) < len(tags) and not any(map(_OUTSIDE_NAME.fullmatch, tags)):
+        raise UnrelatedError(
+            f"{where}: every row has a type, and none is tagged O, so this is a term list and not annotated text. "
+            "Pass it with --rules, under a header such as 'term' and 'type', and train on whole sentences."
+        )
+
+
 class TagColumns(NamedTuple):
     """The column of entity tags, and those of nested entities. `ambiguous` is set if another column competes."""
 
@@ -244,6 +324,19 @@ def find_tag_columns(columns: Sequence[Sequence[str]], usual: int) -> TagColumns
     return TagColumns(usual if usual in candidates else candidates[-1]) if candidates else None
 
 
+def with_standard_outside(columns: Sequence[Sequence[str]], token: int = 0) -> list[Sequence[str]]:
+    """The columns of a sample, with O for another name of it, so that the tag columns can be found."""
+    if any("O" in column and share_of_tags(column) >= 0.1 and not holds_chunks(column) for column in columns):
+        return list(columns)
+
+    def standard(column: Sequence[str]) -> Sequence[str]:
+        has_types = len(set(column)) > 1 and all(_TYPE_NAME.fullmatch(cell) for cell in column)
+        outside = outside_tag(column, columns[token]) if has_types else None
+        return ["O" if cell == outside else cell for cell in column]
+
+    return list(map(standard, columns))
+
+
 def holds_chunks(column: Sequence[str]) -> bool:
     """Whether these are tags of syntactic chunks, such as noun phrases, which are no entities."""
     spelling = spelling_of(column)
@@ -254,16 +347,29 @@ def holds_chunks(column: Sequence[str]) -> bool:
 
 
 def nested_columns(columns: Sequence[Sequence[str]], outer: int, candidates: Iterable[int]) -> tuple[int, ...]:
-    """The candidates whose spans lie inside those of `outer`. A column with the same spans is not nested."""
+    """The candidates whose spans lie inside those of `outer`, or around them. One with the same spans is not nested."""
     edges = {span[:2] for span in _spans(columns[outer])}
-    span_at = {row: (start, end) for start, end in edges for row in range(start, end)}
 
     def is_nested(column: Sequence[str]) -> bool:
-        inner = {span[:2] for span in _spans(column)}
-        outside = sum(start not in span_at or end > span_at[start][1] for start, end in inner)
-        return inner != edges and outside * 20 <= len(inner)
+        own = {span[:2] for span in _spans(column)}
+        return own != edges and (len(_outside(own, edges)) * 20 <= len(own) or _lie_around(own, edges))
 
     return tuple(index for index in candidates if is_nested(columns[index]))
+
+
+def _outside(spans: set[Range], others: set[Range]) -> set[Range]:
+    """The spans that lie inside none of the others."""
+    end_at = {row: end for start, end in others for row in range(start, end)}
+    return {(start, end) for start, end in spans if end > end_at.get(start, 0)}
+
+
+def _lie_around(spans: set[Range], others: set[Range]) -> bool:
+    """Whether many spans hold a shorter one of the others, and few repeat or cross one, unlike a second opinion."""
+    apart, rows = _outside(others, spans), {row for span in spans for row in range(*span)}
+    crossing = sum(not rows.isdisjoint(range(*span)) for span in apart)
+    inner_starts = {start for start, _ in others - apart - spans}
+    holding = sum(not inner_starts.isdisjoint(range(*span)) for span in spans)
+    return holding * 3 >= len(spans) and len(spans & others) <= holding / 2 and crossing * 20 <= len(spans)
 
 
 def _spans(column: Sequence[str]) -> list[WordSpan]:

@@ -22,7 +22,8 @@ from fffner.formats.options import (
 )
 from fffner.formats.parsing.fields import SharedCells
 from fffner.formats.parsing.source import Spool
-from fffner.formats.parsing.spans import Span, entities_from
+from fffner.formats.parsing.span_items import Span
+from fffner.formats.parsing.spans import entities_from
 from fffner.formats.parsing.tags import record_from_word_spans, spans_from_tags
 from fffner.records import Places, Record
 from fffner.storage.hashes import hash_value
@@ -87,7 +88,8 @@ class RecordBuilder:
                 for start, end, label in spans_from_tags(level):
                     if labels.setdefault((start, end), label) != label:
                         notes.dropped["nested entities that cover the same words as the one around them"] += 1
-            spans = [(*edges, label) for edges, label in labels.items()]
+            outer_first = sorted(labels, key=lambda edges: -edges[1])
+            spans = [(*edges, labels[edges]) for edges in outer_first]
             record = record_from_word_spans(tokens, spans, source=name, place=lines[0], notes=notes, lines=lines)
             return [replace(record, meta=meta) if meta else record]
         return []

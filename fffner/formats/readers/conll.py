@@ -19,7 +19,10 @@ from fffner.formats.parsing.tags import (
     find_tag_columns,
     holds_chunks,
     is_evident_tag,
+    is_heading,
+    refuse_term_list,
     share_of_tags,
+    with_standard_outside,
 )
 from fffner.formats.parsing.tokens import (
     COMMENT_FIELD,
@@ -47,7 +50,9 @@ class _Layout(NamedTuple):
     Attributes:
         tags: None for tokens alone.
         grouped: Whether the first column is a sentence id.
-        sampled: The tags on the first lines.
+        sampled: The distinct tags on the first lines.
+        tagged: The tokens of the first lines, each with its tag.
+        header: The first line, if it names the columns in words that only its place gives away.
     """
 
     width: int
@@ -56,6 +61,8 @@ class _Layout(NamedTuple):
     tabs: bool = False
     grouped: bool = False
     sampled: frozenset[str] = frozenset()
+    tagged: Sequence[tuple[str, str]] = ()
+    header: str = ""
 
     def cells(self, line: str) -> list[str]:
         cells = _split_line(line, self.tabs)
@@ -77,6 +84,12 @@ def recognise(source: Source) -> Match:
 
 def read(source: Source) -> Iterator[Record]:
     layout = _tagged_layout(source) or _tagless_layout(source)
+    if layout.tags and source.options.annotated and not layout.grouped:
+        lines = (line for line in source.text.head_lines(_SAMPLE_LINES) if line[:1] != "#" and not _is_header(line))
+        rows = [layout.cells(line) if line.strip() else [] for line in lines]
+        refuse_term_list(rows, layout.tags.outer, source.name)
+    if layout.header:
+        source.notes.warn(f"{source.name}: its first line, {show(layout.header)}, was read as the columns' names.")
     if layout.tags and layout.tags.ambiguous:
         source.notes.warn(
             f"{source.name} has several columns of entity tags that do not nest. "
@@ -88,16 +101,28 @@ def read(source: Source) -> Iterator[Record]:
 def _tagged_layout(source: Source) -> _Layout | None:
     """The layout that the first lines show, or None if they have no tags."""
     lines = [line for line in source.text.head_lines(_SAMPLE_LINES) if line.strip(" \t") and not _DOCSTART.match(line)]
+    first = lines[0] if lines else ""
     lines = [line for line in lines if line[0] != "#" or _ends_in_tag(line)]
     lines = lines[1:] if lines and _is_header(lines[0]) else lines
     if not lines:
         return None
     exported = [match[2] or "" for line in lines if "-X-" in line and (match := _LABEL_STUDIO_LINE.fullmatch(line))]
     if len(exported) * 2 > len(lines):
-        return _Layout(2, 0, TagColumns(1), sampled=frozenset(exported))
+        return _Layout(2, 0, TagColumns(1), sampled=frozenset(exported), tagged=[("", tag) for tag in exported])
     # Tabs alone separate the columns if most lines have one, with no space in their first cell.
     tabs = sum("\t" in line and " " not in _split_line(line, tabs=True)[0] for line in lines) * 2 > len(lines)
-    return (_layout(lines, source, tabs=True) if tabs else None) or _layout(lines, source, tabs=False)
+
+    def layout_of(lines: Sequence[str]) -> _Layout | None:
+        return (_layout(lines, source, tabs=True) if tabs else None) or _layout(lines, source, tabs=False)
+
+    is_tagless = not any(is_evident_tag(cell) for cell in first.split())
+    below = [line for line in lines if line != first]  # files that were joined repeat their header
+    if is_tagless and not _is_header(first) and len(below) > 1 and (layout := layout_of(below)):
+        cells = layout.cells(first)
+        has_columns = len(cells) == layout.width and (first[0] != "#" or "\t" in first)
+        if layout.tags and has_columns and is_heading(cells[layout.tags.outer], [tag for _, tag in layout.tagged]):
+            return layout._replace(header=first)
+    return layout_of(lines)
 
 
 def _tagless_layout(source: Source) -> _Layout:
@@ -107,7 +132,8 @@ def _tagless_layout(source: Source) -> _Layout:
     ]
     if not source.options.annotated and all(len(row) == 1 for row in rows):
         return _Layout(1, 0, None)
-    return _Layout(2, 0, TagColumns(1), sampled=frozenset(row[-1] for row in rows if len(row) == 2))
+    tagged = [(row[0], row[1]) for row in rows if len(row) == 2]
+    return _Layout(2, 0, TagColumns(1), sampled=frozenset(tag for _, tag in tagged), tagged=tagged)
 
 
 def _layout(lines: Sequence[str], source: Source, *, tabs: bool) -> _Layout | None:
@@ -117,9 +143,10 @@ def _layout(lines: Sequence[str], source: Source, *, tabs: bool) -> _Layout | No
     rows = [row for row in all_rows if len(row) == width]
     if not 2 <= width <= _MOST_COLUMNS or len(rows) < len(all_rows) * (0.8 if strict else 0.5):
         return None
-    columns = list(zip(*rows, strict=True))
-    numbers = [all(cell.isdecimal() for cell in column) for column in columns]
+    written = list(zip(*rows, strict=True))
+    numbers = [all(cell.isdecimal() for cell in column) for column in written]
     numbered = width > 2 and numbers[0] and (tabs or len(rows) > 1)
+    columns = with_standard_outside(written, token=numbered)
     tags = find_tag_columns(columns, usual=2 if numbered else width - 1)
     is_announced = options.format or source.suffix in COLUMN_SUFFIXES or (source.named and options.annotated)
     has_integer_tags = (
@@ -136,7 +163,8 @@ def _layout(lines: Sequence[str], source: Source, *, tabs: bool) -> _Layout | No
     skipped = numbered + (numbered and len(rows) > 2 and tags.outer > 2 and numbers[1])
     grouped = numbered and sum(same_id(one, other) for one, other in pairwise(columns[0])) * 2 >= len(rows)
     token = others[min(skipped, len(others) - 1)]
-    return _Layout(width, token, tags, tabs, grouped, frozenset(columns[tags.outer]))
+    pairs = list(zip(written[token], written[tags.outer], strict=True))
+    return _Layout(width, token, tags, tabs, grouped, frozenset(written[tags.outer]), pairs)
 
 
 def _split_line(line: str, tabs: bool) -> list[str]:
@@ -173,7 +201,8 @@ def _is_beyond_chance(tags: Sequence[str]) -> bool:
 
 
 def _records(source: Source, layout: _Layout) -> Iterator[Record | DocumentStart]:
-    builder, reader, notes = RecordBuilder(source), TagReader(source, layout.sampled), source.notes
+    builder, notes = RecordBuilder(source), source.notes
+    reader = TagReader(source, [tag for _, tag in layout.tagged], tokens=[token for token, _ in layout.tagged])
     levels = (layout.tags.outer, *layout.tags.nested) if layout.tags else ()
     evident = evident_tags(layout.sampled)
     has_bare_types = len(evident - OUTSIDE) <= len(layout.sampled - evident)
@@ -198,7 +227,7 @@ def _records(source: Source, layout: _Layout) -> Iterator[Record | DocumentStart
                 yield start
             continue
         first, started = not started, True
-        if first and _is_header(line):
+        if (first and _is_header(line)) or line == layout.header:
             continue
         place = f"line {number}"
         where = source.where(place)

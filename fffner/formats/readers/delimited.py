@@ -17,6 +17,7 @@ from fffner.records import Record
 
 _SEPARATORS = "\t,;|"
 _SAMPLE_LINES = 300
+_FENCE = re.compile(r"\s*+(?:```|~~~)[\w-]*+\s*+")
 # Between tabs, spreadsheets quote only a cell that holds a quote, comma or semicolon. Other quotes belong to the token.
 _QUOTED_CELL = re.compile(r'"(?=[^",;]*+[",;].*"$)((?:[^"]|"")++)"')
 
@@ -40,10 +41,18 @@ def recognise(source: Source) -> Match:
 def read(source: Source) -> Iterator[Record]:
     table = _find_table(source)[1]
     if table is None:
+        for separator in _SEPARATORS:
+            tables.check_for_terms([_cells(line, separator) for line in source.text.head_lines(_SAMPLE_LINES)], source)
         raise _no_header(source)
     sample = [_cells(line, table.separator) for line in source.text.head_lines(_SAMPLE_LINES)[table.skip :]]
     tables.check_for_lost_tokens(table.header, sample, f"line {table.skip}", source)
-    return tables.read_rows(_rows(source.text, table), table.header, table.columns, f"line {table.skip}", source)
+    return tables.read_rows(
+        _without_fences(_rows(source.text, table), table, source),
+        table.header,
+        table.columns,
+        f"line {table.skip}",
+        source,
+    )
 
 
 def _find_table(source: Source) -> tuple[Match, _Table | None]:
@@ -120,6 +129,18 @@ def _cells(line: str, separator: str) -> list[str]:
     except csv.Error:
         cells = line.split(separator)
     return [cell.strip(" ") for cell in cells]
+
+
+def _without_fences(rows: Iterator[PlacedRow], table: _Table, source: Source) -> Iterator[PlacedRow]:
+    """A table that was pasted from a chat or a web page may stand in a Markdown code block, with prose below it."""
+    is_fenced, is_inside = any(map(_FENCE.fullmatch, source.text.head_lines(table.skip))), True
+    for place, row in rows:
+        if (is_fenced or source.options.annotated) and len(row) == 1 and _FENCE.fullmatch(row[0]):
+            is_inside = not (is_fenced and is_inside)
+        elif is_inside or len(row) == len(table.header) > 1:
+            yield place, row
+        elif any(row):
+            source.notes.dropped["lines of prose below a table's closing Markdown fence"] += 1
 
 
 def _rows(file: TextFile, table: _Table) -> Iterator[PlacedRow]:

@@ -8,7 +8,8 @@ from fffner.errors import InputError
 from fffner.formats.options import MAX_UNPACKED_BYTES, UnrelatedError, too_large_unpacked
 from fffner.formats.parsing.fields import json_value
 from fffner.formats.parsing.source import Match, Source, clear_if
-from fffner.formats.parsing.spans import AnnotatedText, OffsetReader, Span
+from fffner.formats.parsing.span_items import Span
+from fffner.formats.parsing.spans import AnnotatedText, OffsetReader
 from fffner.records import Record
 from fffner.text.identity import document_id
 

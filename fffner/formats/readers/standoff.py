@@ -12,7 +12,8 @@ from itertools import accumulate, pairwise
 from fffner.errors import InputError
 from fffner.formats.options import MAX_RECORD_TOKENS, Context, show, too_large
 from fffner.formats.parsing.source import Match, Source, clear_if, open_text, partner, read_text
-from fffner.formats.parsing.spans import AnnotatedText, OffsetReader, Span, checked_label, offset
+from fffner.formats.parsing.span_items import Span, checked_label, offset
+from fffner.formats.parsing.spans import AnnotatedText, OffsetReader
 from fffner.formats.parsing.tokens import as_document
 from fffner.records import Record
 

@@ -8,7 +8,8 @@ from functools import partial
 from fffner.errors import InputError
 from fffner.formats.options import MAX_RECORD_CHARACTERS, UnrelatedError, show, too_large
 from fffner.formats.parsing.source import Match, Source, clear_if
-from fffner.formats.parsing.spans import AnnotatedText, OffsetReader, Span
+from fffner.formats.parsing.span_items import Span
+from fffner.formats.parsing.spans import AnnotatedText, OffsetReader
 from fffner.formats.parsing.tokens import as_document
 from fffner.records import Record
 
