@@ -44,6 +44,7 @@ def tags(outside, prefixes=True):
         lambda s, e, t, w: {"offsets": [[s, e]], "type": t},
         lambda s, e, t, w: {"position": {"start": s, "end": e}, "label": t},
         lambda s, e, t, w: {"pos": f"{s}:{e}", "label": t},
+        lambda s, e, t, w: {"start": s, "end": e, "name": t, "text": w},
         lambda s, e, t, w: [[s, e], t],
         lambda s, e, t, w: [t, s, e],
         lambda s, e, t, w: [w, s, e, t],
@@ -83,8 +84,8 @@ def test_other_objects_pass_through_prediction(inbox):
     ("text", "mentions", "found"),
     [
         ("Li met Lin, and Li left.", {"P": ["Li", "Li"]}, ["Li/P", "Li/P"]),
-        ("York Bank is in York", {"L": ["York"], "O": ["York Bank"]}, ["York Bank/O", "York/L"]),
-        ("York Bank", {"L": ["York"], "O": ["York Bank"]}, ["York Bank/O", "York/L"]),
+        ("York Bank is in York", {"L": ["York"], "ORG": ["York Bank"]}, ["York Bank/ORG", "York/L"]),
+        ("York Bank", {"L": ["York"], "ORG": ["York Bank"]}, ["York Bank/ORG", "York/L"]),
         ("Ada\nLund (C++)", {"P": ["Ada Lund"], "S": ["C++"]}, ["Ada\nLund/P", "C++/S"]),
         ("我在白沙住", {"L": ["白沙"]}, ["白沙/L"]),
         ("서울에 간다", {"L": ["서울"]}, ["서울/L"]),
@@ -101,6 +102,9 @@ def test_mentions_without_offsets(inbox, text, mentions, found):
         ({"LOC": ["Osl"]}, "'Osl' is not in the text as whole words"),
         ({"LOC": ["Oslo"], "PER": ["Oslo"]}, "two types"),
         ([{"s": 14, "e": 18, "text": "Oslo", "label": "LOC"}], "expected whole numbers"),
+        ([["Ada", "B-PER"], ["left", "O"]], "expected whole numbers"),
+        ([[7, 14, 18, "LOC"]], "label is the number"),
+        ([{"start": 14, "end": 18, "name": "Oslo"}], "no label"),
         ([{"span": [14, 17], "name": "Oslo", "type": "LOC"}], "should hold 'Oslo'"),
     ],
 )
@@ -242,6 +246,20 @@ def test_inline_markup_nests_and_leaves_other_signs(inbox):
 )
 def test_prose_with_markup_or_code_stays_text(inbox, text):
     assert inbox.records("a.txt", text, annotated=False)[0].text == text
+
+
+def test_other_files_in_a_folder_are_not_taken_for_annotations(inbox):
+    others = {
+        "staff.tsv": "Ada\tnone\nBo\tnone\nCy\tchair\n" * 5,
+        "zones.csv": "name,zone\n" + "Ada,E-North\nBo,B-South\n" * 5,
+        "rules.csv": "term,type\n" + table(*TERMS),
+        "items.xml": '<items>\n<entity type="PER" start="0">Ada</entity>\n</items>\n',
+        "make.py": "pipes = [('ner', {'a': 1})]\nrows.append({'text': text, 'entities': [span]})\n",
+    }
+    for name, content in {**others, "data.py": f"DATA = [{PAIR}]"}.items():
+        inbox.put(f"all/{name}", content)
+    assert inbox.entities("all") == [FOUND]
+    assert all(name in inbox.said for name in others)
 
 
 def test_an_empty_column_of_tokens(inbox):

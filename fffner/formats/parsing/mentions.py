@@ -9,6 +9,7 @@ import regex
 from fffner.records import Range
 from fffner.text.words import UNSPACED
 
+_LONGEST_NAME = 1000
 _SPACE = re.compile(r"\s")
 _WORD_CHARACTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED}]]"
 INSIDE_WORD = regex.compile(rf"{_WORD_CHARACTER}{{2}}|.[\p{{Mn}}\u1161-\u11c2]", regex.V1)
@@ -39,7 +40,8 @@ def _occurrences(text: str, mentions: Collection[str]) -> Mapping[str, list[Rang
     spellings: dict[str, list[str]] = {}
     for mention in mentions:
         written = _SPACE.sub(" ", mention.strip())
-        for spelling in {written, normalize("NFC", written), normalize("NFD", written)} - {""}:
+        forms = ("NFC", "NFD") if len(written) < _LONGEST_NAME else ()
+        for spelling in {written, *(normalize(form, written) for form in forms)} - {""}:
             spellings.setdefault(spelling, []).append(mention)
     phrases = ahocorasick.Automaton()
     for spelling in spellings:

@@ -19,12 +19,14 @@ from fffner.formats.parsing.fields import (
 # The start and the end of a span that is given only by its words.
 UNPLACED = -(10**15)
 QUOTE_KEYS = ("spantext", "entitytext", "mention", "mentiontext", "surface", "surfaceform", "entityvalue")
+_STORED_TEXT_KEYS = ("text", *QUOTE_KEYS)
 # These often repeat a span's words, but may hold a standard name for it, or its type.
 _WORD_KEYS = ("value", "word", "name", "entityname", "phrase", "term", "span", "entity")
 _TYPE_KEYS = (*LABEL_KEYS, "category", "class", "classname", "entityclass", "kind", "nertag", "ner")
 _PAIR_KEYS = ("span", "offsets", "offset", "charspan", "charoffsets", "position", "pos", "range", "indices", "location")
 _NUMBER_KEYS = re.compile(r".*id|score|confidence|count")
 _WRITTEN_PAIR = re.compile(r"\s*[\[(]?(\d+)\s*[-:,; ]\s*(\d+)[\])]?\s*")
+_TOKEN_TAG = re.compile(r"O|[BI]-.+")
 _CONTROL = re.compile(r"[\x00-\x1f]")
 
 
@@ -51,13 +53,11 @@ def is_span(item: Any) -> bool:
     if isinstance(item, dict):
         fields = fields_of(item)
         return not fields.keys().isdisjoint(START_KEYS) or (has_label(fields) and _edges(fields) is not None)
-    if not isinstance(item, list | tuple) or len(item) < 2:
-        return False
-    return len(item) >= 3 and all(isinstance(edge, int | float) for edge in item[:2])
+    return isinstance(item, list | tuple) and len(item) >= 3 and all(isinstance(edge, int | float) for edge in item[:2])
 
 
 def has_label(fields: Fields) -> bool:
-    return not fields.keys().isdisjoint(_TYPE_KEYS)
+    return not fields.keys().isdisjoint(LABEL_KEYS)
 
 
 def parse_spans(items: Iterable[Any], where: str) -> list[Span]:
@@ -82,19 +82,17 @@ def _as_object(item: list[Any] | tuple[Any, ...]) -> dict[str, Any]:
     numbers = [value for value in flat if type(value) in (int, float)]
     if len(flat) == 2 and all(isinstance(value, str) for value in flat) and flat[1] in strings:
         return {"text": flat[0], "label": flat[1]}
-    if len(numbers) < 2 or not strings:
+    is_clear = len(numbers) == 2 or (numbers[:2] == flat[:2] and flat[2:3] == strings[:1])
+    if not (is_clear and strings):
         return dict(zip(("start", "end", "label"), flat, strict=False))
     return {"start": numbers[0], "end": numbers[1], **dict(zip(("label", "value"), strings, strict=False))}
 
 
 def _spans(fields: Fields, item: Any, where: str) -> Iterator[Span]:
-    # A tool may store a type's number beside its name.
-    present = [key for key in _TYPE_KEYS if fields.get(key) is not None]
-    key = next((key for key in present if type(fields[key]) is not int), next(iter(present), ""))
-    if key == "entity" and len(present) > 1 and isinstance(fields[present[-1]], str) and "value" not in fields:
-        key = present[-1]  # `entity` then holds the words
-    quoted, named = (_first_string(fields, keys, key) for keys in (("text", *QUOTE_KEYS), _WORD_KEYS))
-    if (edges := _edges(fields)) is None and (quoted or named) and not _has_numbers(fields):
+    key, edges = _type_key(fields), _edges(fields)
+    quoted, named = (_first_string(fields, keys, key) for keys in (_STORED_TEXT_KEYS, _WORD_KEYS))
+    is_token = _TOKEN_TAG.fullmatch(str(fields.get(key)))
+    if edges is None and (quoted or named) and not (is_token or _has_numbers(fields)):
         start, end, quoted = UNPLACED, UNPLACED, quoted or named
     else:
         start, end = (offset(edge, item, where) for edge in edges or (None, None))
@@ -107,6 +105,16 @@ def _spans(fields: Fields, item: Any, where: str) -> Iterator[Span]:
             raise InputError(f"{where}: a span's label is the number {show(label)}. Export the labels as names.")
         # Beside Rasa's `entity`, `value` is a standard form of the words, such as their singular.
         yield Span(start, end, checked_label(label, where), quoted, score, named=None if key == "entity" else named)
+
+
+def _type_key(fields: Fields) -> str:
+    """A tool may store a type's number beside its name. `entity` and `name` may hold either the type or the words."""
+    present = [key for key in _TYPE_KEYS if fields.get(key) is not None]
+    keys = [key for key in present if type(fields[key]) is not int] or present
+    if keys[:1] == ["entity"] and "value" not in fields:
+        return keys[-1]
+    has_other_words = _first_string(fields, _STORED_TEXT_KEYS, "") not in (None, fields.get("name"))
+    return keys[0] if keys else "name" if has_other_words else ""
 
 
 def _first_string(fields: Fields, keys: Iterable[str], used: str) -> str | None:
@@ -134,7 +142,7 @@ def _edges(fields: Fields) -> tuple[Any, Any] | None:
 
 def _is_only_string(fields: Fields) -> bool:
     """Whether `span` is all that could hold the words, so that "1990-1995" in it is no pair of offsets."""
-    return "span" in fields and _first_string(fields, ("text", *QUOTE_KEYS, *_WORD_KEYS), "span") is None
+    return "span" in fields and _first_string(fields, (*_STORED_TEXT_KEYS, *_WORD_KEYS), "span") is None
 
 
 def _is_pair(value: Any) -> bool:

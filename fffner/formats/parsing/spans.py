@@ -34,7 +34,7 @@ _OTHER_UNITS = {
 }
 # An editor or a file system may have stored "é" as two characters after the text was annotated.
 _COMPOSED = "composed characters (a letter and its accent count as one)"
-_DECOMPOSED = regex.compile(r"\P{M}\p{M}++|[\u1100-\u1112][\u1161-\u1175][\u11a8-\u11c2]?")
+_DECOMPOSED = regex.compile(r"\P{M}\p{M}{1,30}+|[\u1100-\u1112][\u1161-\u1175][\u11a8-\u11c2]?")
 _NEAR = 200
 _SPACING = re.compile(r"\s+|\\[nr]")
 _ENOUGH_SPANS = 50
@@ -203,7 +203,10 @@ def _found(text: str, mentions: Sequence[Span], where: str) -> list[Span]:
         for (words, _), span in distinct.items()
         if not found[words]
     )
-    return [span._replace(start=start, end=end) for (words, _), span in distinct.items() for start, end in found[words]]
+    spans = (
+        span._replace(start=start, end=end) for (words, _), span in distinct.items() for start, end in found[words]
+    )
+    return sorted(spans, key=lambda span: -span.end)
 
 
 def count_faults(text: str, spans: Sequence[Span]) -> int:
@@ -253,8 +256,13 @@ def _fits(text: str, span: Span) -> bool:
     selected = text[span.start : span.end]
     if not span.quoted or span.quoted == selected:
         return True
-    quoted, selected = (normalize("NFC", _SPACING.sub("", words)) for words in (span.quoted, selected))
+    quoted, selected = (_composed(_SPACING.sub("", words)) for words in (span.quoted, selected))
     return without_surrogates(quoted) == selected
+
+
+def _composed(text: str) -> str:
+    """Letter by letter, since `normalize` is slow on a very long run of marks."""
+    return _DECOMPOSED.sub(lambda match: normalize("NFC", match[0]), text)
 
 
 def _cuts(text: str, span: Span) -> int:

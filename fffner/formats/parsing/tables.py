@@ -25,12 +25,14 @@ from fffner.formats.parsing.literals import cell_value
 from fffner.formats.parsing.objects import records_from_objects
 from fffner.formats.parsing.shapes import has_offset_columns
 from fffner.formats.parsing.tags import (
+    STOPS,
     TagReader,
     evident_tags,
     find_tag_columns,
     holds_chunks,
     is_heading,
     nested_columns,
+    outside_tag,
     refuse_term_list,
     share_of_tags,
     with_standard_outside,
@@ -146,19 +148,21 @@ def unnamed_columns(sample: Sequence[Sequence[str]]) -> TokenColumns | None:
     below = _headless_columns(rows)
     if below and below.tag is not None:
         heading, *tags = _transposed([sample[0], *rows], below.tag + 1)[-1]
-        if is_heading(heading, tags):
+        if is_heading(heading, tags) and ("O" in tags or outside_tag(tags)):
             return below._replace(header=tuple(sample[0]))
     return _headless_columns(sample)
 
 
 def _headless_columns(sample: Sequence[Sequence[str]]) -> TokenColumns | None:
     width = max((index + 1 for row in sample[:1] for index, cell in enumerate(row) if cell), default=0)
+    if width < 2:
+        return None
     columns = with_standard_outside(_transposed(sample, width))
-    found = find_tag_columns(columns, width - 1) if width > 1 else None
+    found = find_tag_columns(columns, width - 1)
     if found is None or found.outer == 0:
         return None
     tags, blank = columns[found.outer], ("",) * width
-    has_bare_types = tags.count("O") * 2 >= len(tags) > 9 and _holds_tokens(columns[0])
+    has_bare_types = tags.count("O") * 2 >= len(tags) and any(cell in STOPS for cell in chain(*columns[:2]))
     if not has_bare_types and (tags[0] not in evident_tags(tags) or share_of_tags(tags) < 0.8):
         return None
     if found.outer > 1 and _is_grouping(columns[0]):

@@ -25,6 +25,7 @@ from fffner.records import Places, Range, Record
 WordSpan = tuple[int, int, str]
 
 OUTSIDE = frozenset(("O", "o", "0", "-"))
+STOPS = (".", "!", "?", "。")
 UNNAMED_TYPE = "ENTITY"
 CHUNK_TYPES = frozenset(("NP", "VP", "PP", "ADJP", "ADVP", "SBAR", "PRT", "CONJP", "INTJ", "LST", "UCP", "QP", "WHNP"))
 _POSITIONS = frozenset("BIESLUM")
@@ -42,7 +43,7 @@ _MOST_LEARNED = 200
 _FEWEST_TERMS = 5
 # What corpora write in the place of O.
 _OUTSIDE_NAME = re.compile(
-    r"(?i)others?|oth|out|outside|none|null|nil|nan|n/?a|no|(?:no|non|not)[ _-]?(?:ent.*|ne|tag)|[_*]"
+    r"(?i)others?|oth|out|outside|none|null|nil|nan|n/?a|(?:no|non|not)[ _-]?(?:ent.*|ne|tag)|[_*]"
 )
 _TYPE_NAME = re.compile(r"[_*]|[^\W\d][\w./ -]*")
 _HEADING = re.compile(r"(?i)(?:.*[\W_])?(?:ne|ner|tags?|labels?|bio|iob2?|class|type|entity|annotation)(?:[\W_].*|\d)?")
@@ -161,7 +162,7 @@ def outside_tag(tags: Sequence[str], tokens: Iterable[object] = ()) -> str | Non
         return None
     if _OUTSIDE_NAME.fullmatch(bare[0]):
         return bare[0]
-    stops = [tag for token, tag in zip(tokens, tags, strict=False) if token in (".", "!", "?", "。")]
+    stops = [tag for token, tag in zip(tokens, tags, strict=False) if token in STOPS]
     covers_stops = len(stops) > 1 and stops.count(bare[0]) >= len(stops) * 0.9 and len(counts) > 1
     return bare[0] if counts[bare[0]] * 2 > len(tags) and (is_only or covers_stops) else None
 
@@ -169,12 +170,9 @@ def outside_tag(tags: Sequence[str], tokens: Iterable[object] = ()) -> str | Non
 def is_heading(cell: str, below: Sequence[str]) -> bool:
     """Whether the first cell of a column names the tags below it, as NE-MAIN does, and is not one of them."""
     spelling, distinct = spelling_of(below), set(below)
-    types = {standard_tag(tag, spelling)[2:].upper() for tag in distinct}
-    if (
-        not _is_named(cell)
-        or is_evident_tag(cell)
-        or any(name and name in cell.upper() and len(cell) <= len(name) + 2 for name in types)
-    ):
+    types = {standard_tag(tag, spelling)[2:].upper() for tag in distinct - OUTSIDE}
+    is_mistyped_tag = not types.isdisjoint((cell.upper(), cell[1:].upper(), cell[2:].upper()))
+    if not _is_named(cell) or is_evident_tag(cell) or is_mistyped_tag:
         return False
     has_positions = any(map(spelling.fullmatch, distinct)) and share_of_tags(below) >= 0.95
     return not spelling.fullmatch(cell) and (has_positions or bool(_HEADING.fullmatch(cell)))
@@ -285,12 +283,13 @@ def refuse_term_list(rows: Sequence[Sequence[str]], tag: int, where: str) -> Non
     tags = [cell for run in runs for cell in run]
     if len(tags) < _FEWEST_TERMS or not all(_is_named(cell) and cell[0].isalpha() for cell in tags):
         return
-    spelling = spelling_of(tags)
     # Sentences in which every token has a type, such as addresses, each have several types.
-    types = [{standard_tag(cell, spelling)[2:] for cell in run} for run in runs]
-    is_list = len(runs) == 1 or sum(len(found) == 1 for found in types) * 2 > len(runs)
-    has_stops = any(cell in (".", "。") for row in rows for cell in row)
-    if is_list and not has_stops and len(set(tags)) < len(tags) and not any(map(_OUTSIDE_NAME.fullmatch, tags)):
+    is_list = len(runs) == 1 or sum(len(set(run)) == 1 for run in runs) * 2 > len(runs)
+    parts = {part for cell in tags for part in cell.split()}
+    positions = {match["position"].upper() for match in map(spelling_of(parts).fullmatch, parts) if match}
+    has_sequences = "O" in parts or not positions <= set("BSU")
+    has_stops = any(cell in STOPS for row in rows for cell in row)
+    if is_list and len(set(tags)) < len(tags) and not (has_sequences or has_stops or outside_tag(tags)):
         raise UnrelatedError(
             f"{where}: every row has a type, and none is tagged O, so this is a term list and not annotated text. "
             "Pass it with --rules, under a header such as 'term' and 'type', and train on whole sentences."
@@ -324,14 +323,22 @@ def find_tag_columns(columns: Sequence[Sequence[str]], usual: int) -> TagColumns
     return TagColumns(usual if usual in candidates else candidates[-1]) if candidates else None
 
 
-def with_standard_outside(columns: Sequence[Sequence[str]], token: int = 0) -> list[Sequence[str]]:
-    """The columns of a sample, with O for another name of it, so that the tag columns can be found."""
+def with_standard_outside(
+    columns: Sequence[Sequence[str]], token: int = 0, *, is_announced: bool = False
+) -> list[Sequence[str]]:
+    """The columns of a sample, with O for another name of it, so that the tag columns can be found.
+
+    Any table may have a column that is mostly "none". So unless the file is announced as tokens with tags, it needs
+    tags with a position, or a full stop as a token.
+    """
     if any("O" in column and share_of_tags(column) >= 0.1 and not holds_chunks(column) for column in columns):
         return list(columns)
+    has_sentences = is_announced or any(cell in STOPS for cell in columns[token])
 
     def standard(column: Sequence[str]) -> Sequence[str]:
         has_types = len(set(column)) > 1 and all(_TYPE_NAME.fullmatch(cell) for cell in column)
-        outside = outside_tag(column, columns[token]) if has_types else None
+        is_tagged = has_types and (has_sentences or evident_tags(column))
+        outside = outside_tag(column, columns[token]) if is_tagged else None
         return ["O" if cell == outside else cell for cell in column]
 
     return list(map(standard, columns))

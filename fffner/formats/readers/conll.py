@@ -87,7 +87,8 @@ def read(source: Source) -> Iterator[Record]:
     if layout.tags and source.options.annotated and not layout.grouped:
         lines = (line for line in source.text.head_lines(_SAMPLE_LINES) if line[:1] != "#" and not _is_header(line))
         rows = [layout.cells(line) if line.strip() else [] for line in lines]
-        refuse_term_list(rows, layout.tags.outer, source.name)
+        if all(len(row) in (0, layout.width) for row in rows):
+            refuse_term_list(rows, layout.tags.outer, source.name)
     if layout.header:
         source.notes.warn(f"{source.name}: its first line, {show(layout.header)}, was read as the columns' names.")
     if layout.tags and layout.tags.ambiguous:
@@ -146,9 +147,9 @@ def _layout(lines: Sequence[str], source: Source, *, tabs: bool) -> _Layout | No
     written = list(zip(*rows, strict=True))
     numbers = [all(cell.isdecimal() for cell in column) for column in written]
     numbered = width > 2 and numbers[0] and (tabs or len(rows) > 1)
-    columns = with_standard_outside(written, token=numbered)
-    tags = find_tag_columns(columns, usual=2 if numbered else width - 1)
     is_announced = options.format or source.suffix in COLUMN_SUFFIXES or (source.named and options.annotated)
+    columns = with_standard_outside(written, token=numbered, is_announced=bool(is_announced))
+    tags = find_tag_columns(columns, usual=2 if numbered else width - 1)
     has_integer_tags = (
         (is_announced or options.tag_names) and numbers[-1] and (tags is None or holds_chunks(columns[tags.outer]))
     )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from fffner.errors import InputError
 from fffner.formats.options import UnrelatedError, show
-from fffner.formats.parsing.source import PROSE_SUFFIXES, RECORD_SUFFIXES, Match, Source, clear_if
+from fffner.formats.parsing.source import JSON_SUFFIXES, PROSE_SUFFIXES, RECORD_SUFFIXES, Match, Source, clear_if
 from fffner.formats.parsing.span_items import Span
 from fffner.formats.parsing.spans import AnnotatedText, OffsetReader
 from fffner.formats.parsing.tokens import DocumentStart, with_document_ids
@@ -18,7 +18,7 @@ _TAG = re.compile(
     r"""(?P<attributes>(?:\s++[\w:-]++\s*+=\s*+(?:"[^"<]*+"|'[^'<]*+'|[^\s<>"']++))*+)\s*+(?P<empty>/)?>"""
 )
 _TYPE = re.compile(
-    r"""(?i)\s(?:type|label|category|class)\s*+=\s*+["'“”„‘’]?([^"'“”‘’=]*?)(?:["'“”‘’]|\s++[\w:-]++\s*=|$)"""
+    r"""(?i)\s(?:type|label|category|class)\s*+=\s*+["'“”„‘’]?([^"'“”‘’=]{0,200}?)(?:["'“”‘’]|\s++[\w:-]++\s*=|$)"""
 )
 _CHARACTER_REFERENCE = re.compile(r"&(?:amp|lt|gt|quot|apos|#\d{1,7}|#x[0-9a-f]{1,6});", re.IGNORECASE)
 # Elements that give the type in an attribute, or as in <START:person>.
@@ -42,14 +42,16 @@ class _Passage(NamedTuple):
 def recognise(source: Source) -> Match:
     """Elements that are named for their types count only where annotations are asked for."""
     head = source.text.head
-    if source.suffix in (".html", ".htm", ".eml", ".csv", ".tsv") or head.lstrip().startswith(("{", "[")):
+    if "<" not in head or source.suffix in (".html", ".htm", *JSON_SUFFIXES, ".csv") or head.lstrip().startswith("{"):
         return Match.NO
-    if count := sum(map(_opens_typed_element, _TAG.finditer(head))):
+    in_sentence = any(map(_has_entity_in_sentence, source.text.head_lines(2000)))
+    typed = [tag["name"].upper() for tag in _TAG.finditer(head) if _opens_typed_element(tag)]
+    if (count := len(typed)) and (in_sentence or not {*typed} <= {"ENTITY", "NE"}):
         return clear_if(not source.strict or (count > 1 and "`" not in head and source.suffix != ".md"))
     may_be_text = source.named or source.options.format or source.suffix in PROSE_SUFFIXES[:2]
     if not (source.options.annotated and may_be_text) or source.suffix in RECORD_SUFFIXES:
         return Match.NO
-    return Match.POSSIBLE if any(map(_has_entity_in_sentence, source.text.head_lines(200))) else Match.NO
+    return Match.POSSIBLE if in_sentence else Match.NO
 
 
 def _opens_typed_element(tag: re.Match[str]) -> bool:

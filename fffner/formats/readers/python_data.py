@@ -7,6 +7,7 @@ from typing import Any
 
 from fffner.errors import InputError
 from fffner.formats.options import FileError, UnrelatedError, show
+from fffner.formats.parsing.fields import SPAN_KEYS, TAG_KEYS, fields_of
 from fffner.formats.parsing.literals import literal_value, parse_python
 from fffner.formats.parsing.objects import records_from_objects, starts_with_record
 from fffner.formats.parsing.source import Match, Source, clear_if
@@ -88,18 +89,33 @@ def _records_in(node: ast.expr) -> list[ast.expr]:
 
 
 def _is_record(node: ast.expr) -> bool:
-    """Whether it has the outline of a record, even if a part of it is computed."""
+    """Whether it has the outline of an annotated record, even if a part of it is computed."""
     match node:
-        case ast.Tuple(elts=[text, ast.Dict() | ast.List()]) | ast.List(elts=[text, ast.Dict() | ast.List()]):
-            return isinstance(text, ast.JoinedStr) or (isinstance(text, ast.Constant) and isinstance(text.value, str))
-        case ast.Dict(keys=keys, values=values):
-            outline = {
-                key.value: "" if isinstance(value, ast.Constant | ast.JoinedStr) else []
-                for key, value in zip(keys, values, strict=True)
-                if isinstance(key, ast.Constant)
-            }
-            return len(outline) > 1 and starts_with_record(outline)
+        case ast.Tuple(elts=[text, spans]) | ast.List(elts=[text, spans]) if _outline(text) == "":
+            has_spans = isinstance(spans, ast.List) and all(
+                isinstance(_outline(span), list | dict) for span in spans.elts
+            )
+            return has_spans or _has_annotations(_outline(spans))
+        case ast.Dict():
+            return _has_annotations(outline := _outline(node)) and starts_with_record(outline)
     return False
+
+
+def _outline(node: ast.expr) -> Any:
+    """An empty value of the node's kind, or None. A dict keeps its keys, with the outlines of strings and lists."""
+    if isinstance(node, ast.Dict):
+        pairs = (
+            (key.value, value)
+            for key, value in zip(node.keys, node.values, strict=True)
+            if isinstance(key, ast.Constant)
+        )
+        return {str(key): None if isinstance(value, ast.Dict) else _outline(value) for key, value in pairs}
+    is_string = isinstance(node, ast.JoinedStr) or (isinstance(node, ast.Constant) and isinstance(node.value, str))
+    return "" if is_string else [] if isinstance(node, ast.List | ast.Tuple) else None
+
+
+def _has_annotations(outline: Any) -> bool:
+    return isinstance(outline, dict) and not fields_of(outline).keys().isdisjoint((*SPAN_KEYS, *TAG_KEYS))
 
 
 def _record(node: ast.expr, source: Source) -> Any:

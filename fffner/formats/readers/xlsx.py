@@ -134,7 +134,7 @@ def _read_sheet(title: str, rows: Iterator[PlacedRow], source: Source) -> Iterat
             padded = ((place, row + [""] * (len(header) - len(row))) for place, row in chain(sample[index + 1 :], rows))
             return tables.read_rows(padded, header, columns, sample[index][0], source)
     where, filled = source.where(f"sheet {show(title)}"), [row for row in cells if any(row)]
-    if text_column is None and filled and (columns := tables.unnamed_columns(filled)):
+    if text_column is None and any("O" in row for row in filled) and (columns := tables.unnamed_columns(filled)):
         return tables.read_rows(chain(sample, rows), columns.header, columns, sample[0][0], source)
     tables.check_for_terms(filled, source)
     if text_column is not None:
