@@ -154,6 +154,19 @@ def test_an_unknown_header_above_numbered_rows_and_in_a_sheet(inbox):
     assert inbox.entities("a.xlsx") == [FOUND]
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "# A corpus\nFORM\tNE\n" + columns(TOKENS, tags("O")),
+        "#form\tne\n" + columns(TOKENS, tags("O")),
+        "REMARK\tNE\tFORM\n" + columns("_" * 7, tags("O"), TOKENS),
+        '"FORM"\t"NE"\n' + "".join(f'"{token}"\t"{tag}"\n' for token, tag in zip(TOKENS, tags("O"), strict=True)),
+    ],
+)
+def test_an_unknown_header_as_people_save_it(inbox, content):
+    assert inbox.entities("a.tsv", content) == [FOUND]
+
+
 def test_a_first_token_is_no_header(inbox):
     assert inbox.entities("a.conll", columns(TOKENS, ["PER", *tags("O")[1:]])) == [FOUND]
     assert inbox.entities("a.conll", columns(TOKENS, tags("O", prefixes=False))) == [FOUND]
@@ -263,6 +276,7 @@ def test_other_files_in_a_folder_are_not_taken_for_annotations(inbox):
 
 
 def test_an_empty_column_of_tokens(inbox):
+    assert "holds only '_'" in inbox.error("a.conll", columns("_" * 7, tags("O")))
     assert "the column of tokens is empty" in inbox.error("a.csv", "sentence_id,token,tag\n1,,B-PER\n1,,O\n2,,O\n")
 
 

@@ -9,7 +9,8 @@ import regex
 from fffner.records import Range
 from fffner.text.words import UNSPACED
 
-_LONGEST_NAME = 1000
+MAX_MENTION_CHARACTERS = 1000
+
 _SPACE = re.compile(r"\s")
 _WORD_CHARACTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED}]]"
 INSIDE_WORD = regex.compile(rf"{_WORD_CHARACTER}{{2}}|.[\p{{Mn}}\u1161-\u11c2]", regex.V1)
@@ -40,8 +41,7 @@ def _occurrences(text: str, mentions: Collection[str]) -> Mapping[str, list[Rang
     spellings: dict[str, list[str]] = {}
     for mention in mentions:
         written = _SPACE.sub(" ", mention.strip())
-        forms = ("NFC", "NFD") if len(written) < _LONGEST_NAME else ()
-        for spelling in {written, *(normalize(form, written) for form in forms)} - {""}:
+        for spelling in {written, normalize("NFC", written), normalize("NFD", written)} - {""}:
             spellings.setdefault(spelling, []).append(mention)
     phrases = ahocorasick.Automaton()
     for spelling in spellings:

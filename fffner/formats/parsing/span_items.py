@@ -131,7 +131,7 @@ def _edges(fields: Fields) -> tuple[Any, Any] | None:
     for pair in filter(None, map(fields.get, _PAIR_KEYS)):
         if isinstance(pair, list) and len(pair) == 1:
             pair = pair[0]
-        if _is_pair(pair):
+        if isinstance(pair, list | tuple) and len(pair) == 2:
             return pair[0], pair[1]
         if isinstance(pair, dict) and (edges := _edges(fields_of(pair))):
             return edges

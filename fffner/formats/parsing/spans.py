@@ -20,7 +20,7 @@ from fffner.formats.options import (
     too_large,
 )
 from fffner.formats.parsing.fields import without_surrogates
-from fffner.formats.parsing.mentions import INSIDE_WORD, find_mentions
+from fffner.formats.parsing.mentions import INSIDE_WORD, MAX_MENTION_CHARACTERS, find_mentions
 from fffner.formats.parsing.span_items import UNPLACED, Span, parse_spans
 from fffner.records import Entity, Places, Range, Record
 
@@ -197,6 +197,10 @@ def _found(text: str, mentions: Sequence[Span], where: str) -> list[Span]:
     if not mentions:
         return []
     distinct = {(without_surrogates(span.quoted or ""), span.label): span for span in mentions}
+    if any(len(words) > MAX_MENTION_CHARACTERS for words, _ in distinct):
+        raise InputError(
+            f"{where}: a mention without offsets is over the limit of {MAX_MENTION_CHARACTERS:,} characters."
+        )
     found = find_mentions(text, dict.fromkeys(words for words, _ in distinct))
     raise_faults(
         f"{span.where or where}: the mention {show(words)} is not in the text as whole words. Check its spelling."

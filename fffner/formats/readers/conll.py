@@ -89,6 +89,8 @@ def read(source: Source) -> Iterator[Record]:
         rows = [layout.cells(line) if line.strip() else [] for line in lines]
         if all(len(row) in (0, layout.width) for row in rows):
             refuse_term_list(rows, layout.tags.outer, source.name)
+    if len(layout.tagged) > 4 and all(token == "_" for token, _ in layout.tagged):
+        raise InputError(f"{source.name}: the column of tokens holds only '_'. Add the tokens to the file.")
     if layout.header:
         source.notes.warn(f"{source.name}: its first line, {show(layout.header)}, was read as the columns' names.")
     if layout.tags and layout.tags.ambiguous:
@@ -102,7 +104,7 @@ def read(source: Source) -> Iterator[Record]:
 def _tagged_layout(source: Source) -> _Layout | None:
     """The layout that the first lines show, or None if they have no tags."""
     lines = [line for line in source.text.head_lines(_SAMPLE_LINES) if line.strip(" \t") and not _DOCSTART.match(line)]
-    first = lines[0] if lines else ""
+    first = next((line for line in lines if line[0] != "#" or _names_columns(line)), "")
     lines = [line for line in lines if line[0] != "#" or _ends_in_tag(line)]
     lines = lines[1:] if lines and _is_header(lines[0]) else lines
     if not lines:
@@ -120,8 +122,11 @@ def _tagged_layout(source: Source) -> _Layout | None:
     below = [line for line in lines if line != first]  # files that were joined repeat their header
     if is_tagless and not _is_header(first) and len(below) > 1 and (layout := layout_of(below)):
         cells = layout.cells(first)
-        has_columns = len(cells) == layout.width and (first[0] != "#" or "\t" in first)
-        if layout.tags and has_columns and is_heading(cells[layout.tags.outer], [tag for _, tag in layout.tagged]):
+        if (
+            layout.tags
+            and len(cells) == layout.width
+            and is_heading(cells[layout.tags.outer], [tag for _, tag in layout.tagged])
+        ):
             return layout._replace(header=first)
     return layout_of(lines)
 
@@ -163,7 +168,9 @@ def _layout(lines: Sequence[str], source: Source, *, tabs: bool) -> _Layout | No
     # After the running number may come a second: the token's place in its sentence.
     skipped = numbered + (numbered and len(rows) > 2 and tags.outer > 2 and numbers[1])
     grouped = numbered and sum(same_id(one, other) for one, other in pairwise(columns[0])) * 2 >= len(rows)
-    token = others[min(skipped, len(others) - 1)]
+    rest = others[min(skipped, len(others) - 1) :]
+    filled = (i for i in rest if set(written[i]) != {"_"} and (len(rows) < 5 or share_of_tags(written[i]) < 0.9))
+    token = next(filled, rest[0])
     pairs = list(zip(written[token], written[tags.outer], strict=True))
     return _Layout(width, token, tags, tabs, grouped, frozenset(written[tags.outer]), pairs)
 
@@ -179,6 +186,13 @@ def _is_header(line: str) -> bool:
     first, *others = line.split() or [""]
     names_tags = any(map(_TAG_HEADING.fullmatch, others)) and not any(map(is_evident_tag, others))
     return first.lower() in ("token", "tokens", "word", "words") and names_tags
+
+
+def _names_columns(comment: str) -> bool:
+    """Whether a line such as `#word<tab>tag` may be a header, unlike a comment with an address or a date."""
+    return "\t" in comment and all(
+        re.fullmatch(r"#? ?[^\W\d][\w -]*", cell) for cell in _split_line(comment, tabs=True)
+    )
 
 
 def _ends_in_tag(line: str) -> bool:

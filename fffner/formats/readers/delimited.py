@@ -70,7 +70,9 @@ def _find_table(source: Source) -> tuple[Match, _Table | None]:
     if texts and (is_announced or text_column is not None):
         only_separator = "\t" if source.suffix == ".tsv" else ","
         return Match.CLEAR, texts if len(texts.header) > 1 else texts._replace(separator=only_separator)
-    for separator in "" if source.strict or text_column is not None else _SEPARATORS[1:]:
+    # Columns between tabs are left to the CoNLL reader, unless their cells are quoted.
+    separators = _SEPARATORS if lines and '"\t"' in lines[0] else _SEPARATORS[1:]
+    for separator in "" if source.strict or text_column is not None else separators:
         if columns := tables.unnamed_columns([cells for line in lines if any(cells := _cells(line, separator))]):
             return Match.POSSIBLE, _Table(0, separator, list(columns.header), columns)
     if texts and source.suffix not in PROSE_SUFFIXES and _is_unlike_prose(texts, lines):
