@@ -213,7 +213,7 @@ class _ObjectReader:
             quoted = [span._replace(quoted=span.quoted or text[span.start : span.end]) for span in placed]
             return self._offsets.from_text(text, quoted, place)
         name, notes = self._context.name, self._context.notes
-        return record_from_word_spans(tokens, [span[:3] for span in spans], source=name, place=place, notes=notes)
+        return record_from_word_spans(tokens, sorted(span[:3] for span in spans), source=name, place=place, notes=notes)
 
     def _from_task(self, task: Fields, place: str, spans: Sequence[Span] = (), target: str = "") -> Record:
         """Of a Label Studio task's own keys, only its id and its `meta` are kept: the others are bookkeeping."""

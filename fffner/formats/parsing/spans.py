@@ -64,7 +64,7 @@ class AnnotatedText(NamedTuple):
 
 
 def entities_from(text: str, spans: Iterable[Span], where: str, notes: Notes) -> tuple[Entity, ...]:
-    """Trim spans that count code points, and drop exact repeats. They are sorted by their start alone."""
+    """Trim spans that count code points, and drop exact repeats. Of those with one start, the first stays first."""
     found: dict[tuple[int, int], dict[str, Entity]] = {}
     trimmed: dict[tuple[int, int], tuple[int, str]] = {}  # a long span that is repeated is cut out only once
     for span in spans:
@@ -146,6 +146,7 @@ class OffsetReader:
             self._notes.warn(f"{where}: half of a surrogate pair, such as a cut emoji, was replaced by U+FFFD.")
         placed = [_with_quote(clean, span) for span in spans if span.start != UNPLACED]
         fitted = self._in_code_points(clean, placed, where) if placed else []
+        fitted.sort(key=lambda span: span.end)
         fitted += _found(clean, [span for span in spans if span.start == UNPLACED], where)
         lines = {(span.start, span.end): span.where.removeprefix(f"{name}, ") for span in fitted if span.where}
         own = {_trimmed(clean, *edges): line for edges, line in lines.items()}

@@ -88,8 +88,7 @@ class RecordBuilder:
                 for start, end, label in spans_from_tags(level):
                     if labels.setdefault((start, end), label) != label:
                         notes.dropped["nested entities that cover the same words as the one around them"] += 1
-            outer_first = sorted(labels, key=lambda edges: -edges[1])
-            spans = [(*edges, labels[edges]) for edges in outer_first]
+            spans = [(*edges, labels[edges]) for edges in reversed(labels)]  # at one start, the later column first
             record = record_from_word_spans(tokens, spans, source=name, place=lines[0], notes=notes, lines=lines)
             return [replace(record, meta=meta) if meta else record]
         return []

@@ -3,13 +3,14 @@
 import html
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from fffner.errors import InputError
 from fffner.formats.options import UnrelatedError, show
 from fffner.formats.parsing.source import JSON_SUFFIXES, PROSE_SUFFIXES, RECORD_SUFFIXES, Match, Source, clear_if
-from fffner.formats.parsing.span_items import Span
-from fffner.formats.parsing.spans import AnnotatedText, OffsetReader
+from fffner.formats.parsing.span_items import Span, parse_spans
+from fffner.formats.parsing.spans import OffsetReader
 from fffner.formats.parsing.tokens import DocumentStart, with_document_ids
 from fffner.records import Record
 
@@ -89,9 +90,11 @@ def _records(source: Source, by_name: bool) -> Iterator[Record | DocumentStart]:
         if is_about_document or marked.lstrip().startswith(("<?xml", "<!DOCTYPE")):
             continue
         with source.one_record():
-            text, spans = _without_markup(marked, source.where(f"line {number}"), by_name)
+            text, spans = _without_markup(marked, source.where(place := f"line {number}"), by_name)
             if text or spans:
-                yield from reader.records([AnnotatedText(f"line {number}", text, spans, {})])
+                record = reader.from_text(text, parse_spans(spans, source.where(place)), place)
+                outer_first = sorted(record.entities, key=lambda entity: (entity.start, -entity.end))
+                yield replace(record, entities=tuple(outer_first))
 
 
 def _passages(source: Source, by_name: bool) -> Iterator[_Passage]:
@@ -140,7 +143,7 @@ def _without_markup(marked: str, where: str, by_name: bool) -> tuple[str, list[S
         raise InputError(f"{where}: {show(opened[0][0][0])} is never closed.")
     text = "".join([*parts, _unescaped(marked[position:])])
     shift, text = len(text) - len(text.lstrip()), text.strip()
-    placed = ((max(span.start - shift, 0), min(span.end - shift, len(text)), span.label) for span in reversed(spans))
+    placed = ((max(span.start - shift, 0), min(span.end - shift, len(text)), span.label) for span in spans)
     return text, [Span(start, end, label, text[start:end]) for start, end, label in placed]
 
 
