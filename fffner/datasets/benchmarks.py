@@ -1,6 +1,7 @@
-"""The ten datasets of the few-shot NER benchmark of Huang et al. (2021): where each comes from, and how it is read.
+"""The benchmark's datasets: where each comes from, and how it is read.
 
-The public files are pinned by their checksums, in `PINS` at the end of this module.
+Ten are the few-shot NER benchmark of Huang et al. (2021), and three hold whole documents. The public files are pinned by
+their checksums, in `PINS` at the end of this module.
 """
 
 # ruff: noqa: E501
@@ -13,6 +14,7 @@ from pathlib import Path
 
 import pooch
 
+from fffner.datasets.corpora import read_ncbi_disease, read_skillspan, read_tasteset
 from fffner.datasets.local import FolderLayout, find_layout, read_layout
 from fffner.datasets.splits import Splits
 from fffner.errors import ConfigError, InputError, OutputError
@@ -30,15 +32,20 @@ _SPLIT_FILES = {
     "mit_movie": {"train": "trivia10k13train.bio", "test": "trivia10k13test.bio"},
     "mit_restaurant": {"train": "restauranttrain.bio"},
 }
+_DOCUMENT_READERS = {"ncbi_disease": read_ncbi_disease, "skillspan": read_skillspan, "tasteset": read_tasteset}
 
 
 @dataclass(frozen=True, slots=True)
 class BenchmarkSet:
-    """One dataset. If fffner cannot download it, `obtain` tells the user how to get it."""
+    """One dataset. If fffner cannot download it, `obtain` tells the user how to get it.
+
+    If it `has_documents`, each record is a document, and a fold of K shots is K of them.
+    """
 
     title: str
     credit: str
     obtain: str | None = None
+    has_documents: bool = False
 
 
 BENCHMARKS: Mapping[str, BenchmarkSet] = {
@@ -66,6 +73,9 @@ BENCHMARKS: Mapping[str, BenchmarkSet] = {
         "Stubbs and Uzuner (2015). Needs a data-use agreement.",
         "Request the 2014 de-identification set from the n2c2 data portal of Harvard Medical School.",
     ),
+    "ncbi_disease": BenchmarkSet("NCBI Disease", "Doğan et al. (2014). Public domain.", has_documents=True),
+    "skillspan": BenchmarkSet("SkillSpan", "Zhang et al. (2022). MIT licence.", has_documents=True),
+    "tasteset": BenchmarkSet("TASTEset", "Wróblewska et al. (2022). MIT licence.", has_documents=True),
 }
 
 
@@ -113,6 +123,8 @@ def _read_pinned(name: str, folder: Path | None) -> Splits:
 
 
 def _parse(name: str, folder: Path, paths: list[Path]) -> Splits:
+    if name in _DOCUMENT_READERS:
+        return _DOCUMENT_READERS[name](folder)
     if name == "atis":
         return Splits(train=list(read_atis(folder / "atis.train.iob")), test=list(read_atis(folder / "atis.test.iob")))
     if name == "snips":
@@ -357,6 +369,25 @@ PINS: dict[str, dict[str, dict[str, str]]] = {
         "yvchen/JointSLU/fad79658f343e98c1737fcfe563e76069b62f064/data/": {
             "atis.test.iob": "408f441f87b3472df42c51f5d9e4431fa2dde62409174e28277e389f4bd58821",
             "atis.train.iob": "c6206da7418792a2668a0bb8b79b7302519c56b25613cce532e1f6263a937dbc",
+        }
+    },
+    "ncbi_disease": {
+        "spyysalo/ncbi-disease/5a266c6fc76fb2b5184cfa397ff0a5ecdb133aec/original-data/": {
+            "train/NCBItrainset_corpus.txt": "f311381b28a6d0f641f57f4a963bb83619c2bdec5cd9caabb1381f894d5db817",
+            "devel/NCBIdevelopset_corpus.txt": "02db559974624ae9cbe6cd95d64d953e6926bb63afb6b25b63e53bd8b41a4b55",
+            "test/NCBItestset_corpus.txt": "61c8050bf6979ef7b943ec1158dfc03b651ea3367d4c37356f9de4841e85c9a3",
+        }
+    },
+    "skillspan": {
+        "kris927b/SkillSpan/2ccf3de5b5af7a5409b8dd814fb1315dd6e0ae1b/data/json/": {
+            "train.json": "5e884c3426087d14fc437d328eb72132082edbfe1e776292ae0e6e9b36c1e1f6",
+            "dev.json": "3732937c6869fe191c749b4efe7ffd597ce84eea1192f09b7fe3bd1eb459e2b4",
+            "test.json": "8438eda34939a5877b984ea5daf9e6ff39b2d5c7e3d73cca0499d3de3784d24a",
+        }
+    },
+    "tasteset": {
+        "taisti/TASTEset/80bb783f521023db9193a90202fa9339afc8f678/data/": {
+            "TASTEset.csv": "e5d455b5ea4073e47220a7047a6d02d5fd07522b26f3a86336220ddd1868f2e4",
         }
     },
 }

@@ -58,6 +58,14 @@ def draw_fold(train: Sequence[Record], *, shots: int, fold: int, seed: int) -> l
     ]
 
 
+def draw_documents(train: Sequence[Record], *, shots: int, fold: int, seed: int) -> list[Record]:
+    """`shots` different documents. A fold holds the smaller folds of its number, as when a user goes on annotating."""
+    different = list({record.text: record for record in train}.values())
+    if shots > len(different):
+        raise InputError(f"Cannot draw {shots} documents: the training split has only {len(different)}.")
+    return sorted(different, key=lambda record: hash_value([seed, fold, record.text]))[:shots]
+
+
 def rotating_sample(count: int, fold: int) -> range:
     """The indices that a fold scores, of `count` sentences: every m-th, from `fold` modulo m.
 

@@ -16,7 +16,7 @@ needs_files = pytest.mark.skipif(not SHARED.is_dir(), reason="the benchmark's fi
 
 
 def test_each_set_is_pinned_or_says_how_to_get_it():
-    assert len(BENCHMARKS) == 10
+    assert len(BENCHMARKS) == 13
     assert {name for name, benchmark in BENCHMARKS.items() if benchmark.obtain is None} == set(PINS)
 
 
@@ -42,6 +42,9 @@ def test_pins_are_the_recorded_sources():
         ("wikigold", 1696 - 339, 0, True, 339, 4, 0),
         ("snips", 13784, 0, True, 700, 53, 0),
         ("atis", 4978, 0, True, 893, 79, 0),
+        ("ncbi_disease", 593, 100, False, 100, 1, 0),
+        ("skillspan", 140, 58, False, 65, 2, 0),
+        ("tasteset", 500, 100, False, 100, 9, 0),
     ],
 )
 def test_public_sets_have_their_published_sizes(tmp_path, name, train, dev, held_out, test, types, folds):
