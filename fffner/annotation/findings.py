@@ -1,17 +1,13 @@
 """What `fffner check` finds, such as phrases that are annotated in one way here and in another there."""
 
-from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from itertools import accumulate
 from typing import Any, Self, TypedDict
 
-import ahocorasick
-
-from fffner.records import Entity, Range, Record
+from fffner.datasets.mentions import complete_first_mentions, unlabelled_mentions
+from fffner.records import Entity, Record
 from fffner.text.sentences import OutOfReach, Reach
-from fffner.text.words import words_of
 
 _WARNINGS_OF_A_KIND = 5
 LONGEST_QUOTE = 60
@@ -19,8 +15,6 @@ LONGEST_QUOTE = 60
 READING = "reading"
 # Of these kinds, the warnings name each phrase once, however often it occurs.
 TWO_TYPES, UNLABELLED = "two_types", "unlabelled"
-# A longer entity is not looked for elsewhere. The search takes time in proportion to this.
-_LONGEST_PHRASE = 100
 
 
 @dataclass(frozen=True)
@@ -160,49 +154,19 @@ def two_types(entities: Iterable[Location]) -> Iterator[Finding]:
 
 def unlabelled(records: Sequence[Record]) -> Iterator[Finding]:
     """Each place outside every entity that holds the words of an entity elsewhere."""
-    labelled: dict[str, Location] = {}
-    between_entities: list[tuple[int, Record, list[Range]]] = []
-    for number, record in enumerate(records, 1):
-        words = words_of(record)
-        labelled_to = 0
-        for entity in record.entities:
-            # `words_of` has split the words at the entities' edges, so each lies wholly inside or outside.
-            first, last = bisect_left(words, (entity.start,)), bisect_left(words, (entity.end,))
-            if first < last:
-                between_entities.append((number, record, words[labelled_to:first]))
-                labelled_to = max(labelled_to, last)
-                if len(entity.text) > 1 and last - first <= _LONGEST_PHRASE:  # a single character recurs by chance
-                    labelled.setdefault(_phrase(record, words[first:last]), Location.of(number, record, entity))
-        between_entities.append((number, record, words[labelled_to:]))
-
-    phrases = ahocorasick.Automaton()
-    for phrase, location in labelled.items():
-        phrases.add_word(phrase, (phrase.count("\n") - 1, location))
-    phrases.make_automaton()
-    for number, record, words in between_entities if labelled else ():
-        for start, end, other in _matches(phrases, record, words):
-            here = replace(Location.of(number, record), start=start, end=end, text=record.text[start:end])
+    for (index, mention), (first, name) in unlabelled_mentions(records):
+        if len(name.text) > 1:  # a single character recurs by chance
+            here = replace(Location.of(index + 1, records[index], mention), label=None)
+            other = Location.of(first + 1, records[first], name)
             message = (
                 f"{quote(other.text)} is labelled {quote(other.label)} in {other.where} and unlabelled in "
-                f"{record.where}. An entity left unlabelled teaches the model to miss it."
+                f"{here.where}. An entity left unlabelled teaches the model to miss it."
             )
             yield Finding(UNLABELLED, message, here, other)
 
 
-def _phrase(record: Record, words: Iterable[Range]) -> str:
-    """The words with a line feed on both sides of each, so that only whole words match."""
-    return "".join("\n" + record.text[start:end].replace("\n", " ") for start, end in words) + "\n"
-
-
-def _matches(phrases: Any, record: Record, words: Sequence[Range]) -> Iterator[tuple[int, int, Location]]:
-    """The characters of each phrase that lies inside no other. Of two that overlap, the first is kept."""
-    line_feeds = list(accumulate((end - start + 1 for start, end in words), initial=0))
-    longest: dict[int, tuple[int, Location]] = {}
-    for position, (length, location) in phrases.iter(_phrase(record, words)):
-        longest[bisect_left(line_feeds, position) - length] = length, location
-    kept_to = seen_to = 0
-    for first, (length, location) in sorted(longest.items()):
-        if first >= kept_to and first + length > seen_to:
-            kept_to = first + length
-            yield words[first][0], words[kept_to - 1][1], location
-        seen_to = max(seen_to, first + length)
+def first_mentions(records: Sequence[Record]) -> Iterator[Finding]:
+    """One finding if only the first mention of each name is labelled. It lies at the first mention that lacks one."""
+    completion = complete_first_mentions(records)
+    for index, mention in completion.added[:1]:
+        yield Finding("first_mentions", completion.summary, Location.of(index + 1, records[index], mention))
