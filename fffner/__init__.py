@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from fffner.annotation.assessing import assess
     from fffner.annotation.checking import check
     from fffner.annotation.suggesting import suggest
+    from fffner.formats.public import read
     from fffner.model.model import Model, load
     from fffner.training.train import train
 
@@ -37,6 +38,7 @@ __all__ = [
     "assess",
     "check",
     "load",
+    "read",
     "suggest",
     "train",
 ]
@@ -45,6 +47,7 @@ _MODULES = {
     "assess": "annotation.assessing",
     "check": "annotation.checking",
     "load": "model.model",
+    "read": "formats.public",
     "suggest": "annotation.suggesting",
     "train": "training.train",
 }

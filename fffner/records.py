@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 Range = tuple[int, int]
@@ -18,6 +18,7 @@ class Entity:
         label: Its type, such as "PER".
         text: Its characters: `record.text[start:end]`.
         score: The model's confidence, from 0 to 1. An annotation has None.
+        page: The page of a PDF on which it starts, counted from 1. Other inputs have None.
     """
 
     start: int
@@ -25,11 +26,13 @@ class Entity:
     label: str
     text: str
     score: float | None = None
+    page: int | None = field(default=None, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
         """The entity as it stands in fffner's JSON Lines."""
         fields = {"start": self.start, "end": self.end, "label": self.label, "text": self.text}
-        return fields if self.score is None else {**fields, "score": self.score}
+        optional = {"score": self.score, "page": self.page}
+        return fields | {key: value for key, value in optional.items() if value is not None}
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +57,7 @@ class Places:
 
 @dataclass(frozen=True, slots=True)
 class Record:
-    """A text with its entities. Equality ignores `source`, `place`, `meta` and `places`.
+    """A text with its entities. Equality goes by `text`, `entities` and `words`.
 
     Attributes:
         text: The text, as it was given.
@@ -64,6 +67,8 @@ class Record:
         place: Its place in that file, such as "line 12".
         meta: The other columns or keys of its row, such as an id or a date. Prediction passes them through.
         places: The places of its tokens and annotations, if it takes several lines of its file. They are not stored.
+        pages: The offset at which each page of a PDF starts. If it is given, it sets each entity's `page`.
+        markdown: Whether the text is Markdown. A model then reads it without its marks.
 
     Example:
         ```python
@@ -79,6 +84,13 @@ class Record:
     place: str = field(default="", compare=False)
     meta: Mapping[str, Any] = field(default_factory=dict, compare=False)
     places: Places | None = field(default=None, compare=False, repr=False, kw_only=True)
+    pages: tuple[int, ...] | None = field(default=None, compare=False)
+    markdown: bool = field(default=False, compare=False)
+
+    def __post_init__(self) -> None:
+        if self.pages and self.entities:
+            placed = tuple(replace(entity, page=bisect_right(self.pages, entity.start)) for entity in self.entities)
+            object.__setattr__(self, "entities", placed)
 
     @property
     def where(self) -> str:

@@ -34,6 +34,14 @@ _GATHER_SECONDS, _GATHER_SHARE = 0.03, 0.25
 _CLIENT_LEFT = 499
 
 
+def queue_full() -> HTTPException:
+    return HTTPException(503, "The queue is full. Try again in a moment.", {"Retry-After": "1"})
+
+
+def client_left() -> HTTPException:
+    return HTTPException(_CLIENT_LEFT, "The client has left.")
+
+
 class _Job:
     """One request's texts. They move from `waiting`, through a batch, to `scored`."""
 
@@ -87,7 +95,7 @@ class Batcher(Worker):
         with self._changed:
             characters = sum(one.waiting_characters for one in (job, *self._jobs))
             if self._jobs and (len(self._jobs) >= MAX_QUEUED_REQUESTS or characters > MAX_QUEUED_CHARACTERS):
-                raise HTTPException(503, "The queue is full. Try again in a moment.", {"Retry-After": "1"})
+                raise queue_full()
             self._jobs.append(job)
             self._changed.notify()
         answer = asyncio.wrap_future(job.future)
@@ -96,7 +104,7 @@ class Batcher(Worker):
         try:
             await asyncio.wait([answer, hang_up], return_when=asyncio.FIRST_COMPLETED)
             if not answer.done():
-                raise HTTPException(_CLIENT_LEFT, "The client has left.")
+                raise client_left()
             return answer.result()
         finally:
             answer.cancel()

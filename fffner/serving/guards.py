@@ -19,7 +19,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from fffner.errors import ConfigError, FffnerError, InputError, printable
-from fffner.serving import LABEL_STUDIO_PREFIX
+from fffner.serving import DOCUMENTS_PATH, LABEL_STUDIO_PREFIX
 from fffner.serving.monitoring import log_unexpected
 
 # Label Studio sends all selected tasks in one request, and cannot be told to send fewer.
@@ -70,8 +70,9 @@ class Guard:
             headers = MutableHeaders(scope=scope)
             self._check_caller(headers, is_public=scope["method"] == "GET" and scope["path"] in self._public)
             _check_size(int(headers.get("content-length", 0)), limit)
-            # Every body is JSON, whatever the client calls it, so `curl -d` needs no header.
-            headers["content-type"] = "application/json"
+            # Every other body is JSON, whatever the client calls it, so `curl -d` needs no header.
+            if scope["path"] != DOCUMENTS_PATH:
+                headers["content-type"] = "application/json"
             await self._app(scope, receive_within_limit, send)
         except HTTPException as refusal:
             await failure(refusal.status_code, refusal.detail, refusal.headers)(scope, receive, send)
@@ -91,7 +92,7 @@ class Guard:
 
 def _check_size(size: int, limit: int) -> None:
     if size > limit:
-        raise HTTPException(413, f"The body is over the limit of {limit:,} bytes. Send fewer texts at a time.")
+        raise HTTPException(413, f"The body is over the limit of {limit:,} bytes. Send less at a time.")
 
 
 def _is_loopback(host: str) -> bool:
@@ -166,7 +167,7 @@ def add_error_handlers(app: FastAPI) -> None:
     async def refused(_: Request, error: HTTPException) -> JSONResponse:
         # For these two causes, FastAPI only says "There was an error parsing the body".
         if isinstance(error.__cause__, UnicodeError):
-            return failure(422, "The body is not UTF-8.")
+            return failure(422, f"The body is not UTF-8. If it is a document, post it to {DOCUMENTS_PATH}.")
         if isinstance(error.__cause__, RecursionError | ValueError):
             return failure(422, "The body is not JSON that can be read: it nests too deeply, or has a huge number.")
         return failure(error.status_code, error.detail, error.headers)

@@ -7,20 +7,22 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
-from fastapi import APIRouter, HTTPException, Request
+from fastapi import APIRouter, HTTPException, Query, Request
+from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, field_validator
 from pydantic_core import PydanticCustomError
 from starlette.concurrency import run_in_threadpool
 
 from fffner import records
 from fffner.config.labels import Threshold
-from fffner.errors import ConfigError
+from fffner.errors import ConfigError, printable
 from fffner.formats import Notes
 from fffner.formats.writers.tools import doccano_lines
+from fffner.serving import DOCUMENTS_PATH
 from fffner.serving.batching import Batcher
 from fffner.serving.reloading import ModelWatcher, Served
+from fffner.serving.uploads import MAX_TEXT_CHARACTERS, MAX_TEXTS, Reader
 
-MAX_TEXTS, MAX_TEXT_CHARACTERS = 1000, 100_000
 # Choosing among more candidates than this would block the event loop, so a thread does it.
 _FEW_CANDIDATES = 500
 
@@ -70,6 +72,32 @@ class PredictReply(BaseModel):
     records: list[Record]
 
 
+class Failure(BaseModel):
+    """The body of every reply with a status of 400 or more."""
+
+    error: str
+
+
+class DocumentEntity(Entity):
+    page: int | None = Field(None, description="The page of a PDF on which it starts, from 1. Others have none.")
+
+
+class DocumentRecord(BaseModel):
+    text: str
+    entities: list[DocumentEntity]
+    meta: dict[str, str] | None = Field(None, description="An attachment has its name under `attachment`.")
+    source: str
+
+
+class DocumentsReply(BaseModel):
+    records: list[DocumentRecord]
+    warnings: list[str]
+
+
+class PartlyRead(Failure, DocumentsReply):
+    """`error` names what was not read, and `records` has the rest. An error in the request itself has only `error`."""
+
+
 class TokenClassificationParameters(BaseModel):
     """Other parameters, such as `aggregation_strategy`, have no effect: entities always come whole."""
 
@@ -115,22 +143,21 @@ class ModelFacts(BaseModel):
     thresholds: dict[str, float] = Field(description="Each type that the model finds, with the lowest score it keeps.")
 
 
-class Failure(BaseModel):
-    """The body of every reply with a status of 400 or more."""
-
-    error: str
-
-
 _FAILURES: dict[int | str, dict[str, Any]] = {
     401: {"model": Failure, "description": "The token is missing or wrong"},
     413: {"model": Failure, "description": "Too many texts, too long a text, or too large a body"},
     422: {"model": Failure, "description": "Bad input; the message names the field"},
     503: {"model": Failure, "description": "The queue is full"},
 }
+_FILE = {"type": "string", "format": "binary"}
+_DOCUMENT_BODY = {
+    "application/octet-stream": {"schema": _FILE},
+    "multipart/form-data": {"schema": {"type": "object", "properties": {"file": {"type": "array", "items": _FILE}}}},
+}
 
 
 def prediction_routes(watcher: ModelWatcher, batcher: Batcher) -> APIRouter:
-    router = APIRouter()
+    router, reader = APIRouter(), Reader()
 
     def served() -> Served:
         if watcher.current is None:
@@ -156,6 +183,31 @@ def prediction_routes(watcher: ModelWatcher, batcher: Batcher) -> APIRouter:
         """Find the entities in each text."""
         found = await predict_texts(request, body.texts, body.threshold, body.nested)
         return {"records": [record.to_dict() for record in found]}
+
+    @router.post(
+        DOCUMENTS_PATH,
+        response_model=DocumentsReply,
+        responses=_FAILURES | {422: {"model": PartlyRead, "description": "A file, page or attachment was not read"}},
+        openapi_extra={"requestBody": {"required": True, "content": _DOCUMENT_BODY}},
+    )
+    async def documents(
+        request: Request,
+        name: Annotated[str, Query(max_length=255, description="The file name of a body that is no upload.")] = "",
+        threshold: Annotated[float | None, Query(ge=0, le=1, description="The lowest score kept.")] = None,
+        nested: Annotated[bool, Query(description="Also keep entities that lie inside another.")] = False,
+    ) -> JSONResponse:
+        """Find the entities in PDF, Word, HTML, mail, Markdown or text files, sent as the body or as an upload."""
+        served()
+        read, notes = await reader.read(request, name)
+        found = await predict_texts(request, [plain.text for plain, _ in read], threshold, nested)
+        placed = (in_source(record) for (_, in_source), record in zip(read, found, strict=True))
+        reply = {
+            "records": [record.to_dict() | {"source": record.source} for record in placed],
+            "warnings": list(map(printable, notes.messages())),
+        }
+        if notes.failures.count:
+            return JSONResponse({"error": printable(" ".join(notes.failures.messages)), **reply}, 422)
+        return JSONResponse(reply)
 
     @router.post("/", response_model=list[EntityGroup] | list[list[EntityGroup]], responses=_FAILURES)
     async def token_classification(body: TokenClassificationRequest, request: Request) -> Any:

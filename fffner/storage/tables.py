@@ -16,7 +16,7 @@ from fffner.errors import InputError
 from fffner.records import Entity, Record
 from fffner.storage.files import atomic_file
 
-SCHEMA_VERSIONS = {"records": 2, "examples": 1}
+SCHEMA_VERSIONS = {"records": 3, "examples": 1}
 KIND_KEY = b"fffner.kind"
 VERSION_KEY = b"fffner.schema_version"
 _ROWS_PER_GROUP = 1024
@@ -28,7 +28,9 @@ _BATCH_BYTES = 1 << 24
 _STREAMING = {"buffer_size": 1 << 16, "pre_buffer": False}
 
 _RANGE = [("start", pa.int32()), ("end", pa.int32())]
-_ENTITY = pa.struct([*_RANGE, ("label", pa.string()), ("text", pa.string()), ("score", pa.float64())])
+_ENTITY = pa.struct(
+    [*_RANGE, ("label", pa.string()), ("text", pa.string()), ("score", pa.float64()), ("page", pa.int32())]
+)
 SCHEMAS = {
     "records": pa.schema(
         [
@@ -43,7 +45,7 @@ SCHEMAS = {
     # One epoch's training examples, in order. `start` and `end` count words of the sentence; a null label is no entity.
     "examples": pa.schema([("step", pa.int32()), ("sentence", pa.int32()), *_RANGE, ("label", pa.string())]),
 }
-# The columns that an earlier version of a kind lacks.
+# The columns that an earlier version of a kind lacks. Before version 3, the records' entities also have no page.
 _ADDED_SINCE = {("records", 1): ["meta"]}
 
 

@@ -130,7 +130,7 @@ def test_the_service_describes_itself(client, model):
     facts = client.get("/model").json()
     assert (facts["method"], facts["thresholds"]) == ("probe", model.thresholds)
     description = client.get("/openapi.json").json()
-    assert set(description["paths"]) == {"/", "/predict", "/doccano", "/model", "/health", "/metrics"}
+    assert set(description["paths"]) == {"/", "/predict", "/documents", "/doccano", "/model", "/health", "/metrics"}
     assert description["components"]["schemas"]["PredictRequest"]["properties"]["texts"]["maxItems"] == MAX_TEXTS
 
 

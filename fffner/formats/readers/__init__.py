@@ -1,17 +1,22 @@
 """The formats that fffner reads, and how a source's format is recognised. A new format is a line in `READERS`."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from difflib import get_close_matches
+from functools import partial
 from typing import NamedTuple
 
 from fffner.errors import ConfigError, InputError
+from fffner.formats.documents.docx import ZIP_START
+from fffner.formats.documents.kinds import MARKDOWN_SUFFIXES
 from fffner.formats.options import UnrelatedError, show
-from fffner.formats.parsing.source import PROSE_SUFFIXES, Match, Source
+from fffner.formats.parsing.source import PROSE_SUFFIXES, Match, Source, on_disk, open_bytes
 from fffner.formats.readers import (
     conll,
     conllu,
     delimited,
     docbin,
+    documents,
     inline,
     json_records,
     parquet,
@@ -33,18 +38,24 @@ class Format(NamedTuple):
         read: Yields the records. It also gets any source that the user says has this format.
         aliases: Other names for `--from`.
         has_columns: Whether `--text-column` applies.
+        is_document: Whether its text is taken out of the file, so that offsets do not point into the file.
     """
 
     recognise: Callable[[Source], Match]
     read: Callable[[Source], Iterator[Record]]
     aliases: tuple[str, ...] = ()
     has_columns: bool = False
+    is_document: bool = False
 
 
-def _read_plain_text(source: Source) -> Iterator[Record]:
+def _document(kind: str, *aliases: str) -> Format:
+    return Format(partial(documents.recognise, kind), partial(documents.read, kind), aliases, is_document=True)
+
+
+def _read_plain_text(source: Source, markdown: bool = False) -> Iterator[Record]:
     """The fallback for a source that no other reader recognises: one record for the file, or one for each line."""
     file, options = source.text, source.options
-    if not (source.named or options.format or source.suffix in PROSE_SUFFIXES):
+    if not (source.named or options.format or markdown or source.suffix in PROSE_SUFFIXES):
         raise UnrelatedError(f"{file.name} is not a text file by its name.")
     if options.annotated:
         if not file.head.strip():
@@ -56,9 +67,13 @@ def _read_plain_text(source: Source) -> Iterator[Record]:
         )
     if options.lines:
         for number, line in file.lines(end="\n"):
-            yield Record(line, source=file.name, place=f"line {number}")
+            yield Record(line, source=file.name, place=f"line {number}", markdown=markdown)
     else:
-        yield Record(file.whole(), source=file.name, place="line 1")
+        yield Record(file.whole(), source=file.name, place="line 1", markdown=markdown)
+
+
+def _recognise_markdown(source: Source) -> Match:
+    return Match.POSSIBLE if source.suffix in MARKDOWN_SUFFIXES else Match.NO
 
 
 _JSON_NAMES = ("jsonl", "argilla", "dataturks", "doccano", "gliner", "huggingface", "label-studio", "prodigy")
@@ -67,8 +82,12 @@ READERS = {
     "brat": Format(standoff.recognise_brat, standoff.read_brat),
     "words": Format(sentence_lines.recognise_words, sentence_lines.read_words),
     "parquet": Format(parquet.recognise, parquet.read, has_columns=True),
+    "pdf": _document("pdf"),
+    "docx": _document("docx"),
     "xlsx": Format(xlsx.recognise, xlsx.read, has_columns=True),
     "docbin": Format(docbin.recognise, docbin.read, aliases=("spacy",)),
+    "html": _document("html"),
+    "eml": _document("eml", "mail"),
     "python": Format(python_data.recognise, python_data.read, has_columns=True),
     "sagemaker": Format(json_records.recognise_sagemaker, json_records.read_sagemaker),
     "json": Format(json_records.recognise, json_records.read, aliases=_JSON_NAMES, has_columns=True),
@@ -80,6 +99,7 @@ READERS = {
     "csv": Format(delimited.recognise, delimited.read, aliases=("tsv",), has_columns=True),
     "inline": Format(inline.recognise, inline.read, aliases=("muc",)),
     "conll": Format(conll.recognise, conll.read),
+    "markdown": Format(_recognise_markdown, partial(_read_plain_text, markdown=True), aliases=("md",)),
     "text": Format(lambda source: Match.POSSIBLE, _read_plain_text),
 }
 
@@ -95,6 +115,8 @@ def format_named(name: str) -> str:
 
 def read_source(source: Source) -> Iterator[Record]:
     """The records of one file, in the format that the options name, or else that its content shows."""
+    if source.start.startswith(ZIP_START) and not (source.path and source.stream.seekable()):
+        return _read_copy(source)
     key = source.options.format or _recognised(source)
     reader = READERS[key]
     if source.options.format and not source.named and not reader.recognise(source):
@@ -104,7 +126,14 @@ def read_source(source: Source) -> Iterator[Record]:
     return reader.read(source)
 
 
+def _read_copy(source: Source) -> Iterator[Record]:
+    """Only the list of parts, at the end of a zip archive, tells a Word document from a workbook."""
+    with on_disk(source) as path, open_bytes(path) as stream:
+        yield from read_source(replace(source, stream=stream, start=stream.read(len(source.start)), path=path))
+
+
 def _recognised(source: Source) -> str:
+    documents.refuse_unread_kind(source)
     possible = []
     for key, reader in READERS.items():
         match = reader.recognise(source)

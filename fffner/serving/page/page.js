@@ -2,7 +2,7 @@
 // That gives what the service would, since overlaps are settled best first. Texts and types only enter as text nodes.
 
 const element = (id) => document.getElementById(id);
-const state = { model: null, record: null, token: "", threshold: null, hiddenTypes: new Set(), asking: null };
+const state = { model: null, input: "", records: [], token: "", threshold: null, hiddenTypes: new Set(), asking: null };
 
 async function call(path, options = {}) {
   const headers = state.token ? { Authorization: `Bearer ${state.token}` } : {};
@@ -15,25 +15,38 @@ async function call(path, options = {}) {
     throw new Error(state.token ? "That token is wrong." : "");
   }
   const body = await reply.json().catch(() => ({}));
-  if (!reply.ok) throw new Error(body.error ?? `The service answered with status ${reply.status}.`);
+  // A document that was read in part has records beside its error.
+  if (!reply.ok && !body.records) throw new Error(body.error ?? `The service answered with status ${reply.status}.`);
   return body;
 }
 
-// Fetches the model's facts, which a promotion may have changed, and the entities of `text` if there is one.
-async function refresh(text) {
+function predict(input, signal) {
+  const options = { threshold: 0, nested: element("nested").checked };
+  if (typeof input === "string") {
+    return call("predict", { method: "POST", body: JSON.stringify({ texts: [input], ...options }), signal });
+  }
+  const body = new FormData();
+  body.append("file", input);
+  return call(`documents?${new URLSearchParams(options)}`, { method: "POST", body, signal });
+}
+
+// Fetches the model's facts, which a promotion may have changed, and the entities of a text or file if there is one.
+async function refresh(input) {
+  state.input = input;
   state.asking?.abort();
   const { signal } = (state.asking = new AbortController());
-  element("error").textContent = "";
-  element("status").textContent = text ? "Working…" : "";
+  element("error").textContent = element("warnings").textContent = "";
+  element("status").textContent = input ? "Working…" : "";
   try {
-    const body = JSON.stringify({ texts: [text], threshold: 0, nested: element("nested").checked });
-    const record = text ? (await call("predict", { method: "POST", body, signal })).records[0] : null;
+    const { records = [], error = "", warnings = [] } = input ? await predict(input, signal) : {};
     showModel(await call("model", { signal }));
-    state.record = record;
+    state.records = records;
+    element("error").textContent = error;
+    element("warnings").textContent = warnings.join(" ");
   } catch (error) {
     if (signal.aborted) return;
     element("error").textContent = error.message;
-    state.record = null;
+    state.records = [];
   }
   if (!signal.aborted) show();
 }
@@ -66,20 +79,23 @@ function coloured(tag, type) {
 }
 
 function show() {
-  const { model, record, threshold } = state;
-  element("result").hidden = !record;
+  const { model, records, threshold } = state;
+  element("result").hidden = !records.length;
   element("status").textContent = "";
   if (!model) return;
   const own = Object.values(model.thresholds);
   const ownText = new Set(own).size === 1 ? `${own[0].toFixed(2)}, the model's own` : "the model's own for each type";
   element("threshold").value = threshold ?? Math.min(...own);
   element("threshold-value").textContent = threshold?.toFixed(2) ?? ownText;
-  if (!record) return;
-  const kept = record.entities.filter(
-    ({ label, score }) => !state.hiddenTypes.has(label) && score >= (threshold ?? model.thresholds[label]),
-  );
-  element("result").replaceChildren(marked(record.text, kept));
-  element("status").textContent = `${kept.length || "No"} ${kept.length === 1 ? "entity" : "entities"}`;
+  if (!records.length) return;
+  const isKept = ({ label, score }) => !state.hiddenTypes.has(label) && score >= (threshold ?? model.thresholds[label]);
+  element("result").replaceChildren();
+  for (const { text, entities, meta } of records) {
+    if (meta) element("result").append(Object.assign(document.createElement("h2"), { textContent: meta.attachment }));
+    element("result").append(marked(text, entities.filter(isKept)));
+  }
+  const count = element("result").querySelectorAll("mark").length;
+  element("status").textContent = `${count || "No"} ${count === 1 ? "entity" : "entities"}`;
 }
 
 // Entities may nest, but never cross. Their offsets count code points, which JavaScript's strings do not.
@@ -96,10 +112,10 @@ function marked(text, entities) {
     for (; open.length > 1 && open.at(-1).end <= start; open.pop()) writeUpTo(open.at(-1).end);
     writeUpTo(start);
   };
-  for (const { start, end, label, score } of entities.sort((a, b) => a.start - b.start || b.end - a.end)) {
+  for (const { start, end, label, score, page } of entities.sort((a, b) => a.start - b.start || b.end - a.end)) {
     closeBefore(start);
     const node = coloured("mark", label);
-    node.dataset.tag = `${label}\u00a0${score.toFixed(2)}`;
+    node.dataset.tag = `${label}\u00a0${score.toFixed(2)}${page ? `\u00a0p.\u00a0${page}` : ""}`;
     open.at(-1).node.append(node);
     open.push({ node, end });
   }
@@ -109,18 +125,20 @@ function marked(text, entities) {
 
 element("ask").addEventListener("submit", (event) => {
   event.preventDefault();
-  refresh(element("text").value);
+  if (element("text").value) element("file").value = "";
+  refresh(element("file").files[0] ?? element("text").value);
 });
+element("file").addEventListener("change", (event) => refresh(event.target.files[0] ?? ""));
 element("sign-in").addEventListener("submit", (event) => {
   event.preventDefault();
   state.token = element("token").value.replace(/[^!-~]/g, "");
   element("text").focus();
-  refresh(element("text").value);
+  refresh(element("file").files[0] ?? element("text").value);
 });
 element("text").addEventListener("keydown", (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) element("ask").requestSubmit();
 });
-element("nested").addEventListener("change", () => state.record && refresh(state.record.text));
+element("nested").addEventListener("change", () => state.records.length && refresh(state.input));
 element("threshold").addEventListener("input", (event) => {
   state.threshold = event.target.valueAsNumber;
   show();
