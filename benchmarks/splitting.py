@@ -1,6 +1,9 @@
-"""What a learned splitting finds and costs in raw text, beside the splitting of model format 1.
+"""What a learned splitting finds and costs in raw text, beside the splittings of model formats 1 and 2.
 
 paragraphs FOLDER: CoNLL's dev sentences as paragraphs, wrapped and not. FOLDER holds its .words and .ner files.
+names FOLDER: made-up names with a hyphen or an apostrophe, as tokens and as raw text, after training on CoNLL.
+abstracts FOLDER: a sample of NCBI Disease's dev abstracts. FOLDER holds the corpus's three files.
+speed: the time that splitting alone takes, on the bundled sample in several forms.
 line: the bundled sample's dev sentences as one line of 5,000 words with no punctuation.
 signatures: made-up mail signatures, with a name on one line and a job title on the next.
 own FILE: a model's own training texts, given to it raw.
@@ -22,7 +25,8 @@ from fffner.evaluation.metrics import Metrics, measure
 from fffner.formats import read
 from fffner.model.model import Model
 from fffner.records import Entity, Record
-from fffner.text.sentences import Splitting, out_of_reach
+from fffner.text.learning import learn_splitting
+from fffner.text.sentences import Sentence, Span, Splitting, out_of_reach, prediction_sentences
 from fffner.text.words import split_words
 from fffner.training.fitting import Fitting, make_context
 from fffner.training.train import readable_names
@@ -32,6 +36,16 @@ SENTENCES_A_PARAGRAPH, WRAP_WIDTH, LINE_WORDS = 5, 72, 5000
 TIMED_PARAGRAPHS, ROUNDS = 24, 3
 BRACKETS = {"-LPR-": "(", "-RPR-": ")"}
 NO_SPACE_BEFORE = {*".,;:!?)%", "'s", "n't", "'re", "'ve", "'ll", "'d", "'m", "'", "..."}
+ABSTRACTS, TRAINING_ABSTRACTS = 40, 10
+PEOPLE = (
+    "Eva-Britt Sandvold,Jean-Luc Verrane,Clara Voss-Hale,Tom Ashby-Reed,Yusuf al-Darwani,Park Min-jun,Liu Wen-hao,"
+    "Sean O'Dorran,O'Kessary,Marie d'Arvor,Paolo D'Ambri,Moussa N'Dalla"
+)
+PLACES = "Wells-on-Wye,Saint-Orvan,Upper Marden-Holt,Aix-les-Pins,Tel al-Harim,Ka'anapu,L'Anse Verte,N'Goura"
+FRAMES = {
+    PEOPLE: ["{} said the mine would close .", "Police questioned {} on Friday .", "The award went to {} ."],
+    PLACES: ["The bus stopped in {} at noon .", "Floods hit the town of {} on Sunday .", "She was born in {} ."],
+}
 
 
 def trained(records: Sequence[Record], options: argparse.Namespace, splitting: Splitting | None = None) -> Model:
@@ -40,8 +54,15 @@ def trained(records: Sequence[Record], options: argparse.Namespace, splitting: S
     return Fitting(context, records, splitting).run()
 
 
-def both(records: Sequence[Record], options: argparse.Namespace) -> dict[str, Model]:
-    return {"Format 1": trained(records, options, Splitting()), "Learned": trained(records, options)}
+def as_format_2(splitting: Splitting) -> Splitting:
+    return splitting.model_copy(update={"normalisation": 0, "joins": (), "tables": "none"})
+
+
+def compared(records: Sequence[Record], options: argparse.Namespace) -> dict[str, Model]:
+    learned = learn_splitting(records)
+    splittings = {"Format 1": Splitting(), "Format 2": as_format_2(learned), "Learned": learned}
+    with remembering_vectors():
+        return {name: trained(records, options, splitting) for name, splitting in splittings.items()}
 
 
 def scores(model: Model, gold: Sequence[Record]) -> Metrics:
@@ -101,7 +122,8 @@ def paragraphs(options: argparse.Namespace) -> None:
         f"Wrapped at {WRAP_WIDTH} characters": list(map(wrapped, plain)),
         "A sentence a line": [joined(group, "\n") for group in groups],
     }
-    folds = [both(list(read(options.path / f"few_shot_5_{fold}.words")), options) for fold in range(options.folds)]
+    paths = (options.path / f"few_shot_{options.shots}_{fold}.words" for fold in range(options.folds))
+    folds = [compared(list(read(path)), options) for path in paths]
     print(f"{len(plain)} paragraphs, {sum(len(record.entities) for record in plain)} entities\n")
     print("| Text | Splitting | Mean F1 | F1 of each fold | Out of reach, fold 0 |\n|---|---|---:|---|---:|")
     for (layout, gold), name in product(layouts.items(), folds[0]):
@@ -115,8 +137,61 @@ def paragraphs(options: argparse.Namespace) -> None:
         return time.process_time() - started
 
     rounds = [list(map(seconds, folds[0].values())) for _ in range(ROUNDS)]
-    ratios = [new / old for old, new in rounds]
-    print(f"\nPrediction takes {median(ratios):.2f} times as long ({min(ratios):.2f} to {max(ratios):.2f}).")
+    ratios = [new / old for old, _, new in rounds]
+    print(f"\nPrediction takes {median(ratios):.2f} times format 1's time ({min(ratios):.2f} to {max(ratios):.2f}).")
+
+
+def names(options: argparse.Namespace) -> None:
+    cases = []
+    for group, frames in FRAMES.items():
+        for name, frame in product(group.split(","), frames):
+            start = frame.split().index("{}")
+            span = Span(start, start + len(name.split()), "PER" if group == PEOPLE else "LOC")
+            cases.append(Sentence(tuple(frame.format(name).split()), (), (span,)).to_record())
+    tokens = list(read(options.path / "few_shot_20_0.words"))
+    print(
+        f"{len(cases)} names\n\n| Trained on | Splitting | Found in tokens | Found in raw text |\n|---|---|---:|---:|"
+    )
+    for form, records in (("Tokens", tokens), ("Raw text", list(map(as_typed, tokens)))):
+        for name, model in compared(records, options).items():
+            found = (scores(model, gold).recall * len(cases) / 100 for gold in (cases, list(map(as_typed, cases))))
+            print(f"| {form} | {name} | {' | '.join(f'{count:.0f}' for count in found)} |", flush=True)
+
+
+def abstracts(options: argparse.Namespace) -> None:
+    def sample(split: str, count: int, seed: int) -> list[Record]:
+        chosen = random.Random(seed).sample(list(read(options.path / f"NCBI{split}set_corpus.txt")), count)
+        return [replace(r, entities=tuple(replace(e, label="Disease") for e in r.entities)) for r in chosen]
+
+    gold = sample("develop", ABSTRACTS, 0)
+    folds = [compared(sample("train", TRAINING_ABSTRACTS, fold), options) for fold in range(options.folds)]
+    print("| Splitting | Mean F1 | F1 of each fold | Out of reach, fold 0 |\n|---|---:|---|---:|")
+    for name in folds[0]:
+        f1 = [scores(models[name], gold).f1 for models in folds]
+        each = ", ".join(f"{value:.1f}" for value in f1)
+        print(f"| {name} | {mean(f1):.2f} | {each} | {lost(folds[0][name], gold)} |", flush=True)
+
+
+def speed(_: argparse.Namespace) -> None:
+    records = list(read(SAMPLE / "train.jsonl"))
+    learned, prose = learn_splitting(records), " ".join([record.text for record in records] * 20)
+    page = textwrap.fill(prose, WRAP_WIDTH)
+    texts = {
+        "Prose": prose,
+        "Wrapped": page,
+        "Wrapped, with ligatures and CRLF": page.replace("fi", "ﬁ").replace("\n", "\r\n"),
+    }
+
+    def seconds(text: str, splitting: Splitting) -> float:
+        started = time.process_time()
+        list(prediction_sentences(Record(text), len, 256, splitting))
+        return time.process_time() - started
+
+    print("| Text | Words a second | Time, as a multiple of format 2's |\n|---|---:|---:|")
+    for name, text in texts.items():
+        rounds = [(seconds(text, as_format_2(learned)), seconds(text, learned)) for _ in range(ROUNDS)]
+        old, new = map(min, zip(*rounds, strict=True))
+        print(f"| {name} | {len(text.split()) / new:,.0f} | {new / old:.2f} |")
 
 
 def without_punctuation(record: Record) -> Record:
@@ -178,7 +253,7 @@ def signature(generator: random.Random, half: int) -> Record:
 def signatures(options: argparse.Namespace) -> None:
     generator = random.Random(0)
     gold = [signature(generator, 1) for _ in range(100)]
-    draws = [both([signature(generator, 0) for _ in range(5)], options) for _ in range(options.folds)]
+    draws = [compared([signature(generator, 0) for _ in range(5)], options) for _ in range(options.folds)]
     print("| Splitting | Mean F1 | Predictions that cross a line |\n|---|---:|---:|")
     for name in draws[0]:
         found = [[record.entities for record in models[name].predict_many(gold)] for models in draws]
@@ -191,23 +266,24 @@ def own(options: argparse.Namespace) -> None:
     gold = list(read(options.path))
     entities = sum(len(record.entities) for record in gold)
     print("| Splitting | Entities | Out of reach | Found |\n|---|---:|---:|---:|")
-    for name, model in both(gold, options).items():
+    for name, model in compared(gold, options).items():
         print(f"| {name} | {entities} | {lost(model, gold)} | {scores(model, gold).recall * entities / 100:.0f} |")
 
 
 def main() -> None:
-    measurements = {measurement.__name__: measurement for measurement in (paragraphs, line, signatures, own)}
+    measurements = {run.__name__: run for run in (paragraphs, names, abstracts, speed, line, signatures, own)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("measurement", choices=measurements)
     parser.add_argument("path", type=Path, nargs="?", help="the FOLDER or FILE")
     parser.add_argument("--method", default="probe")
     parser.add_argument("--backbone")
     parser.add_argument("--folds", type=int, default=3, help="how many training sets")
+    parser.add_argument("--shots", type=int, default=5, help="the size of CoNLL's folds, for `paragraphs`")
     parser.add_argument("--paragraphs", type=int, default=650, help="how many of the dev paragraphs; by default all")
     parser.add_argument("--sentences", type=int, default=40, help="how many training sentences, for `line`")
     parser.add_argument("--outlier", type=int, help="for `line`, also train on one entity of so many words")
     options = parser.parse_args()
-    if options.path is None and options.measurement in ("paragraphs", "own"):
+    if options.path is None and options.measurement in ("paragraphs", "names", "abstracts", "own"):
         parser.error(f"{options.measurement} needs a path")
     print(f"{options.method} on {options.backbone or 'its default backbone'}, {Device.choose().describe()}")
     measurements[options.measurement](options)

@@ -1,10 +1,12 @@
 """Rules: phrases and regular expressions that mark entities, the search for them, and their file in a model."""
 
 import json
+import time
 import unicodedata
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -14,6 +16,8 @@ from fffner.decoding import first_come
 from fffner.errors import ConfigError, ModelError
 from fffner.records import Entity, Range, Record
 from fffner.storage.manifest import MANIFEST, RULES, Manifest
+from fffner.text.breaks import cell_breaks, wrapping_line_feeds
+from fffner.text.normalising import NormalisedText
 from fffner.text.words import finer_words, split_words, words_of
 
 # The processor time that one expression gets for one text.
@@ -23,6 +27,9 @@ _LONGEST_NORMALISED_WORD = 100
 # No word holds a line feed. With one between each two words, phrases match however they were spaced.
 _SEPARATOR = "\n"
 _BLANK_LINE = regex.compile(r"\n[^\S\n]*+\n")
+# How an expression names a tab or a line break, and how it names a character by its number.
+_NAMES_LAYOUT = regex.compile(r"\\[tnr]|[\t\n]")
+_NAMES_CODE = regex.compile(r"\\[xuUNrfv]")
 
 
 class Rule(NamedTuple):
@@ -47,17 +54,26 @@ class _Match(NamedTuple):
 
 
 class RuleMatcher:
-    """The `Labeller` that finds the entities that rules mark. It never changes, so threads can share it."""
+    """The `Labeller` that finds the entities that rules mark. It never changes, so threads can share it.
 
-    def __init__(self, rules: Iterable[Rule] = ()) -> None:
-        self.rules = tuple(rules)
+    Without `normalises`, rules match the text as it is written, as those stored in model format 2 do.
+    """
+
+    def __init__(self, rules: Iterable[Rule] = (), normalises: bool = True) -> None:
+        self.rules, self.normalises = tuple(rules), normalises
         self.labels = tuple(sorted({rule.label for rule in self.rules}))
-        kinds = {rule.kind for rule in self.rules}
-        self._phrases = {kind: _automaton(self.rules, kind) for kind in ("phrase", "caseless") if kind in kinds}
+        kinds = {rule.kind for rule in self.rules} - {"regex"}
+        self._phrases = {kind: _automaton(self.rules, kind, normalises) for kind in sorted(kinds)}
         self._expressions = {n: regex.compile(rule.text) for n, rule in enumerate(self.rules) if rule.kind == "regex"}
+        # The expressions that may ask for what normalising takes out.
+        self._literal = [
+            number
+            for number, expression in self._expressions.items()
+            if _NAMES_CODE.search(text := expression.pattern) or NormalisedText(text).text != text
+        ]
 
-    def __reduce__(self) -> tuple[type["RuleMatcher"], tuple[tuple[Rule, ...]]]:
-        return RuleMatcher, (self.rules,)
+    def __reduce__(self) -> tuple[type["RuleMatcher"], tuple[tuple[Rule, ...], bool]]:
+        return RuleMatcher, (self.rules, self.normalises)
 
     def predict_many(self, texts: Iterable[Record], *, nested: bool = False) -> Iterator[Record]:
         return (replace(record, entities=tuple(self.find(record, nested=nested))) for record in texts)
@@ -68,10 +84,39 @@ class RuleMatcher:
         Raises:
             ConfigError: An expression ran out of time or memory.
         """
-        matches = [*self._phrase_matches(record), *self._expression_matches(record)]
+        if not self.rules:
+            return []
+        matches = self._normalised_matches(record) if self.normalises else self._matches(record, [])
         matches.sort(key=lambda match: (match.start - match.end, match.start, match.number))
         entities = (Entity(start, end, self.rules[n].label, record.text[start:end], 1.0) for start, end, n in matches)
         return first_come(entities, nested=nested)
+
+    def _normalised_matches(self, record: Record) -> list[_Match]:
+        """The matches in the normalised text, and then those in what else its line ends may stand for."""
+        plain = NormalisedText(record.text)
+        matches = self._moved_back(plain, plain.record(record))
+        if plain.text != record.text:
+            matches += self._expression_matches(record, self._literal, cell_breaks(record.text))
+        if plain.joined_lines or (self._expressions and "\n" in plain.text):
+            # Here each hyphen at the end of a line is a real one, and a line break that wraps prose is a space.
+            other = NormalisedText(record.text, hyphens=True) if plain.joined_lines else plain
+            wraps = sorted(wrapping_line_feeds(other).difference(cell_breaks(other.text)))
+            text = " ".join(other.text[start + 1 : end] for start, end in pairwise([-1, *wraps, len(other.text)]))
+            seams = sorted([*wraps, *(offset - 1 for offset in other.joined_lines)])
+            more = self._moved_back(other, replace(other.record(record), text=text), seams)
+            matches += _new_matches(more, matches)
+        return matches
+
+    def _moved_back(self, plain: NormalisedText, record: Record, seams: Sequence[int] | None = None) -> list[_Match]:
+        """The matches in a normalised record, at the original's offsets. With `seams`, only those that hold one."""
+        found = self._matches(record, cell_breaks(plain.text))
+        kept = (match for match in found if seams is None or _holds(match.start, match.end - 1, seams))
+        return [_Match(*plain.to_original(start, end), number) for start, end, number in kept]
+
+    def _matches(self, record: Record, cells: Sequence[int]) -> list[_Match]:
+        """`cells` are the character offsets that part the cells of a table."""
+        phrases = (match for match in self._phrase_matches(record) if not _holds(match.start, match.end, cells))
+        return [*phrases, *self._expression_matches(record, self._expressions, cells)]
 
     def _phrase_matches(self, record: Record) -> Iterator[_Match]:
         if not self._phrases:
@@ -95,11 +140,12 @@ class RuleMatcher:
                     if not _BLANK_LINE.search(text, start, end):
                         yield _Match(start, end, number)
 
-    def _expression_matches(self, record: Record) -> Iterator[_Match]:
+    def _expression_matches(self, record: Record, numbers: Iterable[int], cells: Sequence[int]) -> Iterator[_Match]:
         seconds = _SECONDS + _SECONDS_A_CHARACTER * len(record.text)
-        for number, expression in self._expressions.items():
+        for number in numbers:
+            expression = self._expressions[number]
             try:
-                found = list(expression.finditer(record.text, timeout=seconds))
+                found = _search(expression, record.text, cells, seconds)
             except (TimeoutError, MemoryError) as error:
                 fault = f"timed out after {seconds:.0f} s" if isinstance(error, TimeoutError) else "ran out of memory"
                 raise ConfigError(
@@ -107,13 +153,44 @@ class RuleMatcher:
                     f"{record.where}. A repeat inside a repeat, as in (a+)+, is the usual cause. "
                     "Mend it, and store the rules again with `fffner edit MODEL --rules FILE`."
                 ) from None
-            for match in found:
-                if trimmed := match[0].strip():
-                    start = match.end() - len(match[0].lstrip())
-                    yield _Match(start, start + len(trimmed), number)
+            yield from (_Match(start, end, number) for start, end in found)
 
 
-def _automaton(rules: Sequence[Rule], kind: str) -> Any:
+def _search(expression: regex.Pattern[str], text: str, cells: Sequence[int], seconds: float) -> list[Range]:
+    """The trimmed matches. Where one runs across `cells` without naming a tab, each cell is searched by itself."""
+    deadline = time.thread_time() + seconds
+
+    def between(start: int, end: int) -> Iterator[Range]:
+        for match in expression.finditer(text, start, end, timeout=max(0, deadline - time.thread_time())):
+            if trimmed := match[0].strip():
+                first = match.end() - len(match[0].lstrip())
+                yield first, first + len(trimmed)
+
+    found = list(between(0, len(text)))
+    within = [span for span in found if not _holds(*span, cells)]
+    if len(within) == len(found) or _NAMES_LAYOUT.search(expression.pattern):
+        return found
+    by_cell = (span for start, end in pairwise([-1, *cells, len(text)]) for span in between(start + 1, end))
+    return sorted({*within, *by_cell})
+
+
+def _holds(start: int, end: int, offsets: Sequence[int]) -> bool:
+    """Whether one of the sorted offsets lies in the range."""
+    return bisect_left(offsets, start) < bisect_left(offsets, end)
+
+
+def _new_matches(more: Iterable[_Match], known: Iterable[_Match]) -> list[_Match]:
+    """Those of `more` that overlap no known match of the same rule."""
+    spans = sorted((number, start, end) for start, end, number in known)
+
+    def is_new(match: _Match) -> bool:
+        before = bisect_left(spans, (match.number, match.end))
+        return not before or spans[before - 1][0] != match.number or spans[before - 1][2] <= match.start
+
+    return list(filter(is_new, more))
+
+
+def _automaton(rules: Sequence[Rule], kind: str, normalises: bool) -> Any:
     """An Aho-Corasick automaton of the phrases of one kind. A phrase's value is its length and its rule's place."""
     import ahocorasick  # the GPU check runs without it
 
@@ -121,15 +198,17 @@ def _automaton(rules: Sequence[Rule], kind: str) -> Any:
     # Backwards, since the value that is added last stays.
     for number in reversed(range(len(rules))):
         if rules[number].kind == kind:
-            phrase = _SEPARATOR.join(_comparable(_phrase_words(rules[number].text), kind))
+            phrase = _SEPARATOR.join(_comparable(_phrase_words(rules[number].text, normalises), kind))
             automaton.add_word(phrase, (len(phrase), number))
     automaton.make_automaton()
     return automaton
 
 
-def _phrase_words(phrase: str) -> list[str]:
+def _phrase_words(phrase: str, normalises: bool) -> list[str]:
     if phrase.isascii() and phrase.replace(" ", "").isalnum():  # most phrases, and ten times as fast
         return phrase.split()
+    if normalises:  # A phrase of nothing but invisible characters must not become empty.
+        phrase = NormalisedText(phrase).text.strip() or phrase
     return [phrase[start:end] for start, end in split_words(phrase)]
 
 

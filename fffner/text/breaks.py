@@ -1,17 +1,18 @@
-"""Finds where the sentences and lines of a raw text end.
+"""Finds where the sentences, lines and table cells of a raw text end.
 
 In doubt a sentence continues, since a false break can cut an entity in two. Saved models depend on these rules and word
 lists. To change one, add a version to `Splitting.sentence_rules`.
 """
 
 import unicodedata
-from collections.abc import Iterator, Sequence
-from itertools import accumulate, pairwise
+from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import regex
 
 from fffner.records import Range
+from fffner.text.normalising import NormalisedText
 from fffner.text.words import is_unspaced
 
 _STOPS = frozenset(".!?…")
@@ -35,6 +36,12 @@ _NARROWEST, _WIDE, _WIDEST = 24, 60, 200
 _FEWEST_WORDS = 4
 # In prose, at least this share of the words that start with a letter start with no capital.
 _SMALL_WORDS = 0.4
+_LINE_FEED = regex.compile("\n")
+# A line of running text that ends in a capitalised word, and one that starts with such a word and ends the sentence.
+_ENDS_IN_NAME = regex.compile(r"(?r)(?:\b\p{Ll}+,? .*)\b\p{Lu}[\w'-]*$")
+_STARTS_IN_NAME = regex.compile(r"\s*\p{Lu}[^.!?:]* \p{Ll}+\b[^.!?:]*[.!?](?!\S)")
+# What may stand before a tab in a line that is no table row: indentation, and a list item's bullet or number.
+_INDENT = regex.compile(r"[^\S\n]*+(?:(?:[-*•]|\(?\w{1,3}[.)][\d.]{0,8})\t)?")
 
 
 def _words(text: str) -> frozenset[str]:
@@ -61,7 +68,7 @@ _SHORT_WORDS = _words("""
     है हैं था थी थे थीं हो गए गई की दी ली
 """)
 # Words that start many sentences and few names.
-_OPENERS = _words("""
+OPENERS = _words("""
     the a an he she it we they i you this that these those there his her its our their my your but and or so yet if
     when while after before then now in on at for as with by from to what who why how however please no not
     der die das ein eine er sie es wir ich im am dann aber und le la les un une il elle ils nous je ce mais
@@ -182,7 +189,7 @@ def _may_be_abbreviation(previous: str, word: str, following: str) -> bool:
 
 def _opens_sentence(word: str, following: str) -> bool:
     """Whether the two words are like "The door" or "He ran", and unlike the name "The Lanterns"."""
-    return word.lower() in _OPENERS and not following[:1].isupper() and following != "."
+    return word.lower() in OPENERS and not following[:1].isupper() and following != "."
 
 
 def _letters(word: str) -> int:
@@ -198,25 +205,34 @@ class LineBreak(NamedTuple):
     wraps: bool
 
 
-def line_breaks(text: str, words: Sequence[Range]) -> Iterator[LineBreak]:
-    """The first line feed of each gap between two words. A blank line never counts as wrapping."""
+def line_breaks(text: str, words: Sequence[Range], wraps: Collection[int]) -> Iterator[LineBreak]:
+    """The first line feed of each gap between two words. `wraps` is from `wrapping_line_feeds`."""
     if "\n" not in text:
         return
-    wraps = _wraps(text)
     for index, ((_, end), (start, _)) in enumerate(pairwise(words), 1):
         if (offset := text.find("\n", end, start)) >= 0:
             yield LineBreak(offset, index, offset in wraps)
 
 
-def _wraps(text: str) -> set[int]:
-    """The offsets of the line feeds that wrap prose."""
-    lines = text.split("\n")
-    widths = [len(line.rstrip()) for line in lines]
-    ends = accumulate(len(line) + 1 for line in lines)
+def wrapping_line_feeds(text: str | NormalisedText) -> set[int]:
+    """The offsets of the line feeds that wrap prose. A blank line never does.
+
+    Lines that normalising has joined are measured as they were. In normalised text, a short line wraps too if a
+    sentence runs through its end from one capitalised word to another.
+    """
+    plain, joined = (text, []) if isinstance(text, str) else (text.text, text.joined_lines)
+    gaps = sorted([*(match.span() for match in _LINE_FEED.finditer(plain)), *((at, at) for at in joined)])
+    lines = [plain[start:end].rstrip() for (_, start), (end, _) in pairwise([(0, 0), *gaps, (len(plain), 0)])]
+    widths = list(map(len, lines))
+
+    def wraps(index: int) -> bool:
+        line, next_line = lines[index : index + 2]
+        return _is_wrapped(line, next_line, _width_around(widths, index)) or bool(
+            not isinstance(text, str) and _STARTS_IN_NAME.match(next_line[:_WIDEST]) and _ENDS_IN_NAME.match(line)
+        )
+
     return {
-        end - 1
-        for index, (end, (line, next_line)) in enumerate(zip(ends, pairwise(lines), strict=False))
-        if widths[index] <= _WIDEST and _is_wrapped(line.rstrip(), next_line, _width_around(widths, index))
+        start for index, (start, end) in enumerate(gaps) if start < end and widths[index] <= _WIDEST and wraps(index)
     }
 
 
@@ -244,3 +260,23 @@ def _is_wrapped(line: str, next_line: str, width: int) -> bool:
     if filled < max(_NARROWEST, _FULL * width):
         return is_prose and next_words[0].isalpha() and next_words[0].islower()
     return is_prose or filled >= _WIDE
+
+
+def cell_breaks(text: str) -> list[int]:
+    """The offsets of the tabs that part table cells, and of the line feeds before and after each row.
+
+    The tab that indents a line parts nothing if the line before has one too, as in an indented paragraph.
+    """
+    if "\t" not in text:
+        return []
+    offsets: list[int] = []
+    start, was_row, was_indented = 0, False, False
+    for line in text.split("\n"):
+        indent = match.end() if (match := _INDENT.match(line)) else 0
+        is_row, is_indented = "\t" in line[indent:], "\t" in line[:indent]
+        if start and (is_row or was_row):
+            offsets.append(start - 1)
+        if is_row or (is_indented and not (was_indented and line[:indent].isspace())):
+            offsets += (start + at for at, character in enumerate(line) if character == "\t")
+        start, was_row, was_indented = start + len(line) + 1, is_row, is_indented and not is_row
+    return offsets

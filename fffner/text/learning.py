@@ -6,15 +6,19 @@ The result is stored in the model, so it holds shapes and grammatical affixes, a
 import unicodedata
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import accumulate
 from typing import Any, NamedTuple, get_args
 
+import regex
+
 from fffner.errors import InputError
 from fffner.records import Range, Record
-from fffner.text.breaks import Break, line_breaks, sentence_breaks, word_shape
+from fffner.text.breaks import Break, cell_breaks, line_breaks, sentence_breaks, word_shape, wrapping_line_feeds
+from fffner.text.compounds import USUAL_JOINS, JoinKind, possible_joins
+from fffner.text.normalising import NormalisedText
 from fffner.text.sentences import UNTRAINED, Splitting, training_sentences
 from fffner.text.words import (
     USUAL_CUTS,
@@ -43,6 +47,15 @@ _FALSE_BREAK_WORDS, _FALSE_BREAK_SHARE = 3, 0.05
 # If no entity crosses a line break and this many touch one, entities are taken to stop at line breaks. Wrapped lines
 # need more evidence, since wrapping often falls beside an entity by chance.
 _ENTITIES_AT_LINE_ENDS, _ENTITIES_AT_WRAPS = 3, 15
+# A kind of hyphen or apostrophe parts words if entities end at it in this share of the different cases that they touch.
+_PARTING_SHARE = 0.1
+# A language has elision if so many of its words are like the "l'" of "l'homme".
+_ELISION_SHARE = 0.003
+_ELIDED_ARTICLE = regex.compile(r"(?i)\b(?:l|qu|dell|all|nell|d(?=' ?une?\b))['’]")
+# Tokens that raw text may have without spaces: "Paris - London" and "Ankara 'da".
+_SPACED_JOIN = regex.compile(r"\b\w{1,40}+( - | '(?=\p{Ll}))\w{1,40}")
+# Entities may cross tabs, or the ends of rows, if this share of those that touch one do.
+_CROSSING_SHARE = 0.05
 # This share of the sentences, or of a type's entities, are no longer than their usual length.
 _USUAL_SHARE = 0.9
 # An entity is an outlier if it is longer than this many times the usual length of every type.
@@ -51,8 +64,9 @@ _SHORTEST_WINDOW = 18
 
 
 class _Annotated(NamedTuple):
-    """A record's text with the words of `split_words`, even if it came as tokens."""
+    """A record's normalised text with the words of `split_words`, even if it came as tokens."""
 
+    plain: NormalisedText
     record: Record
     words: list[Range]
     starts: set[int]
@@ -61,22 +75,82 @@ class _Annotated(NamedTuple):
     is_inside: Callable[[int], bool]
 
     @classmethod
-    def of(cls, record: Record) -> "_Annotated":
+    def of(cls, record: Record, footnote_marks: bool) -> "_Annotated":
+        plain = NormalisedText(record.text, footnote_marks=footnote_marks)
+        record = plain.record(record)
         spans = sorted((entity.start, entity.end) for entity in record.entities)
         furthest = [0, *accumulate((end for _, end in spans), max)]
         starts, ends = {start for start, _ in spans}, {end for _, end in spans}
-        return cls(record, split_words(record.text), starts, ends, lambda at: furthest[bisect_left(spans, (at,))] > at)
+        words = split_words(record.text)
+        return cls(plain, record, words, starts, ends, lambda at: furthest[bisect_left(spans, (at,))] > at)
 
 
 def learn_splitting(records: Sequence[Record]) -> Splitting:
     """The splitting for a model that is trained on the records. Their order does not matter."""
     records = _without_outliers(records)
-    texts = list(map(_Annotated.of, records))
+    footnote_marks = _hold_footnote_marks(records)
+    texts = [_Annotated.of(record, footnote_marks) for record in records]
     raw = [text for text in texts if text.record.words is None]
     cuts = tuple(kind for kind in get_args(CutKind) if _is_useful(kind, texts))
     learned = {"cuts": cuts, "affixes": _affixes(raw, cuts), **_false_breaks(texts), **_line_breaks(raw)}
+    learned |= {"footnote_marks": footnote_marks, "joins": _joins(texts), "tables": _tables(raw)}
     splitting = UNTRAINED.model_copy(update=learned)
     return splitting.model_copy(update={"window_words": _window_words(records, splitting)})
+
+
+def _hold_footnote_marks(records: Sequence[Record]) -> bool:
+    """Whether an entity of raw text is nothing but what would be taken for a footnote mark."""
+    for record in records:
+        if record.words is None and not all(entity.text.isascii() for entity in record.entities):
+            without, kept = (NormalisedText(record.text, footnote_marks=keep).record(record) for keep in (False, True))
+            if any(b.text.strip() and not a.text.strip() for a, b in zip(without.entities, kept.entities, strict=True)):
+                return True
+    return False
+
+
+def _joins(texts: Sequence[_Annotated]) -> tuple[JoinKind, ...]:
+    """The kinds of hyphen and apostrophe that tokens hold, and the usual ones, unless entities often end at them."""
+    cases = {case for text in texts for case in _join_cases(text)}
+    usual = set(USUAL_JOINS)
+    if any(place == "token" and kind == "word" for kind, _, place in cases):  # The tokeniser cuts at no hyphen.
+        usual.add("other")
+        cases = {case for case in cases if " - " not in case[1]}
+    elisions = sum(len(_ELIDED_ARTICLE.findall(text.record.text)) for text in texts)
+    if elisions > _ELISION_SHARE * sum(len(text.words) for text in texts):
+        usual.remove("elision")
+    usual.update(kind for kind, _, place in cases if place == "token")
+    total = Counter(kind for kind, _, _ in cases)
+    parting = Counter(kind for kind, _, place in cases if place == "edge")
+    return tuple(kind for kind in get_args(JoinKind) if kind in usual and parting[kind] <= _PARTING_SHARE * total[kind])
+
+
+def _join_cases(text: _Annotated) -> Iterator[tuple[JoinKind, str, str]]:
+    """The kind and spelling of each join at an "edge" of an entity or a token, or inside a "token" or an "entity"."""
+    tokens, entity_edges = text.record.words, text.starts | text.ends
+    edges = entity_edges | {start for start, _ in tokens or ()}
+    for offset, kind, compound in possible_joins(text.record.text):
+        if offset in edges or offset + 1 in edges:
+            yield kind, compound, "edge"
+        elif tokens or text.is_inside(offset):
+            yield kind, compound, "token" if tokens else "entity"
+    for match in _SPACED_JOIN.finditer(text.record.text, overlapped=True) if tokens else ():
+        is_edge = not entity_edges.isdisjoint(match.span(1))
+        if is_edge or text.is_inside(match.start(1)):
+            for join in possible_joins(match[0].replace(" ", "")):
+                yield join.kind, match[0], "edge" if is_edge else "entity"
+
+
+def _tables(texts: Sequence[_Annotated]) -> str:
+    """The value of `Splitting.tables`."""
+    # Both count by the character: a tab, or the line feed at the end of a row.
+    crossed: Counter[str] = Counter()
+    beside: Counter[str] = Counter()
+    for text in texts:
+        for offset in cell_breaks(text.record.text):
+            crossed[text.record.text[offset]] += text.is_inside(offset)
+            beside[text.record.text[offset]] += offset in text.ends or offset + 1 in text.starts
+    tabs, rows = (crossed[mark] > _CROSSING_SHARE * (crossed[mark] + beside[mark]) for mark in "\t\n")
+    return "none" if tabs else "cells" if rows else "rows"
 
 
 def _is_useful(kind: CutKind, texts: Sequence[_Annotated]) -> bool:
@@ -184,7 +258,7 @@ def _line_breaks(texts: Sequence[_Annotated]) -> dict[str, Any]:
     crossed: Counter[bool] = Counter()
     beside: Counter[bool] = Counter()
     for text in texts:
-        for found in line_breaks(text.record.text, text.words):
+        for found in line_breaks(text.record.text, text.words, wrapping_line_feeds(text.plain)):
             if text.is_inside(found.offset):
                 crossed[found.wraps] += 1
             else:

@@ -3,17 +3,19 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, starmap
 from typing import Literal, NamedTuple, TypedDict
 
 from pydantic import BaseModel, Field
 
 from fffner.errors import InputError
 from fffner.records import Entity, Range, Record
-from fffner.text.breaks import Break, line_breaks, sentence_breaks
+from fffner.text.breaks import Break, cell_breaks, line_breaks, sentence_breaks, wrapping_line_feeds
+from fffner.text.compounds import JoinKind, joined_words, merged_words
+from fffner.text.normalising import NormalisedText
 from fffner.text.words import USUAL_CUTS, Affix, CutKind, cut_words, finer_words, split_words, words_of
 
-# The word that a model reads for a line break. Most tokenizers drop white space, and every backbone knows this mark.
+# The word that a model reads for a line break or a tab. Most tokenizers drop white space, and all know this mark.
 LINE_BREAK = ";"
 # A sentence is read whole up to this many times `Splitting.window_words`.
 _WINDOWS_READ_WHOLE = 2
@@ -34,6 +36,12 @@ class Splitting(BaseModel, frozen=True, extra="forbid"):
     abbreviations: tuple[str, ...] = ()
     # Shapes of a break that look like a sentence's end, but are not one in these texts. See `Break.shape`.
     false_breaks: tuple[str, ...] = ()
+    # The version of the rules that give the text its plain spelling, or 0 for none. See `NormalisedText`.
+    normalisation: Literal[0, 1] = 0
+    # Whether normalising keeps footnote marks, since entities hold them.
+    footnote_marks: bool = False
+    # The kinds of hyphen and apostrophe that make one word of the two beside them.
+    joins: tuple[JoinKind, ...] = ()
     # Where words are cut finer.
     cuts: tuple[CutKind, ...] = ()
     affixes: tuple[Affix, ...] = ()
@@ -41,6 +49,8 @@ class Splitting(BaseModel, frozen=True, extra="forbid"):
     line_breaks: Literal["none", "unwrapped", "all"] = "none"
     # Whether an entity may hold such a line break.
     entities_cross_lines: bool = True
+    # With "cells", the model reads a tab as a word that no entity holds. With "rows", a row is a sentence too.
+    tables: Literal["none", "cells", "rows"] = "none"
     # A sentence that is far longer than this many words is read in windows of this length.
     window_words: int | None = Field(default=None, ge=3)
 
@@ -54,7 +64,7 @@ class Splitting(BaseModel, frozen=True, extra="forbid"):
 
 
 # Used where there is no model, and as the starting point when a model learns its splitting.
-UNTRAINED = Splitting(sentence_rules=2, cuts=USUAL_CUTS, line_breaks="unwrapped")
+UNTRAINED = Splitting(sentence_rules=2, normalisation=1, cuts=USUAL_CUTS, line_breaks="unwrapped", tables="rows")
 
 
 class Span(NamedTuple):
@@ -67,7 +77,10 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Sentence:
-    """A stretch of a record. `ranges` holds each word's characters in the record's text; `entities` count words."""
+    """A stretch of a record. `entities` count words.
+
+    `words` are spelled as the model reads them, and `ranges` holds each one's characters in the record's own text.
+    """
 
     words: tuple[str, ...]
     ranges: tuple[Range, ...]
@@ -78,16 +91,22 @@ class Sentence:
     # The indices of the words that stand for a line break, and whether an entity may hold one.
     line_breaks: tuple[int, ...] = ()
     entities_cross_lines: bool = True
+    # The indices of the words that stand for a tab. No entity holds one.
+    tabs: tuple[int, ...] = ()
 
     def owns(self, start: int, end: int) -> bool:
         """Whether this window predicts the span. Of the windows that overlap, only one has its middle in its core.
 
         No span starts or ends with a line break.
         """
-        for word in self.line_breaks:
-            if start <= word < end and (word in (start, end - 1) or not self.entities_cross_lines):
-                return False
-        return self.core[0] <= (start + end) / 2 < self.core[1]
+        if start in self.line_breaks or end - 1 in self.line_breaks:
+            return False
+        return self.core[0] <= (start + end) / 2 < self.core[1] and not self.is_parted(start, end)
+
+    def is_parted(self, start: int, end: int) -> bool:
+        """Whether the span holds a tab, or a line break that no entity may cross."""
+        barriers = self.tabs if self.entities_cross_lines else self.tabs + self.line_breaks
+        return any(start <= word < end for word in barriers)
 
     def to_record(self) -> Record:
         """The sentence as a record, whose text is its words joined by spaces."""
@@ -104,16 +123,21 @@ class _SplitText(NamedTuple):
     words: list[str]
     ranges: list[Range]
     breaks: list[int]
-    line_breaks: list[int]
+    line_breaks: Sequence[int] = ()
+    tabs: Sequence[int] = ()
 
     def sentence(self, start: int, end: int, where: str, splitting: Splitting) -> Sentence:
-        inside = self.line_breaks[bisect_left(self.line_breaks, start) : bisect_left(self.line_breaks, end)]
+        def inside(words: Sequence[int]) -> tuple[int, ...]:
+            return tuple(word - start for word in words[bisect_left(words, start) : bisect_left(words, end)])
+
+        lines = inside(self.line_breaks)
         return Sentence(
             tuple(self.words[start:end]),
             tuple(self.ranges[start:end]),
             where=where,
-            line_breaks=tuple(word - start for word in inside),
-            entities_cross_lines=splitting.entities_cross_lines or not inside,
+            line_breaks=lines,
+            entities_cross_lines=splitting.entities_cross_lines or not lines,
+            tabs=inside(self.tabs),
         )
 
 
@@ -173,27 +197,48 @@ def prediction_sentences(
 
 def _split(record: Record, splitting: Splitting) -> _SplitText:
     """Split a record. Words are also cut at the edges of its entities, and no sentence ends inside an entity."""
-    text = record.text
     if record.words is not None:
         ranges = words_of(record)
-        return _SplitText([text[start:end] for start, end in ranges], ranges, [0, len(ranges)] if ranges else [], [])
+        return _SplitText([record.text[start:end] for start, end in ranges], ranges, [0, len(ranges)] if ranges else [])
+    if not splitting.normalisation:
+        return _split_raw(record, splitting, None)
+    plain = NormalisedText(record.text, footnote_marks=splitting.footnote_marks)
+    split = _split_raw(plain.record(record), splitting, plain)
+    return split if plain.keeps_offsets else split._replace(ranges=list(starmap(plain.to_original, split.ranges)))
+
+
+def _split_raw(record: Record, splitting: Splitting, plain: NormalisedText | None) -> _SplitText:
+    """If there is a `plain` text, the record and the result have its offsets."""
+    text = record.text
     ranges = split_words(text)
     candidates = sentence_breaks(text, ranges, splitting.sentence_rules)
+    # The character offsets at which a sentence starts.
     offsets = {found.offset for found in candidates if not splitting.is_false_break(found)}
-    ranges = finer_words(text, ranges, splitting.cuts, splitting.affixes)
-    if record.entities:
-        ranges = cut_words(ranges, (edge for entity in record.entities for edge in (entity.start, entity.end)))
-        offsets -= {ranges[word][0] for word in _inner_words(sorted(_entity_spans(record, ranges)))}
-    seen = {
-        found.offset
-        for found in (() if splitting.line_breaks == "none" else line_breaks(text, ranges))
-        if ranges[found.word][0] not in offsets and (splitting.line_breaks == "all" or not found.wraps)
-    }
-    if seen:
-        ranges = sorted([*ranges, *((offset, offset + 1) for offset in seen)])
-    words = [LINE_BREAK if start in seen else text[start:end] for start, end in ranges]
-    breaks = [0, *(bisect_left(ranges, (offset,)) for offset in sorted(offsets)), len(ranges)] if ranges else []
-    return _SplitText(words, ranges, breaks, [bisect_left(ranges, (offset,)) for offset in sorted(seen)])
+    edges = {edge for entity in record.entities for edge in (entity.start, entity.end)}
+    ranges = joined_words(text, finer_words(text, ranges, splitting.cuts, splitting.affixes), splitting.joins, edges)
+    if edges:
+        ranges = cut_words(ranges, edges)
+    if plain:
+        ranges = merged_words(ranges, plain.inner_offsets)
+    # The first tab before a word, by the word's index.
+    tabs: dict[int, int] = {}
+    for offset in cell_breaks(text) if splitting.tables != "none" else ():
+        if 0 < (word := bisect_left(ranges, (offset,))) < len(ranges):
+            if text[offset] == "\t":
+                tabs.setdefault(word, offset)
+            elif splitting.tables == "rows":
+                offsets.add(ranges[word][0])
+    offsets -= {ranges[word][0] for word in _inner_words(sorted(_entity_spans(record, ranges)))}
+    lines: dict[int, int] = {}
+    if splitting.line_breaks != "none" and "\n" in text:
+        wraps = set() if splitting.line_breaks == "all" else wrapping_line_feeds(plain or text)
+        lines = {at.word: at.offset for at in line_breaks(text, ranges, wraps) if not at.wraps and at.word not in tabs}
+    seen = [sorted(at for word, at in marks.items() if ranges[word][0] not in offsets) for marks in (lines, tabs)]
+    if marks := {*seen[0], *seen[1]}:
+        ranges = sorted([*ranges, *((offset, offset + 1) for offset in marks)])
+    words = [LINE_BREAK if start in marks else text[start:end] for start, end in ranges]
+    breaks, *indices = ([bisect_left(ranges, (at,)) for at in found] for found in (sorted(offsets), *seen))
+    return _SplitText(words, ranges, [0, *breaks, len(ranges)] if ranges else [], *indices)
 
 
 def _entity_spans(record: Record, ranges: Sequence[Range]) -> list[Span]:
@@ -214,7 +259,7 @@ Obstacle = Literal["word", "sentence", "line", "window"]
 OBSTACLES: dict[Obstacle, str] = {
     "word": "with an edge inside a word",
     "sentence": "across what is taken for a sentence's end",
-    "line": "across a line break",
+    "line": "across a line break or a tab",
     "window": "too long for the overlap of two windows",
 }
 
@@ -282,6 +327,4 @@ def out_of_reach(record: Record, sentences: Iterable[Sentence]) -> Iterator[tupl
         elif bisect_right(sentence_starts, entity.start) < bisect_left(sentence_starts, entity.end):
             yield entity, "sentence"
         elif not any(window.owns(start, end) for window, start, end in spans):
-            fenced = (span for span in spans if not span[0].entities_cross_lines)
-            crosses = any(start <= word < end for window, start, end in fenced for word in window.line_breaks)
-            yield entity, "line" if crosses else "window"
+            yield entity, "line" if any(window.is_parted(start, end) for window, start, end in spans) else "window"

@@ -13,12 +13,14 @@ from typing import Literal
 import regex
 
 from fffner.records import Range, Record
+from fffner.text.normalising import NormalisedText
 
 # Scripts written without spaces. Each of their characters is a word, so an entity can start at any of them.
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}ー"
 _LETTER = rf"[[\p{{L}}\p{{N}}]--[{UNSPACED}]]"
 _INSIDE_WORD = rf"[{_LETTER}\p{{M}}\u00ad\u200c\u200d]"
 _HAS_UNSPACED = regex.compile(f"[{UNSPACED}]")
+_WRAP_IN_UNSPACED = regex.compile(rf"(?<=[{UNSPACED}])\r?\n(?=[{UNSPACED}])")
 
 # These patterns repeat character classes and never groups: the engine keeps state for each repeat of a group.
 # "U.S.A.". The look-behind skips the rest of a run of initials that has already failed, as in "A.B.C.D.x".
@@ -40,6 +42,20 @@ _WORD = regex.compile("|".join([_INITIALS, _CLITIC, _PLAIN_WORD, _FLAG, _SYMBOL]
 def split_words(text: str) -> list[Range]:
     """The character ranges of a raw text's words."""
     return [match.span() for match in _WORD.finditer(text)]
+
+
+def normalised(text: str) -> str:
+    r"""A name's plain spelling, on one line and with single spaces.
+
+    Args:
+        text: A name as it stands in a document. For a whole document, `NormalisedText` also maps the offsets.
+
+    Example:
+        ```python
+        assert normalised("Soﬁa\nRen-\nwick²") == "Sofia Renwick"
+        ```
+    """
+    return " ".join(_WRAP_IN_UNSPACED.sub("", NormalisedText(text).text).split())
 
 
 def is_unspaced(text: str) -> bool:

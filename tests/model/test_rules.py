@@ -45,6 +45,55 @@ def test_a_phrase_matches_whole_words_however_they_are_spaced(pattern, text, exp
     assert matches([{"label": "X", "pattern": pattern}], text) == [(found, "X") for found in expected]
 
 
+PROSE = "the goods were sold on at the end of the year to {} and nobody at the firm was told about it"
+
+
+@pytest.mark.parametrize("kind", ["pattern", "regex"])
+@pytest.mark.parametrize(
+    ("rule", "written"),
+    [
+        ("Griffin Mills", "Grifﬁn\xa0Mills"),
+        ("Griffin Mills", "Grif\u200bfin\u200e Mi\xadlls"),
+        ("Griffin Mills", "Ｇｒｉｆｆｉｎ\u3000Ｍｉｌｌｓ"),
+        ("Griffin Mills", "Grif-\nfin Mills"),
+        ("Griffin Mills", "Griffin \r\nMills"),
+        ("Grifﬁn Mills", "Grifﬁn Mills"),
+        ("Voss-Hale", "Voss-\nHale"),
+        ("Voss-Hale", "Voss\u2011Hale"),
+        ("Min-jun", "Min-\njun"),
+        ("AB-123", "ＡＢ－\n１２３"),
+        ("O’Dell", "O’Dell"),
+        ("CO2", "CO₂"),
+        ("m²", "m²"),
+    ],
+)
+def test_a_rule_matches_however_the_text_is_typeset(kind, rule, written):
+    assert matches([{"label": "X", kind: rule}], "ﬁrst " + PROSE.format(written)) == [(written, "X")]
+
+
+@pytest.mark.parametrize("rule", [{"pattern": "Ann"}, {"regex": r"\bAnn\b"}])
+def test_a_footnote_mark_ends_a_word_and_a_hyphenated_line_does_not(rule):
+    assert matches([{"label": "X", **rule}], "Ann-\nabel, Ann\xadika and Ann²") == [("Ann", "X")]
+
+
+@pytest.mark.parametrize(
+    ("rule", "expected"),
+    [
+        ({"pattern": "Ida Berg"}, ["Ida Berg"]),
+        ({"regex": r"[A-Z]\w+\s[A-Z]\w+"}, ["Ida Berg"]),
+        ({"regex": r"Ida\tBerg"}, ["Ida\tBerg"]),
+    ],
+)
+def test_no_match_runs_across_cells_unless_it_names_the_tab(rule, expected):
+    assert [text for text, _ in matches([{"label": "X", **rule}], "Ida\tBerg\tIda\nBerg\tIda Berg")] == expected
+
+
+def test_a_regex_still_stops_at_the_end_of_its_line_and_finds_what_it_names():
+    text = PROSE.format("Ref: 12 B\nthen") + "\xa0¹"
+    rules = [{"label": "X", "regex": expression} for expression in ("Ref: .*", r"\u00b9")]
+    assert matches(rules, text) == [("Ref: 12 B", "X"), ("¹", "X")]
+
+
 def test_a_phrase_never_splits_a_token_that_came_with_the_input():
     assert len(matches([{"label": "X", "pattern": "York"}], "New-York York", ((0, 8), (9, 13)))) == 1
 

@@ -11,13 +11,17 @@ from fffner.annotation.checking import check_annotations
 from fffner.datasets.splits import readable_name
 from fffner.records import Entity, Record
 from fffner.storage.hashes import hash_value
+from fffner.text.compounds import USUAL_JOINS
 from fffner.text.identity import text_key
-from fffner.text.sentences import prediction_sentences, training_sentences
+from fffner.text.sentences import UNTRAINED, prediction_sentences, training_sentences
 from fffner.text.words import split_words
 
 # Something for each rule: initials, clitics, numbers, stops, closers, marks of two classes, joiners, flags, conjuncts.
 PARTS = [*"Aa1.,' \n)。字👩क्", "A.", "'s", "\u0301", "\u0316", "\u0f73", "\u200d", "\u0600", "🇳"]
 HARD_UNITS = ["A.", "🇳🇴", "1.", "A", "\u0301\u0316", "👩\u200d", ". )"]
+# And for normalising, joins and tables.
+PARTS += [*"-\t\r\xad²ﬁ"]
+HARD_UNITS += ["ab-\n", "Ab-", "A'", "\t", "a\tb\n", "²", "a²", "\u200b", "\u200c", "- "]
 
 
 def assert_linear(work, make_input, size):
@@ -41,7 +45,7 @@ def one_piece(_):
 
 
 def predict_sentences(text):
-    return list(prediction_sentences(Record(text), one_piece, 64))
+    return list(prediction_sentences(Record(text), one_piece, 64, UNTRAINED.model_copy(update={"joins": USUAL_JOINS})))
 
 
 @pytest.mark.parametrize("work", [split_words, predict_sentences, text_key, readable_name])

@@ -1,39 +1,21 @@
 """What a model learns about splitting, and which entities then stay out of its reach."""
 
-import re
 import textwrap
 from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from text.marking import marked, obstacles, sentences
 from tiny import ROOT
 
 import fffner
 from fffner import Entity, Record
 from fffner.formats import read_annotations
 from fffner.text.learning import learn_splitting
-from fffner.text.sentences import LINE_BREAK, UNTRAINED, Splitting, out_of_reach, prediction_sentences
+from fffner.text.sentences import LINE_BREAK, Splitting
 
 SHARED = Path(__file__).parents[3] / "shared" / "more-inputs" / "splitting.jsonl"
-
-
-def marked(text):
-    """A record whose entities are the parts in braces."""
-    plain, entities = "", []
-    for index, part in enumerate(re.split("[{}]", text)):
-        entities += [Entity(len(plain), len(plain) + len(part), "X", part)] * (index % 2)
-        plain += part
-    return Record(plain, tuple(entities))
-
-
-def sentences(text, splitting=UNTRAINED):
-    return list(prediction_sentences(Record(text), lambda _: 1, 256, splitting))
-
-
-def obstacles(text, splitting=UNTRAINED):
-    record = marked(text)
-    return [obstacle for _, obstacle in out_of_reach(record, sentences(record.text, splitting))]
 
 
 @pytest.mark.parametrize(
