@@ -15,6 +15,7 @@ def read(
     input_format: str | None = None,
     encoding: str | None = None,
     text_column: str | None = None,
+    skip_bad: bool = False,
 ) -> Iterator[Record]:
     """Read documents, text files, tables or annotations, as `fffner predict` reads them.
 
@@ -24,6 +25,7 @@ def read(
         input_format: The format, as for `--from`. By default the content decides. "text" gives the source of HTML.
         encoding: The encoding of text files, such as "cp1252". By default it is detected.
         text_column: The column or key of a table that holds the text.
+        skip_bad: Log a warning for what cannot be read, and raise no error after the last record.
 
     Returns:
         An iterator with a record for each document, attachment or row. Files are read as it proceeds.
@@ -39,6 +41,8 @@ def read(
             print(record.source, [(entity.text, entity.page) for entity in record.entities])
         ```
     """
-    options = ReadOptions(annotated=False, lines=lines, format=input_format, encoding=encoding, text_column=text_column)
+    options = ReadOptions(
+        annotated=False, lines=lines, format=input_format, encoding=encoding, text_column=text_column, skip_bad=skip_bad
+    )
     with logged_notes() as notes:
         yield from reading.read(str(path), options, notes)

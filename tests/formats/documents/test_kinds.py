@@ -68,6 +68,7 @@ def test_a_folder_is_read_to_its_end_and_then_names_what_was_not(inbox, caplog):
             found[Path(record.source).name] = record.text
     assert found == {name: text for name, (_, text) in DOCUMENTS.items()}
     assert "OCRmyPDF" in caplog.text and "logo.png" in caplog.text
+    assert len(list(fffner.read(inbox.folder, skip_bad=True))) == 4 and "0.pdf is encrypted" in caplog.text
 
 
 def test_documents_beside_annotations_are_passed_over(inbox):
