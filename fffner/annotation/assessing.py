@@ -254,6 +254,7 @@ def assess(
     input_format: str | None = None,
     encoding: str | None = None,
     text_column: str | None = None,
+    skip_bad: bool = False,
     seed: int = 0,
     device: str | None = None,
 ) -> AssessmentResult:
@@ -275,6 +276,7 @@ def assess(
         input_format: The format of `data`, as for `--from`. By default its content decides.
         encoding: Its encoding, such as "cp1252". By default it is detected.
         text_column: The column or key that holds its text.
+        skip_bad: Go on without the records and files that cannot be read, and list them in a warning.
         seed: It decides the folds, and the training in each.
         device: "cpu", "mps", "cuda" or "cuda:N". By default the fastest present.
 
@@ -287,7 +289,7 @@ def assess(
         print(result["f1"], *result["summary"])
         ```
     """
-    reading = ReadOptions(format=input_format, encoding=encoding, text_column=text_column)
+    reading = ReadOptions(format=input_format, encoding=encoding, text_column=text_column, skip_bad=skip_bad)
     assessed = assess_annotations(
         annotated_records(data, "assess", tag_names, reading),
         rules=[] if rules is None else read_rules(rules),

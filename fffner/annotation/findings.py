@@ -32,7 +32,8 @@ class Location:
     @classmethod
     def of(cls, number: int, record: Record, span: Entity | None = None) -> Self:
         fields = (span.start, span.end, span.label, span.text) if span else ()
-        return cls(number, record.source, record.place, *fields)
+        place = record.places.of(span.start, span.end) if span and record.places else ""
+        return cls(number, record.source, place or record.place, *fields)
 
     @property
     def where(self) -> str:

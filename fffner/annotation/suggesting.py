@@ -184,6 +184,7 @@ def suggest(
     documents: bool = False,
     sentences: int = 2000,
     exclude: str | PathLike[str] | Iterable[str | Record | None] = (),
+    skip_bad: bool = False,
     seed: int = 0,
 ) -> list[Record]:
     """Pick what to annotate next: with a model its doubts, and without one a varied first batch.
@@ -195,6 +196,7 @@ def suggest(
         documents: Pick whole texts, not sentences.
         sentences: The most to pick from; of more, a random choice.
         exclude: Other texts never to pick, or a file or folder of text or annotations.
+        skip_bad: Go on without the records and files that cannot be read, and list them in a warning.
         seed: For that random choice.
 
     Returns:
@@ -216,7 +218,7 @@ def suggest(
     return pick_texts(
         model,
         text_records(texts, "suggest"),
-        unlabelled_records(exclude, "exclude"),
+        unlabelled_records(exclude, "exclude", skip_bad=skip_bad),
         count=count,
         pool=sentences,
         seed=seed,

@@ -88,6 +88,7 @@ def train(
             input_format=reading.format,
             encoding=reading.encoding,
             text_column=reading.text_column,
+            skip_bad=reading.skip_bad,
             label_names=dict(pair.split("=", 1) for pair in label_name or ()),
             keep_annotations=keep_annotations,
             seed=seed,

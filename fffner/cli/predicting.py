@@ -49,7 +49,7 @@ def predict(
     with logged_notes() as notes, record_output(writing, [*sources, model], notes) as write:
         loaded = fffner.load(model, device=device)
         thresholds.for_types(loaded.labels)  # an unknown type is an error before anything is written
-        items = (item for source in sources for item in read_with_pauses(source, reading, notes))
+        items = read_with_pauses(sources, reading, notes)
         # A pause in the input ends a batch, so that the lines so far are answered before the next is awaited.
         bursts = (filter(None, burst) for paused, burst in groupby(items, lambda item: item is None) if not paused)
         predicted = chain.from_iterable(loaded.predict_many(b, threshold=thresholds, nested=nested) for b in bursts)

@@ -178,6 +178,7 @@ class Model:
         input_format: str | None = None,
         encoding: str | None = None,
         text_column: str | None = None,
+        skip_bad: bool = False,
     ) -> "EvaluationResult":
         """Measure the model on annotations that it was not trained on.
 
@@ -193,6 +194,7 @@ class Model:
             input_format: The format of the files, as for `--from`. By default their content decides.
             encoding: Their encoding, such as "cp1252". By default it is detected.
             text_column: The column or key that holds their text.
+            skip_bad: Go on without the records and files that cannot be read, and list them in a warning.
 
         Returns:
             What `fffner evaluate --json` prints: `f1`, `per_type`, `curves`, `calibration` and more.
@@ -211,7 +213,7 @@ class Model:
         from fffner.model.evaluating import evaluate_model
 
         goal = None if pick_thresholds is None else Goal.parse(pick_thresholds)
-        reading = ReadOptions(format=input_format, encoding=encoding, text_column=text_column)
+        reading = ReadOptions(format=input_format, encoding=encoding, text_column=text_column, skip_bad=skip_bad)
         records = annotated_records(gold, "evaluate", tag_names, reading)
         trained_on = [] if annotations is None else annotated_records(annotations, "evaluate", tag_names, reading)
         return evaluate_model(

@@ -35,7 +35,7 @@ def relabelled_inputs(
 ) -> tuple[list[Record], Changes]:
     """The records to train on, and the changes that give the trained model its rules."""
     annotated = labels_of(records)
-    relabelling.check({*annotated, *(rule.label for rule in rules)})
+    relabelling.check_batch({*annotated, *(rule.label for rule in rules)})
     if annotated and not relabelling.names(annotated):
         raise ConfigError("Every annotated type is dropped, so there is nothing to learn.")
     changes = Changes(rules=relabelled_rules(rules, relabelling, annotated), before_training=relabelling)
@@ -101,6 +101,7 @@ def train(
     input_format: str | None = None,
     encoding: str | None = None,
     text_column: str | None = None,
+    skip_bad: bool = False,
     label_names: Mapping[str, str] | None = None,
     keep_annotations: bool = False,
     seed: int = 0,
@@ -127,6 +128,7 @@ def train(
         input_format: The format of `data` and `held_out`, as for `--from`. By default their content decides.
         encoding: Their encoding, such as "cp1252". By default it is detected.
         text_column: The column or key that holds their text.
+        skip_bad: Go on without the records and files that cannot be read, and list them in a warning.
         label_names: Readable names for the types, such as `{"PER": "person"}`, for methods that write or read them.
         keep_annotations: Store the training text in the model. By default it holds only salted hashes of the text.
         seed: The same data, settings and seed give the same model on the same machine.
@@ -152,7 +154,7 @@ def train(
     relabelling, given_rules = Relabelling.of(rename, drop), [] if rules is None else read_rules(rules)
     if data is None and not given_rules:
         raise InputError("There is nothing to train on. Give annotations, rules or both.")
-    reading = ReadOptions(format=input_format, encoding=encoding, text_column=text_column)
+    reading = ReadOptions(format=input_format, encoding=encoding, text_column=text_column, skip_bad=skip_bad)
     records = [] if data is None else annotated_records(data, "train", tag_names, reading)
     gold = None if held_out is None else annotated_records(held_out, "train", tag_names, reading)
     records, changes = relabelled_inputs(records, given_rules, relabelling)
@@ -164,7 +166,8 @@ def train(
     context = make_context(
         method, None if backbone is None else str(backbone), values, names, seed=seed, device=device, records=records
     )
-    texts = None if unlabelled is None else bare_text(unlabelled_records(unlabelled, "train"), gold or ())
+    raw = None if unlabelled is None else unlabelled_records(unlabelled, "train", skip_bad=skip_bad)
+    texts = None if raw is None else bare_text(raw, gold or ())
     folder = None if checkpoints is None else Path(checkpoints)
     with full_disk_reported(), nullcontext() if folder is None else claimed_checkpoints(folder):
         trained = Fitting(context, records, keeps="annotations" if keep_annotations else "hashes").run(folder, texts)
