@@ -41,7 +41,7 @@ class Passage(NamedTuple):
             name = next((ids[key] for key in _ID_KEYS if key in ids), self.document.where)
         origin = {"document": name, "offset": self.start}
         kept = {free: meta[key] for key, free in free_names(meta, origin).items()}
-        return replace(self.document, text=self.text, entities=(), meta=kept | origin)
+        return replace(self.document, text=self.text, entities=(), pages=None, meta=kept | origin)
 
 
 def known_texts(records: Iterable[Record], splitting: Splitting = UNTRAINED) -> set[str]:

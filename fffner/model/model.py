@@ -29,6 +29,7 @@ from fffner.records import Entity, Record
 from fffner.storage.files import atomic_folder
 from fffner.storage.locks import locked
 from fffner.storage.manifest import RULES_ALONE, Manifest
+from fffner.text.markdown import reads_markdown
 from fffner.text.sentences import UNTRAINED, Sentence, Splitting, prediction_sentences
 
 if TYPE_CHECKING:
@@ -293,6 +294,7 @@ class Model:
         given = Thresholds.of(threshold).for_types(self.labels)
         return dict.fromkeys(self.labels, self.default_threshold) | self.manifest.thresholds | given
 
+    @reads_markdown
     def candidates(self, records: Iterable[Record], *, floor: float = 0.0, nested: bool = False) -> Iterator[Record]:
         """Each record with every span that scores `floor` or more, under the present names. They may overlap.
 

@@ -139,6 +139,7 @@ def read_frame(path: Path, kind: str) -> pl.DataFrame:
     next(read_rows(path, kind), None)  # Checks the file's kind, version and columns.
     schema = pl.DataFrame(pa.Table.from_pylist([], SCHEMAS[kind])).schema
     try:
-        return pl.read_parquet(path, glob=False, schema=schema, missing_columns="insert")
+        older = pl.ScanCastOptions(missing_struct_fields="insert")
+        return pl.scan_parquet(path, glob=False, schema=schema, missing_columns="insert", cast_options=older).collect()
     except pl.exceptions.PolarsError as error:
         raise InputError(f"{path} is damaged: {error}") from error

@@ -113,4 +113,4 @@ def _sentences(teacher: Model, records: Iterable[Record]) -> Iterator[Record]:
         for sentence in teacher.sentences(record):
             first, last = sentence.ranges[0][0], sentence.ranges[-1][1]
             words = record.words and tuple((start - first, end - first) for start, end in sentence.ranges)
-            yield replace(record, text=record.text[first:last], entities=(), words=words, meta={})
+            yield replace(record, text=record.text[first:last], entities=(), pages=None, words=words, meta={})

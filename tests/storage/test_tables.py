@@ -1,5 +1,6 @@
 """Every version of the Parquet schema of records opens whole."""
 
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -7,6 +8,7 @@ from tiny import ROOT
 
 from fffner import Entity, InputError, Record
 from fffner.formats import read
+from fffner.pipeline.expectations import read_frame
 from fffner.storage.tables import KIND_KEY, SCHEMAS, VERSION_KEY, read_records, write_records
 
 VERSION_1 = ROOT / "tests/fixtures/model-format-1/annotations.parquet"
@@ -32,6 +34,7 @@ def test_version_1_opens_whole_and_migrates(tmp_path):
     write_records(tmp_path / "new.parquet", records)
     migrated = pq.read_table(tmp_path / "new.parquet")
     assert migrated.drop_columns("meta").cast(stored.schema).to_pylist() == stored.to_pylist() != []
+    assert read_frame(VERSION_1, "records").equals(pl.DataFrame(migrated))
 
 
 def test_version_2_opens_whole():

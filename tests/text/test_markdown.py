@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fffner
-from fffner.text.markdown import MarkdownText, entity_names, without_marks
+from fffner.text.markdown import MarkdownText, entity_names
 
 
 @pytest.mark.parametrize(
@@ -41,8 +41,7 @@ def test_names_are_found_through_marks_at_offsets_into_the_file(tmp_path):
     names = ["Ida Berg", "AT&T", "tom@example.org", "Oslo"]
     model = fffner.train(rules=[{"label": "NAME", "pattern": name} for name in names])
     (record,) = fffner.read(tmp_path / "a.md")
-    plain, in_source = without_marks(record)
-    found = in_source(model.predict(plain))
+    found = model.predict(record)
     assert found.text == source and all(source[e.start : e.end] == e.text for e in found.entities)
     texts = {"Ida** Berg": "Ida Berg", "AT&amp;T": "AT&T", "tom@example.org": "tom@example.org", "Oslo": "Oslo"}
     assert dict(zip((entity.text for entity in found.entities), entity_names(found), strict=True)) == texts

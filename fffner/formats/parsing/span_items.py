@@ -24,7 +24,7 @@ _STORED_TEXT_KEYS = ("text", *QUOTE_KEYS)
 _WORD_KEYS = ("value", "word", "name", "entityname", "phrase", "term", "span", "entity")
 _TYPE_KEYS = (*LABEL_KEYS, "category", "class", "classname", "entityclass", "kind", "nertag", "ner")
 _PAIR_KEYS = ("span", "offsets", "offset", "charspan", "charoffsets", "position", "pos", "range", "indices", "location")
-_NUMBER_KEYS = re.compile(r".*id|score|confidence|count")
+_NUMBER_KEYS = re.compile(r".*id|score|confidence|count|page")
 _WRITTEN_PAIR = re.compile(r"\s*[\[(]?(\d+)\s*[-:,; ]\s*(\d+)[\])]?\s*")
 _TOKEN_TAG = re.compile(r"O|[BI]-.+")
 _CONTROL = re.compile(r"[\x00-\x1f]")
@@ -46,6 +46,7 @@ class Span(NamedTuple):
     score: float | None = None
     where: str | None = None
     named: str | None = None
+    page: int | None = None
 
 
 def is_span(item: Any) -> bool:
@@ -98,13 +99,16 @@ def _spans(fields: Fields, item: Any, where: str) -> Iterator[Span]:
         start, end = (offset(edge, item, where) for edge in edges or (None, None))
     labels, score = fields.get(key), fields.get("score")
     score = float(score) if isinstance(score, int | float) and 0 <= score <= 1 else None
+    page = page if type(page := fields.get("page")) is int and 0 < page < 2**31 else None
     for label in labels if isinstance(labels, list) and labels else [labels]:
         if isinstance(label, dict):
             label = first_of(fields_of(label), ("name", "text", "label"))
         if type(label) is int:
             raise InputError(f"{where}: a span's label is the number {show(label)}. Export the labels as names.")
         # Beside Rasa's `entity`, `value` is a standard form of the words, such as their singular.
-        yield Span(start, end, checked_label(label, where), quoted, score, named=None if key == "entity" else named)
+        yield Span(
+            start, end, checked_label(label, where), quoted, score, named=None if key == "entity" else named, page=page
+        )
 
 
 def _type_key(fields: Fields) -> str:

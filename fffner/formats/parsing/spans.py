@@ -84,7 +84,7 @@ def entities_from(text: str, spans: Iterable[Span], where: str, notes: Notes) ->
                 f"{span.where or where}: {show(surface)} has two types, {show(next(iter(by_label)))} and "
                 f"{show(span.label)}. Keep one of them."
             )
-        by_label[span.label] = Entity(start, start + len(surface), span.label, surface, span.score)
+        by_label[span.label] = Entity(start, start + len(surface), span.label, surface, span.score, span.page)
     positions = sorted(found, key=lambda edges: edges[0])
     return tuple(entity for position in positions for entity in found[position].values())
 

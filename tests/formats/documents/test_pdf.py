@@ -4,6 +4,7 @@ import pytest
 from made_documents import IMAGE, at, encrypted_pdf, lines, pdf, stream
 
 import fffner
+from fffner.formats import write
 from fffner.formats.documents.pdf import MAX_PAGES
 
 PROSE = ("The two of them went on by train to Portu-", "gal, where they were to meet with Ida", "Berg at noon.")
@@ -125,3 +126,11 @@ def test_many_threads_read_at_once(inbox):
     paths = [inbox.put(f"{number}.pdf", pdf(*[lines(*PROSE, str(number))] * 5)) for number in range(40)]
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(list, map(fffner.read, paths))) == [list(fffner.read(path)) for path in paths]
+
+
+@pytest.mark.parametrize("to", ["jsonl", "parquet"])
+def test_pages_survive_writing_and_reading(inbox, to):
+    model = fffner.train(rules=[{"label": "LOC", "pattern": "Oslo"}])
+    found = model.predict_many(fffner.read(inbox.put("a.pdf", pdf(lines("Oslo."), lines("Oslo.")))))
+    write(found, to, inbox.folder / f"a.{to}")
+    assert [entity.page for entity in inbox.records(f"a.{to}")[0].entities] == [1, 2]
