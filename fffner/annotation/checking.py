@@ -48,7 +48,7 @@ _MULTILINGUAL = "Name a backbone that was made for the text's language, or use -
 _WINDOW = 256
 _PROBLEMS: dict[Obstacle, str] = {
     "sentence": "crosses what is taken for a sentence's end",
-    "line": "crosses a line break",
+    "line": "crosses a line break or a tab",
     "window": "is too long for the overlap of two windows",
 }
 

@@ -44,6 +44,7 @@ class Changes:
         if not self.annotations:
             new = new.without_local_paths().model_copy(update={"hashes": []})
         new.rules = dict(sorted(Counter(rule.label for rule in rules).items()))
+        new.normalised_rules |= bool(self.rules)
         new.relabelled = dict(Relabelling(manifest.relabelled).then(relabelling, manifest.labels).changes)
         if not new.found_labels:
             raise ConfigError("That would leave the model with no type to find.")

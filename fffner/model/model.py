@@ -340,7 +340,8 @@ class Model:
     def changed(self, changes: Changes) -> "Model":
         """A new model that shares this one's weights."""
         manifest, rules = changes.apply_to(self.manifest, self.matcher.rules)
-        matcher = self.matcher if tuple(rules) == self.matcher.rules else RuleMatcher(rules)
+        is_same = (tuple(rules), manifest.normalised_rules) == (self.matcher.rules, self.matcher.normalises)
+        matcher = self.matcher if is_same else RuleMatcher(rules, manifest.normalised_rules)
         return Model(self.scorer, manifest, self.annotations if changes.annotations else (), matcher)
 
     def with_training_text(self, records: Sequence[Record], *, keep_annotations: bool = False) -> "Model":
@@ -409,7 +410,7 @@ def load_model(path: Path, device: "Device | str | None") -> Model:
     path = local_folder(path)
     with locked(path, shared=True):
         manifest = verify_model(path)
-        matcher = RuleMatcher(load_rules(path, manifest))
+        matcher = RuleMatcher(load_rules(path, manifest), manifest.normalised_rules)
         if manifest.method == RULES_ALONE:
             return Model(None, manifest, (), matcher)
         return Model(load_scorer(path, manifest, device), manifest, load_annotations(path), matcher)

@@ -106,6 +106,8 @@ class Manifest(BaseModel):
     thresholds: dict[str, Annotated[float, Field(ge=0, le=1)]] = {}
     # The number of rules of each type.
     rules: dict[str, int] = {}
+    # Whether the rules match the normalised text, and stop at table cells.
+    normalised_rules: bool = False
     # How it splits text into words and sentences. `Splitting` checks the keys.
     splitting: dict[str, Any] = {}
     # What `evaluate` and `suggest` recognise the training text by. A student has its teacher's too.

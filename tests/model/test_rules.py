@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
+from tiny import ROOT
 
 import fffner
 from fffner.errors import ConfigError, InputError
@@ -162,6 +163,14 @@ def test_stored_rules_read_back_both_ways(tmp_path):
     save_rules(rules, tmp_path / RULES_FILE)
     manifest = SimpleNamespace(files={RULES_FILE: ""}, rules={rule.label: 1 for rule in rules})
     assert load_rules(tmp_path, manifest) == read_rules(tmp_path / RULES_FILE) == rules
+
+
+def test_rules_of_format_2_match_the_text_as_written_until_they_are_stored_again(tmp_path):
+    folder = ROOT / "tests" / "fixtures" / "model-format-2"
+    old = fffner.load(folder)
+    old.edit(rules=folder / RULES_FILE).save(tmp_path / "again")
+    models = [old, old.edit(rename={"CODE": "ID"}), fffner.load(tmp_path / "again")]
+    assert [len(model.matcher.find(Record("Ａ-12 Li\xadma"))) for model in models] == [0, 0, 2]
 
 
 def test_rules_and_a_model_of_them_label_alike():
