@@ -4,21 +4,18 @@ Start `make serve` first, and run this in the same folder. A stopped run resumes
 """
 
 import argparse
-import subprocess
 import sys
 from pathlib import Path
 from typing import Any
 
 from prefect.deployments import run_deployment
-from rows import FORMAT_VERSION, ROWS, STORED, Row
+from rows import FORMAT_VERSION, ROWS, STORED, Row, clean_commit
 
 from fffner.config.base import merge
 from fffner.flows import graphs
 from fffner.pipeline.jobs import Job, Runner
 from fffner.pipeline.plan import Plan
 from fffner.storage.files import read_json, write_json
-
-_SOURCE = ("fffner", "flows", "tasks", "params.yaml", "constraints.txt")
 
 
 def main() -> None:
@@ -46,15 +43,6 @@ def main() -> None:
                 missing.append(run.describe())
     if missing:
         sys.exit("These runs did not finish; their flow runs' logs say why:\n" + "\n".join(missing))
-
-
-def clean_commit() -> str:
-    def git(*arguments: str) -> str:
-        return subprocess.run(["git", *arguments], check=True, capture_output=True, text=True).stdout.strip()
-
-    if changed := git("status", "--porcelain", "--", *_SOURCE):
-        sys.exit(f"A result names the commit that gave it. Commit these changes first:\n{changed}")
-    return git("rev-parse", "HEAD")
 
 
 def parameters(row: Row, folds: list[int]) -> dict[str, Any]:

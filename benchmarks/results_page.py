@@ -7,7 +7,7 @@ from statistics import fmean, pstdev
 from typing import Any
 
 from jinja2 import StrictUndefined, Template
-from rows import ABLATIONS, FORMAT_VERSION, NOT_RUN, ROWS, STORED, Row
+from rows import ABLATIONS, DOCUMENT_ROWS, DOCUMENT_SETS, FORMAT_VERSION, NOT_RUN, ROWS, STORED, Row
 from scipy import stats
 
 from fffner.datasets.benchmarks import BENCHMARKS
@@ -84,13 +84,15 @@ def load(row: Row, folder: Path) -> Result:
     return Result(row, list(runs.values()))
 
 
-def page(results: list[Result]) -> str:
-    runs = [run for result in results for run in result.runs]
+def page(results: list[Result], documents: list[Result]) -> str:
+    runs = [run for result in (*results, *documents) for run in result.runs]
     source = (HERE / "results.md.jinja").read_text("utf-8")
     template = Template(source, undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
     return template.render(
         results=results,
-        by_name={result.row.name: result for result in results},
+        by_name={result.row.name: result for result in (*results, *documents)},
+        documents=documents,
+        document_sets=DOCUMENT_SETS,
         ablations=ABLATIONS,
         not_run=[(BENCHMARKS[name], papers_figure(name)) for name in NOT_RUN],
         commits=sorted({run["commit"][:7] for run in runs}),
@@ -124,7 +126,7 @@ def main() -> None:
     parser.add_argument("--output", type=Path, default=HERE.parent / "docs", help="a folder")
     options = parser.parse_args()
     results = [load(row, options.runs) for row in ROWS]
-    write_text(options.output / "results.md", page(results))
+    write_text(options.output / "results.md", page(results, [load(row, options.runs) for row in DOCUMENT_ROWS]))
     plot(results, options.output / "results.svg")
 
 

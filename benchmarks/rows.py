@@ -1,5 +1,7 @@
 """The rows of docs/results.md: what each one runs, and where its runs are stored."""
 
+import subprocess
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,6 +10,7 @@ from fffner.datasets.paper import BERT
 
 STORED = Path(__file__).parent / "results" / "accuracy"
 FORMAT_VERSION = 1
+_SOURCE = ("fffner", "flows", "tasks", "params.yaml", "constraints.txt")
 
 ABLATIONS = ("fff-not-mask", "fff-no-brackets", "fff-together")
 
@@ -29,6 +32,24 @@ class Row:
 
     def file(self, fold: int, folder: Path = STORED) -> Path:
         return folder / self.setting / f"{self.dataset}-{fold}.json"
+
+
+@dataclass(frozen=True)
+class DocumentRow(Row):
+    """A row that documents.py runs. It trains on `shots` documents, and scores every `step`-th of the test split."""
+
+    shots: int = 10
+    variant: str = ""
+    step: int = 1
+
+
+def clean_commit() -> str:
+    def git(*arguments: str) -> str:
+        return subprocess.run(["git", *arguments], check=True, capture_output=True, text=True).stdout.strip()
+
+    if changed := git("status", "--porcelain", "--", *_SOURCE):
+        sys.exit(f"A result names the commit that gave it. Commit these changes first:\n{changed}")
+    return git("rev-parse", "HEAD")
 
 
 def _with_text(dataset: str) -> dict[str, Any]:
@@ -56,3 +77,13 @@ ROWS = (
     ),
 )
 NOT_RUN = ("ontonotes", "i2b2", "multiwoz")
+
+# The number of folds, and the step of the test sample.
+DOCUMENT_SETS = {"ncbi_disease": (3, 1), "skillspan": (3, 4), "tasteset": (3, 1)}
+# With 10 documents: each sentence read alone; only first mentions annotated; and those with propose.label_repeats off.
+_DOCUMENT_SETTINGS = [(5, ""), (10, ""), (20, ""), (10, "sentences"), (10, "hurried"), (10, "hurried-kept")]
+DOCUMENT_ROWS = tuple(
+    DocumentRow(f"documents-{shots}-{kind}".rstrip("-"), dataset, folds, "probe", shots=shots, variant=kind, step=step)
+    for dataset, (folds, step) in DOCUMENT_SETS.items()
+    for shots, kind in _DOCUMENT_SETTINGS
+)

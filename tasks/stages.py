@@ -302,8 +302,8 @@ def _score(run: Run, out: Path, model: Path, data: Path, fold: Path | None) -> N
         elif fold:
             fitting = fold_fitting(run, fold)
             validation = cross_validate(fitting.context, fitting.records)
-            estimate_quality(run.method, fitting.records, validation).write(folder / ASSESSMENT_FILE)
-            gold, scored, share = list(fitting.records), validation.rounds[-1].scored, "whole"
+            estimate_quality(run.method, validation).write(folder / ASSESSMENT_FILE)
+            gold, scored, share = list(validation.completion.records), validation.rounds[-1].scored, "whole"
         else:
             raise ConfigError("A student cannot be cross-validated. Add a test split, or set data.hold_out to true.")
         write_records(folder / "gold.parquet", gold)

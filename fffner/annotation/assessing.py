@@ -119,8 +119,10 @@ def _listed(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
-def estimate_quality(method: str, records: Sequence[Record], validation: CrossValidation) -> Assessment:
-    rounds = validation.rounds
+def estimate_quality(method: str, validation: CrossValidation) -> Assessment:
+    rounds, completion = validation.rounds, validation.completion
+    records, added = completion.records, {(index + 1, entity.start, entity.end) for index, entity in completion.added}
+    suspects = find_suspects(records, rounds[-1].scored, validation.types)
     predicted = [[resolve(record.entities, validation.threshold) for record in round_.scored] for round_ in rounds]
     metrics = [measure(records, entities, resamples=1) for entities in predicted]
     sizes, final = [round_.trained_on for round_ in rounds], metrics[-1]
@@ -156,9 +158,9 @@ def estimate_quality(method: str, records: Sequence[Record], validation: CrossVa
         confusions=list(final.confusions),
         learning_curve=[CurvePoint(records=size, f1=point.f1) for size, point in zip(sizes, metrics, strict=True)],
         summary=[],
-        suspects=find_suspects(records, rounds[-1].scored, validation.types),
+        suspects=[suspect for suspect in suspects if (suspect.record, suspect.start, suspect.end) not in added],
     )
-    return assessment.model_copy(update={"summary": list(summarise(assessment))})
+    return assessment.model_copy(update={"summary": [*summarise(assessment), *([completion.summary] if added else [])]})
 
 
 def _count(group: Sequence[int], records: Sequence[Record], predicted: Sequence[Sequence[Entity]]) -> _Counts:
@@ -192,7 +194,7 @@ def assess_annotations(
         logger.warning("No %s is annotated, so those rules cannot be judged and are left out.", ", ".join(unjudged))
     context = make_context(method, backbone, settings, readable_names(gold, {}), seed=seed, device=device, records=gold)
     validation = cross_validate(context, gold, [rule for rule in rules if rule.label in annotated])
-    return Assessed(gold, estimate_quality(method, gold, validation))
+    return Assessed(gold, estimate_quality(method, validation))
 
 
 class EstimatedScores(Scores):

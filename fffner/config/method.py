@@ -15,6 +15,8 @@ Recipe = Literal["fast", "paper"]
 class LanguageSettings(Settings):
     # Selects the default backbone. If the user gives no language, training detects it from the text.
     language: Literal["english", "multilingual"] = "english"
+    # Whether training labels a name's later mentions, in documents where only the first one is annotated.
+    label_repeats: bool = True
 
 
 class SampleSettings(Settings):

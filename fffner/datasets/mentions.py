@@ -1,5 +1,6 @@
 """Finds the mentions that annotators have left unlabelled, and labels them where only first mentions were marked."""
 
+import logging
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -13,6 +14,8 @@ import regex
 from fffner.records import Entity, Range, Record
 from fffner.text.identity import document_id
 from fffner.text.words import words_of
+
+logger = logging.getLogger(__name__)
 
 # A longer entity is not looked for elsewhere. The search takes time in proportion to this.
 _LONGEST_PHRASE = 100
@@ -95,6 +98,10 @@ class Completion(NamedTuple):
     records: Sequence[Record]
     added: Sequence[Mention] = ()
     documents: int = 0
+
+    def warn(self) -> None:
+        if self.added:
+            logger.warning("%s", self.summary)
 
     @property
     def summary(self) -> str:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from fffner.encoders import Encoder
 from fffner.encoders.onnx_runtime import FileCopy
 from fffner.encoders.pieces import Pieces
+from fffner.methods.passages import in_passages
 from fffner.records import Range, Record
 from fffner.text.sentences import Sentence, Splitting, prediction_sentences
 
@@ -52,6 +53,8 @@ class Parts:
     network: "Network[Any] | None" = None
     # The files of the model's export, if it has one.
     export: Mapping[str, FileCopy] = field(default_factory=dict)
+    # As in the manifest.
+    by_document: bool = True
 
 
 class Scorer(ABC):
@@ -78,7 +81,9 @@ class Scorer(ABC):
 
     def split(self, record: Record) -> Iterator[Sentence]:
         """The record's sentences, as `score` takes them."""
-        return prediction_sentences(record, self.parts.pieces.size, self.parts.longest_sentence, self.splitting)
+        size, limit = self.parts.pieces.size, self.parts.longest_sentence
+        sentences = prediction_sentences(record, size, limit, self.splitting)
+        return in_passages(sentences, size, limit) if self.parts.by_document else sentences
 
     @abstractmethod
     def score(self, sentences: Sequence[Sentence]) -> list[list[Scored]]:

@@ -84,7 +84,8 @@ def load_scorer(path: Path, manifest: Manifest, device: "Device | str | None") -
         _check_graphs_suffice(path, manifest, device)
         parts = _parts_from_graphs(path, manifest)
     with _damage_reported(path):
-        return get_method(manifest.method).load(replace(parts, arrays=migrate.current_arrays(parts.arrays)))
+        parts = replace(parts, arrays=migrate.current_arrays(parts.arrays), by_document=manifest.by_document)
+        return get_method(manifest.method).load(parts)
 
 
 def load_weights(path: Path, manifest: Manifest, device: "Device") -> "Network[Any]":

@@ -1,4 +1,4 @@
-"""`fffner.Model` and `fffner.load`, and the one way through prediction: split, score, rules, thresholds."""
+"""`fffner.Model` and `fffner.load`, and the one way through prediction: split, score, agreement, rules, thresholds."""
 
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -16,7 +16,9 @@ from fffner.formats import ReadOptions
 from fffner.installation import full_package_reported
 from fffner.labellers.rule_files import RuleSources, read_rules
 from fffner.labellers.rules import RuleMatcher, load_rules
+from fffner.methods.passages import words_to_encode
 from fffner.methods.scorer import Scorer
+from fffner.model.agreement import LOWEST_EVIDENCE, with_agreement
 from fffner.model.annotations import anonymous, load_annotations
 from fffner.model.changes import Changes, follow_renames
 from fffner.model.destination import ModelDestination
@@ -302,6 +304,9 @@ class Model:
         """
         if self.scorer is None or not self.manifest.learned_labels:
             scored: Iterator[Record] = (replace(record, entities=()) for record in records)
+        elif self.manifest.by_document:
+            every = score_records(self.scorer, records, floor=min(floor, LOWEST_EVIDENCE))
+            scored = (with_agreement(record, floor) for record in every)
         else:
             scored = score_records(self.scorer, records, floor=floor)
         if not self.matcher.rules and not self.manifest.relabelled:
@@ -369,7 +374,9 @@ def score_records(scorer: Scorer, records: Iterable[Record], *, floor: float = 0
             yield None
 
     found: list[Entity] = []
-    for batch in batches(sentences(), lambda sentence: len(sentence.words) if sentence else 1, scorer.words_at_once):
+    for batch in batches(
+        sentences(), lambda sentence: words_to_encode(sentence) if sentence else 1, scorer.words_at_once
+    ):
         present = [sentence for sentence in batch if sentence]
         scored = iter(scorer.score_batch(present) if present else ())
         for sentence in batch:

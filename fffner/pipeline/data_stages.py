@@ -13,6 +13,7 @@ from fffner.datasets.folds import (
     UNLABELLED_FILE,
     FoldInfo,
     bare_text,
+    draw_documents,
     draw_fold,
     hold_out,
     unlabelled_choice,
@@ -91,9 +92,10 @@ def ingest(
         if unlabelled:
             texts = splits.train if unlabelled == "train" else read_texts(unlabelled)
             write_records(folder / UNLABELLED_FILE, unlabelled_choice(texts, [*splits.dev, *splits.test], seed))
+    unit = "documents" if name in BENCHMARKS and BENCHMARKS[name].has_documents else "sentences"
     for note in splits.notes:
         logger.info("%s: %s", name, note)
-    logger.info("%s: %d train, %d dev and %d test sentences, %d types.", name, *counts.values(), len(labels))
+    logger.info("%s: %d train, %d dev and %d test %s, %d types.", name, *counts.values(), unit, len(labels))
 
 
 def _check_label_names(description: Description, splits: Splits, path: Path) -> None:
@@ -134,6 +136,8 @@ def split(data: Path, out: Path, *, shots: int | Literal["full"], fold: int, see
         records = read_table(data, "train")
     elif official := fold_name((shots, fold)) in dataset.official_folds:
         records = read_table(data, f"folds/{fold_name((shots, fold))}")
+    elif dataset.name in BENCHMARKS and BENCHMARKS[dataset.name].has_documents:
+        records = draw_documents(read_table(data, "train"), shots=shots, fold=fold, seed=seed)
     else:
         train = read_table(data, "train")
         records = draw_fold(train, shots=shots, fold=fold, seed=seed)

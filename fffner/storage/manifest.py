@@ -110,6 +110,8 @@ class Manifest(BaseModel):
     normalised_rules: bool = False
     # How it splits text into words and sentences. `Splitting` checks the keys.
     splitting: dict[str, Any] = {}
+    # Whether a probe reads neighbouring sentences together, and a defined abbreviation agrees with its long form.
+    by_document: bool = False
     # What `evaluate` and `suggest` recognise the training text by. A student has its teacher's too.
     hashes: list[TrainingHashes] = []
 

@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from statistics import median_low
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fffner.datasets.documents import group_documents
+from fffner.datasets.mentions import Completion
 from fffner.encoders.word_vectors import remembering_vectors
 from fffner.labellers.rules import Rule, RuleMatcher
 from fffner.methods.base import MethodContext
@@ -35,7 +37,8 @@ class Round(NamedTuple):
 class CrossValidation(NamedTuple):
     """`rounds` has one for each of `CURVE_SHARES`. `groups` holds the indices of records that stayed together.
 
-    `types` has each record's `Scorer.judge_types`, from the last round.
+    `types` has each record's `Scorer.judge_types`, from the last round. `completion` has the records as they were
+    trained on, against which they must be scored. `threshold` is the median over the last round.
     """
 
     rounds: list[Round]
@@ -43,20 +46,22 @@ class CrossValidation(NamedTuple):
     groups: list[list[int]]
     folds: int
     threshold: float
+    completion: Completion
 
 
 def cross_validate(
     context: MethodContext[Any], records: Sequence[Record], rules: Sequence[Rule] = ()
 ) -> CrossValidation:
     """A fold whose training records hold no entity, as when there is one document, gets no candidates."""
-    method, groups = Fitting(context, records).method, group_documents(records)
+    whole = Fitting(context, records)
+    method, records, groups = whole.method, whole.completion.records, group_documents(records)
     count = min(len(groups), _FOLDS if method.epoch_count(context.settings) else _FOLDS_WITHOUT_EPOCHS)
     random = np.random.default_rng(context.seed)
     folds = deal(groups, records, count, random)
     context = lenient(context)
     scored = [[replace(record, entities=()) for record in records] for _ in CURVE_SHARES]
     types: list[dict[Range, dict[str, float]]] = [{} for _ in records]
-    sizes, threshold = np.zeros(len(CURVE_SHARES)), 0.0
+    sizes, thresholds = np.zeros(len(CURVE_SHARES)), []
     matcher = RuleMatcher(rules)
     with remembering_vectors(), progress("Cross-validating", count * len(CURVE_SHARES)) as advance:
         for fold in folds:
@@ -67,17 +72,21 @@ def cross_validate(
                 sizes[number] += len(training) / count
                 if any(record.entities for record in training):
                     with without_progress():
-                        model = replace(Fitting(context, training, keeps="nothing").run(), matcher=matcher)
+                        model = Fitting(context, training, keeps="nothing", is_complete=True).run()
+                    model = replace(model, matcher=matcher)
                     assert model.scorer and model.scorer.network
                     # The first fit settles whether a default encoder can be had.
-                    context, threshold = model.scorer.network.context, model.scorer.threshold
+                    context = model.scorer.network.context
                     found = model.candidates([records[index] for index in held_out], floor=LOWEST_CANDIDATE)
                     for index, record in zip(held_out, found, strict=True):
                         scored[number][index] = record
                         if CURVE_SHARES[number] == 1:
                             types[index] = model.scorer.judge_types(records[index])
+                    if CURVE_SHARES[number] == 1:
+                        thresholds.append(model.scorer.threshold)
                 advance(1)
-    return CrossValidation(list(map(Round, scored, sizes.tolist())), types, groups, count, threshold)
+    rounds = list(map(Round, scored, sizes.tolist()))
+    return CrossValidation(rounds, types, groups, count, median_low(thresholds or [0.0]), whole.completion)
 
 
 def lenient(context: MethodContext[Any]) -> MethodContext[Any]:

@@ -10,6 +10,7 @@ from fffner.config.base import given_keys, merge
 from fffner.config.labels import Relabelling
 from fffner.config.languages import STUDENTS, language_of, log_choice
 from fffner.datasets.folds import random_choice
+from fffner.datasets.mentions import Completion, complete_first_mentions
 from fffner.datasets.splits import labels_of
 from fffner.errors import InputError
 from fffner.labellers import Labeller
@@ -72,14 +73,16 @@ def teach(
 
     It gets the teacher's names, rules, hashes and splitting, but not the thresholds: its scores are on another scale.
     """
-    records, manifest = [*gold, *labelled], teacher.manifest.without_local_paths()
+    completion = complete_first_mentions(gold) if context.settings.propose.label_repeats else Completion(gold)
+    completion.warn()
+    records, manifest = [*completion.records, *labelled], teacher.manifest.without_local_paths()
     if not (labels := labels_of(records)):
         raise InputError("The teacher finds no entity in the unlabelled text, so a student has nothing to learn.")
     names = {label: manifest.label_names.get(label, label) for label in (*labels, *manifest.learned_labels)}
     values = merge(student_recipe(context.config.hidden_size, len(records)), settings)
     context = context.changed(settings=Student().parse_settings(values, _WHERE), label_names=names)
     splitting = None if teacher.scorer is None else without_abbreviations(teacher.splitting)
-    student = Fitting(context, records, splitting, keeps="nothing").run(checkpoints)
+    student = Fitting(context, records, splitting, keeps="nothing", is_complete=True).run(checkpoints)
     labeller = "rules" if teacher.scorer is None else f"{manifest.method} on {manifest.backbone}"
     used = f"{len(labelled)} unlabelled sentences, model-labelled by {labeller}."
     student.manifest.extra_inputs = [*manifest.extra_inputs, used]

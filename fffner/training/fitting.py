@@ -18,6 +18,7 @@ from fffner import __version__
 from fffner.config.base import given_keys, merge
 from fffner.config.languages import known_language, language_of, log_choice
 from fffner.datasets.folds import MOST_UNLABELLED, random_choice
+from fffner.datasets.mentions import Completion, complete_first_mentions
 from fffner.decoding import resolve
 from fffner.encoders.device import Device, keep_cast_weights
 from fffner.encoders.loading import revision_of
@@ -27,6 +28,7 @@ from fffner.evaluation.metrics import measure
 from fffner.formats.parsing.tags import outermost
 from fffner.methods import get_method
 from fffner.methods.base import Epoch, Example, Method, MethodContext, read_unlabelled, write_unlabelled
+from fffner.methods.passages import half_in_passages
 from fffner.methods.scorer import Scorer
 from fffner.model.migrate import is_old_proposal
 from fffner.model.model import Model, score_records
@@ -94,6 +96,8 @@ class Fitting:
     inherited_splitting: Splitting | None = None
     # What the model keeps of the records. One that will not be saved needs no hashes of them.
     keeps: Literal["nothing", "hashes", "annotations"] = "hashes"
+    # Whether the caller has already labelled the repeats that annotators skipped.
+    is_complete: bool = False
 
     def __post_init__(self) -> None:
         if not any(record.entities for record in self.records):
@@ -105,13 +109,20 @@ class Fitting:
         return get_method(self.context.method)
 
     @cached_property
+    def completion(self) -> Completion:
+        """The records that it learns from."""
+        is_wanted = self.context.settings.propose.label_repeats and not self.is_complete
+        return complete_first_mentions(self.records) if is_wanted else Completion(self.records)
+
+    @cached_property
     def splitting(self) -> Splitting:
-        return self.inherited_splitting or learn_splitting(self.records)
+        return self.inherited_splitting or learn_splitting(self.completion.records)
 
     @cached_property
     def sentences(self) -> list[Sentence]:
         size, limit = self.context.pieces.size, self.context.piece_limit
-        sentences = [s for record in self.records for s in training_sentences(record, size, limit, self.splitting)]
+        by_record = (list(training_sentences(r, size, limit, self.splitting)) for r in self.completion.records)
+        sentences = [sentence for own in by_record for sentence in half_in_passages(own, size, limit)]
         if self.method.scorer_class.judges_spans:
             return sentences
         flat = [replace(s, entities=tuple(Span(*span) for span in outermost(s.entities))) for s in sentences]
@@ -132,6 +143,7 @@ class Fitting:
 
     def propose(self, out: Path, unlabelled: Iterable[Record] | None = None) -> None:
         """Do the method's work with the frozen backbone, and write the results into `out`."""
+        self.completion.warn()
         if unlabelled is not None:
             write_unlabelled(self._choose(unlabelled), out)
         with reproducible(self.context.device.place, self.context.seed):
@@ -186,6 +198,8 @@ class Fitting:
             f1_on_training_text=round(f1, 1),
         )
         model = Model(scorer, describe(scorer.network, training))
+        if count := len(self.completion.added):
+            model.manifest.extra_inputs.append(f"{count} later mentions of annotated names, which fffner labelled.")
         if count := len(read_unlabelled(proposal)):
             model.manifest.extra_inputs.append(f"{count} unlabelled sentences, for self-training.")
         kept = () if self.keeps == "nothing" else self.records
@@ -237,9 +251,10 @@ def describe(network: Any, training: Training) -> Manifest:
         backbone_revision=revision_of(network.pretrained()["backbone"]),
         labels=context.labels,
         label_names=dict(context.label_names),
-        settings=context.settings.model_dump(mode="json"),
+        settings=network.settings.model_dump(mode="json"),
         extra_inputs=network.extra_inputs(),
         splitting=context.splitting.model_dump(mode="json"),
+        by_document=True,
         training=training,
         versions={"fffner": __version__, "torch": str(torch.__version__), "transformers": transformers.__version__},
     ).without_local_paths()

@@ -161,7 +161,7 @@ def test_the_probe_keeps_long_entities_where_the_fold_has_them():
         return Sentence(words, (), plain.entities), word_features(words, vectors)
 
     train, test = ([made() for _ in range(30)] for _ in range(2))
-    weights, _ = model.fit(*zip(*train, strict=True), ["X"], 0)
+    weights, *_ = model.fit(*zip(*train, strict=True), ["X"], 0)
     found = [candidates(s.words, vectors, weights).spans for s, vectors in test]
     assert sum(is_entity(s, spans).any() for (s, _), spans in zip(test, found, strict=True)) >= 27
     assert sum(map(len, found)) < 30 * 465 / 10  # a tenth of all spans

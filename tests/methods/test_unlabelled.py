@@ -36,7 +36,7 @@ def type_accuracies(*, names_have_types, seed):
     bare = [(Sentence(sentence.words, ()), features) for sentence, features in unlabelled]
 
     def accuracy(text):
-        weights, _ = model.fit(*zip(*annotated, strict=True), LABELS, 0, text)
+        weights, *_ = model.fit(*zip(*annotated, strict=True), LABELS, 0, text)
         found = [LABELS[type_logits(features, np.array([[2, 3]]), weights).argmax()] for _, features in test]
         return np.mean([label == s.entities[0].label for label, (s, _) in zip(found, test, strict=True)])
 

@@ -63,6 +63,7 @@ class FffNetwork(ProbeEncoders[FffSettings], EncoderNetwork[FffSettings]):
         with safe_open(proposal / PROBE_FILE, "np") as file:
             self.arrays = {PROBE + name: file.get_tensor(name).copy() for name in Weights._fields}
             self._add_probe_encoders(file.metadata()["second"])
+            self.adapt_threshold(float(file.metadata().get("f1", 1)))
         model = self.settings.model
         if (weight := model.probe_weight) is None:
             weight = max(_LEAST_WEIGHT, _WEIGHT * min(1, _FEW_SENTENCES / len(sentences)) ** 0.5)
@@ -99,7 +100,7 @@ def fit_probe(context: MethodContext[FffSettings], sentences: Sequence[Sentence]
     """Write the probe, and each sentence's non-entity spans as ranked by a probe that did not see it."""
     probe = ProbeNetwork(probe_context(context))
     with remembering_vectors():
-        weights, outputs = probe.fit(sentences, read_unlabelled(out))
+        weights, outputs, f1 = probe.fit(sentences, read_unlabelled(out))
     ranked = []
     for sentence, by_word in zip(sentences, outputs, strict=True):
         spans = negative_spans(sentence, int(weights.longest[0]))
@@ -108,7 +109,7 @@ def fit_probe(context: MethodContext[FffSettings], sentences: Sequence[Sentence]
     arrays = weights._asdict() | {"negatives": np.concatenate(ranked), "ends": np.cumsum(list(map(len, ranked)))}
     contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     try:
-        save_file(contiguous, out / PROBE_FILE, {"second": str(probe.settings.propose.second)})
+        save_file(contiguous, out / PROBE_FILE, {"second": str(probe.settings.propose.second), "f1": str(f1)})
     except SafetensorError as error:
         raise OutputError(f"Cannot write {out / PROBE_FILE}: {error}") from error
 

@@ -52,6 +52,8 @@ _PRIOR_SPAN_WEIGHTS, _PRIOR_SPAN_BIAS = (0.5, 0.5, 0.25, 0.25, 0.25, 0.25), 1
 _MOST_WORDS, _MOST_SPANS = 8000, 300_000
 # A span has at most this many words, or half as many again as the longest entity seen.
 _LONGEST_SPAN = 10
+# For the left-out F1, a span counts as found from this probability.
+_FOUND = 0.3
 
 # Rows converted to float32 at a time, so that a large training set is held in half precision alone.
 _ROWS_AT_ONCE = 4096
@@ -95,14 +97,22 @@ class TypeModel(NamedTuple):
     temperature: float
 
 
+class Fitted(NamedTuple):
+    weights: Weights
+    # The word model's outputs for each sentence: as if left out, for the first `_MOST_WORDS` words.
+    outputs: list[Floats]
+    # From 0 to 1: the F1 on those left-out words, whatever the types.
+    f1: float
+
+
 def fit(
     sentences: Sequence[Sentence],
     features: Sequence[Floats],
     labels: Sequence[str],
     seed: int,
     unlabelled: Iterable[tuple[Sentence, Floats]] | None = None,
-) -> tuple[Weights, list[Floats]]:
-    """The weights, and the word model's outputs for each sentence: as if left out, for the first `_MOST_WORDS` words.
+) -> Fitted:
+    """Fit the four models.
 
     `features` holds each sentence's `word_features`, and each unlabelled sentence comes with its own. Sentences with
     the same words are left out together.
@@ -122,12 +132,13 @@ def fit(
         left_out = dict(zip((index for group in groups for index in group), outputs, strict=False))
         checked = [sentences[index] for index in left_out]
         edges = _fit_edges(checked, outputs)
-        spans = _fit_spans(checked, outputs, edges, longest)
+        spans, f1 = _fit_spans(checked, outputs, edges, longest)
         types = fit_types(sentences, features, groups, labels, scale)
     weights = Weights(*(np.asarray(array, np.float32) for array in (words, edges, spans, types.weights, [longest])))
     if unlabelled is not None:
         weights = weights._replace(types=self_trained(types, weights, unlabelled).astype(np.float32))
-    return weights, [left_out[i] if i in left_out else affine(rows, weights.words) for i, rows in enumerate(features)]
+    outputs = [left_out[i] if i in left_out else affine(rows, weights.words) for i, rows in enumerate(features)]
+    return Fitted(weights, outputs, f1)
 
 
 def _scale(features: Sequence[Floats]) -> Floats:
@@ -172,13 +183,19 @@ def _fit_edges(sentences: Sequence[Sentence], outputs: Sequence[Floats]) -> Floa
     return np.stack([fit_logistic(features, targets[:, edge], _EDGE_PENALTY, priors[edge]) for edge in range(3)], 1)
 
 
-def _fit_spans(sentences: Sequence[Sentence], outputs: Sequence[Floats], edges: Floats, longest: int) -> Floats:
+def _fit_spans(
+    sentences: Sequence[Sentence], outputs: Sequence[Floats], edges: Floats, longest: int
+) -> tuple[Floats, float]:
+    """The span model, and its F1 on these sentences."""
     spans = [all_spans(len(sentence.words), longest) for sentence in sentences]
     triples = zip(sentences, outputs, spans, strict=True)
     features = np.concatenate([features_of_spans(s.words, output, edges, found) for s, output, found in triples])
     prior = np.zeros(features.shape[1] + 1)
     prior[: len(_PRIOR_SPAN_WEIGHTS)], prior[-1] = _PRIOR_SPAN_WEIGHTS, _PRIOR_SPAN_BIAS
-    return fit_logistic(features, np.concatenate(list(map(is_entity, sentences, spans))), _SPAN_PENALTY, prior)
+    gold = np.concatenate(list(map(is_entity, sentences, spans)))
+    weights = fit_logistic(features, gold, _SPAN_PENALTY, prior)
+    found = expit(affine(features, weights)) >= _FOUND
+    return weights, float(2 * (found & gold).sum() / max(1, found.sum() + gold.sum()))
 
 
 def fit_types(

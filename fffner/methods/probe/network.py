@@ -14,9 +14,10 @@ from fffner.encoders.torch_encoder import FrozenEncoder, TorchEncoder
 from fffner.errors import ModelError
 from fffner.methods.base import MethodContext, read_unlabelled
 from fffner.methods.network import Network
-from fffner.methods.probe.fitting import fit
+from fffner.methods.passages import SentenceInPassage
+from fffner.methods.probe.fitting import Fitted, fit
 from fffner.methods.probe.method import NO_SECOND, E, EncoderSettings, ProbeSettings
-from fffner.methods.probe.scoring import Weights, sentence_features
+from fffner.methods.probe.scoring import sentence_features
 from fffner.methods.scorer import Scorer
 from fffner.methods.spans import Floats
 from fffner.progress import counted
@@ -26,6 +27,8 @@ from fffner.text.sentences import Sentence
 logger = logging.getLogger(__name__)
 
 _WORDS_AT_ONCE = 2048
+# For calibrated scores the best threshold is half the F1. The left-out F1 is higher than that on new documents.
+_THRESHOLD_FOR_F1, _LOWEST_THRESHOLD = 0.4, 0.15
 
 
 class ProbeEncoders(Network[E]):
@@ -71,6 +74,15 @@ class ProbeEncoders(Network[E]):
         self.settings = self.settings.with_second(second)
         self.context = self.context.changed(settings=self.settings)
 
+    def adapt_threshold(self, left_out_f1: float) -> None:
+        """Lower the default threshold if the model is trained on documents in which entities are hard to find."""
+        model: Any = self.settings.model
+        if "threshold" not in model.model_fields_set and any(isinstance(s, SentenceInPassage) for s in self.sentences):
+            threshold = min(model.threshold, max(_LOWEST_THRESHOLD, round(_THRESHOLD_FOR_F1 * left_out_f1, 2)))
+            self.settings = self.settings.model_copy(
+                update={"model": model.model_copy(update={"threshold": threshold})}
+            )
+
     def load_frozen(self, name: str, source: str, twelfths: Sequence[int]) -> None:
         if name in self.context.encoders:
             self.frozen[name] = self.context.encoders[name]
@@ -93,10 +105,12 @@ class ProbeNetwork(ProbeEncoders[ProbeSettings]):
         self._proposal = proposal
 
     def finish(self) -> None:
-        self.arrays = self.fit(self.sentences, read_unlabelled(self._proposal))[0]._asdict()
+        fitted = self.fit(self.sentences, read_unlabelled(self._proposal))
+        self.arrays = fitted.weights._asdict()
+        self.adapt_threshold(fitted.f1)
 
-    def fit(self, sentences: Sequence[Sentence], unlabelled: Sequence[Sentence]) -> tuple[Weights, list[Floats]]:
-        """What `fitting.fit` returns. Unlabelled sentences are encoded only as far as it reads them."""
+    def fit(self, sentences: Sequence[Sentence], unlabelled: Sequence[Sentence]) -> Fitted:
+        """Unlabelled sentences are encoded only as far as it reads them."""
         features = list(counted("Encoding", self._features(sentences), len(sentences)))
         pairs = zip(unlabelled, self._features(unlabelled), strict=True)
         with closing(counted("Reading unlabelled text", pairs, len(unlabelled))) as more:

@@ -7,6 +7,7 @@ import numpy as np
 
 from fffner.encoders import Encoder
 from fffner.encoders.word_vectors import word_vectors
+from fffner.methods.passages import passage_of
 from fffner.methods.scorer import Parts, Scored, Scorer
 from fffner.methods.spans import Floats, Spans, affine, all_spans, sigmoid, softmax, span_features, word_features
 from fffner.records import Range, Record
@@ -77,8 +78,10 @@ def probe_encoders(parts: Parts, first: str) -> list[Encoder]:
 
 def sentence_features(encoders: Iterable[Encoder], sentences: Sequence[Sentence]) -> Iterator[Floats]:
     """The `word_features` of each sentence, with the vectors of all the encoders side by side."""
-    words = [sentence.words for sentence in sentences]
-    return map(word_features, words, *(word_vectors(encoder, words) for encoder in encoders))
+    places = list(map(passage_of, sentences))
+    passages = list(dict.fromkeys(passage for passage, _ in places))
+    by_encoder = [dict(zip(passages, word_vectors(encoder, passages), strict=True)) for encoder in encoders]
+    return (word_features(passage[own], *(vectors[passage][own] for vectors in by_encoder)) for passage, own in places)
 
 
 def candidates(

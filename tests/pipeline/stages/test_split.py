@@ -11,6 +11,7 @@ from fffner.storage.files import read_json
 from fffner.storage.hashes import hash_path
 
 SAMPLE = Path(__file__).parents[3] / "data" / "sample"
+SHARED = Path(__file__).parents[4] / "shared" / "datasets"
 
 
 @pytest.fixture(scope="module")
@@ -74,3 +75,10 @@ def test_split_needs_an_ingested_set(tmp_path):
 def test_rotating_samples_cover_the_split_once(count, parts):
     assert sorted(index for fold in range(parts) for index in rotating_sample(count, fold)) == list(range(count))
     assert rotating_sample(count, parts) == rotating_sample(count, 0)
+
+
+@pytest.mark.skipif(not SHARED.is_dir(), reason="the benchmark's files are not in ../shared/datasets")
+def test_a_fold_of_documents_has_as_many_as_it_has_shots(tmp_path):
+    ingest("tasteset", tmp_path / "data", benchmark_folder=SHARED)
+    split(tmp_path / "data", tmp_path / "fold", shots=5, fold=1)
+    assert len(set(read_table(tmp_path / "fold", "train"))) == 5
