@@ -3,23 +3,26 @@
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
 from fffner.errors import UNPRINTABLE, OutputError, printable
 from fffner.formats.options import Notes
 from fffner.formats.parsing.fields import json_value, without_surrogates
-from fffner.formats.writers import spans
+from fffner.formats.writers import tables
 from fffner.formats.writers.html import html_page
+from fffner.formats.writers.names import corpus_table, entity_table
+from fffner.formats.writers.spans import live_span_table, span_table
 from fffner.formats.writers.tokens import conll_lines, token_csv
 from fffner.formats.writers.tools import STOCK_NAMES, StudioNames, doccano_lines, json_escape, json_line, tasks
 from fffner.records import Record
 from fffner.storage.files import atomic_file, is_stream, writing_to
 
-FORMATS = ("jsonl", "conll", "csv", "parquet", "spans", "label-studio", "doccano", "html")
+FORMATS = ("jsonl", "conll", "csv", "parquet", "spans", "entities", "corpus", "label-studio", "doccano", "html")
 _EXTENSIONS = {
     **dict.fromkeys((".jsonl", ".ndjson"), "jsonl"),
     **dict.fromkeys((".conll", ".iob", ".iob2", ".bio"), "conll"),
@@ -29,7 +32,8 @@ _EXTENSIONS = {
     ".xlsx": "spans",
     ".json": "label-studio",
 }
-_SPAN_SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx")
+_TABLES = {"spans": span_table, "entities": entity_table, "corpus": corpus_table}
+_TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx")
 
 
 def format_for(path: Path) -> str | None:
@@ -50,9 +54,9 @@ def write(
 ) -> None:
     """Stream records to `path`, atomically, or to standard output. What a format cannot hold is counted in `notes`.
 
-    With `sources`, JSON Lines also name the file that each record came from, as Parquet, spans and HTML always do.
+    With `sources`, JSON Lines also name the file that each record came from, as Parquet, tables and HTML always do.
     With `unbuffered`, a pipe or terminal gets each record before the next is asked for.
-    `suffix` picks the kind of file that spans are written as. By default it is that of `path`.
+    `suffix` picks the kind of file that a table is written as. By default it is that of `path`.
 
     Raises:
         OutputError: The format is unknown, or the place cannot be written.
@@ -62,23 +66,47 @@ def write(
         raise OutputError(f"Unknown format '{to}'. Expected one of: {', '.join(FORMATS)}.")
     records, notes = map(_encodable, records), notes or Notes()
     suffix = ((path.suffix if path else "") if suffix is None else suffix).lower()
-    if to == "spans" and suffix and suffix not in _SPAN_SUFFIXES:
-        notes.warn(f"The spans are written as CSV, since {suffix} is none of {', '.join(_SPAN_SUFFIXES)}.")
     if path and path.is_dir():
         raise OutputError(f"Cannot write {path}: it is a folder.")
-    if to == "parquet" or (to == "spans" and suffix in (".parquet", ".xlsx")):
-        _write_binary(records, to, suffix, path, notes)
-        return
     live = unbuffered and (path is None or is_stream(path))
-    parts = {
-        "jsonl": (_jsonl(record, sources) for record in records),
-        "conll": conll_lines(records, notes),
-        "csv": token_csv(records, notes),
-        "spans": spans.csv_lines(records, notes, "\t" if suffix == ".tsv" else ",", live),
-        "label-studio": tasks(records, studio_names),
-        "doccano": doccano_lines(records, notes),
-        "html": html_page(records),
-    }[to]  # These are generators, so only the chosen one runs.
+    if to in _TABLES:
+        is_live = live and to == "spans" and suffix not in (".parquet", ".xlsx")
+        checked = map(tables.checked_for_excel, records) if suffix == ".xlsx" else records
+        with (
+            writing_to(path or "to standard output"),
+            (live_span_table if is_live else _TABLES[to])(checked, notes) as table,
+        ):
+            write_table(table, path, notes, suffix, live=is_live)
+    elif to == "parquet":
+        from fffner.storage.tables import write_records  # pyarrow is slow to import
+
+        _write_binary(partial(write_records, records=records), path)
+    else:
+        parts = {
+            "jsonl": (_jsonl(record, sources) for record in records),
+            "conll": conll_lines(records, notes),
+            "csv": token_csv(records, notes),
+            "label-studio": tasks(records, studio_names),
+            "doccano": doccano_lines(records, notes),
+            "html": html_page(records),
+        }[to]  # These are generators, so only the chosen one runs.
+        write_parts(parts, to, path, live=live)
+
+
+def write_table(table: tables.Table, path: Path | None, notes: Notes, suffix: str, *, live: bool = False) -> None:
+    """Write a table as the kind of file that `suffix` stands for, or else as CSV."""
+    if suffix == ".parquet":
+        _write_binary(partial(tables.write_parquet, table), path)
+    elif suffix == ".xlsx":
+        _write_binary(partial(tables.write_workbook, table, notes=notes), path)
+    else:
+        if suffix and suffix not in _TABLE_SUFFIXES:
+            notes.warn(f"The table is written as CSV, since {suffix} is none of {', '.join(_TABLE_SUFFIXES)}.")
+        write_parts(tables.csv_lines(table, "\t" if suffix == ".tsv" else ","), "csv", path, live=live)
+
+
+def write_parts(parts: Iterable[str], to: str, path: Path | None, *, live: bool = False) -> None:
+    """Write text of the format `to`. With `live`, each part is flushed."""
     with _opened(path) as stream:
         if stream is sys.stdout:
             stream.writelines(parts)
@@ -90,24 +118,18 @@ def write(
                 stream.flush()
 
 
-def _write_binary(records: Iterable[Record], to: str, suffix: str, path: Path | None, notes: Notes) -> None:
+def _write_binary(write_file: Callable[[Path], object], path: Path | None) -> None:
     """The libraries write only to files, so a pipe gets a copy of a temporary file."""
     if path and not is_stream(path):
         with writing_to(path):
-            if to == "parquet":
-                from fffner.storage.tables import write_records  # pyarrow is slow to import
-
-                write_records(path, records)
-            else:
-                (spans.write_workbook if suffix == ".xlsx" else spans.write_parquet)(records, path, notes)
+            write_file(path)
         return
     with _opened(path) as stream, tempfile.TemporaryDirectory() as folder:
         if stream is sys.stdout:
             raise OutputError("The format is binary, and standard output takes only text here. Name a file.")
         if stream.isatty():
             raise OutputError("The format is binary, and the output is a terminal. Name a file with -o.")
-        copy = Path(folder, f"records{suffix or '.parquet'}")
-        _write_binary(records, to, suffix, copy, notes)
+        write_file(copy := Path(folder, "output"))
         with copy.open("rb") as file:
             shutil.copyfileobj(file, stream)
 
@@ -141,9 +163,8 @@ def _encodable(record: Record) -> Record:
     """The record without what other programs refuse to read: NaN, and halves of surrogate pairs."""
     clean = without_surrogates
     entities = tuple(replace(entity, label=clean(entity.label), text=clean(entity.text)) for entity in record.entities)
-    return Record(
-        clean(record.text), entities, record.words, clean(record.source), record.place, json_value(record.meta)
-    )
+    text, source, place = map(clean, (record.text, record.source, record.place))
+    return replace(record, text=text, entities=entities, source=source, place=place, meta=json_value(record.meta))
 
 
 def _jsonl(record: Record, with_source: bool) -> str:

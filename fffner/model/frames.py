@@ -6,7 +6,8 @@ from typing import Any
 
 from fffner.config.base import unknown
 from fffner.errors import InputError
-from fffner.formats.writers.spans import SPAN_COLUMNS, Row, free_names, span_rows
+from fffner.formats.writers.spans import SPAN_COLUMNS, span_rows
+from fffner.formats.writers.tables import Row, free_names
 from fffner.model.inputs import is_null
 from fffner.records import Record
 

@@ -12,7 +12,8 @@ from openpyxl.utils.escape import unescape
 
 from fffner import Entity, OutputError, Record
 from fffner.formats import Notes, write
-from fffner.formats.writers.spans import free_names, write_workbook
+from fffner.formats.writers.spans import span_table
+from fffner.formats.writers.tables import free_names, write_workbook
 
 HEADER = ["record", "start", "end", "label", "text", "score", "source", "place"]
 
@@ -103,7 +104,8 @@ def test_what_excel_cannot_hold_is_refused_and_never_cut(tmp_path):
 
 @pytest.mark.parametrize(("count", "expected"), [(2, [[1, 2]]), (5, [[1, 2], [3, 4], [5]])])
 def test_rows_go_on_in_another_sheet(tmp_path, count, expected):
-    write_workbook([record()] * count, tmp_path / "out.xlsx", notes := Notes(), rows_per_sheet=2)
+    with span_table([record()] * count, notes := Notes()) as spans:
+        write_workbook(spans, tmp_path / "out.xlsx", notes, rows_per_sheet=2)
     sheets = [[row[0] for row in sheet.values] for sheet in load_workbook(tmp_path / "out.xlsx")]
     assert sheets == [["record", *numbers] for numbers in expected]
     assert len(notes.warnings) == (len(expected) > 1)

@@ -1,45 +1,21 @@
-"""A table with a row for each entity, and with the other columns of its record, as CSV, Parquet or Excel."""
+"""A table with a row for each entity, and with the other columns of its record."""
 
-import csv
-import io
-import json
-import re
-import tempfile
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
-from itertools import chain, count, islice
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import chain
+from typing import Any
 
 from fffner.errors import OutputError
 from fffner.formats.options import Notes, show
-from fffner.formats.parsing.tables import guard_cell
+from fffner.formats.writers.tables import Columns, Row, Table, all_columns, free_names, waiting_rows, with_meta
 from fffner.records import Record
-from fffner.storage.files import atomic_file
 
-Row = list[Any]
+__all__ = ["SPAN_COLUMNS", "free_names", "live_span_table", "span_rows", "span_table"]
 
-# The columns of every span table, with the type of their values.
-SPAN_COLUMNS: dict[str, type] = {"record": int, "start": int, "end": int, "label": str, "text": str, "score": float}
-_COLUMNS: dict[str, type] = {**SPAN_COLUMNS, "source": str, "place": str}
-_NEGATIVE_NUMBER = re.compile(r"-[0-9]+(?:\.[0-9]+)?")
-
-# Excel's limits. One row of a sheet is the header.
-_MOST_ROWS = 1_048_575
-_MOST_COLUMNS = 16_384
-_LONGEST_CELL = 32_767
-_MOST_DIGITS = 15
-_ADVICE = "Write .csv or .parquet, which have no such limit."
-# What XML cannot hold or would change, and the underscore of text that looks like Excel's escape for such a character.
-_NEEDS_ESCAPE = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
-
-
-class SpanTable(NamedTuple):
-    """`columns` has each column's name and type: bool, int, float or str. Any value of a row may be None."""
-
-    columns: dict[str, type]
-    rows: Iterator[Row]
+# The columns of every span table.
+SPAN_COLUMNS: Columns = {"record": int, "start": int, "end": int, "label": str, "text": str, "score": float}
+_COLUMNS: Columns = {**SPAN_COLUMNS, "source": str, "place": str}
 
 
 def span_rows(record: Record, number: int) -> list[Row]:
@@ -47,40 +23,27 @@ def span_rows(record: Record, number: int) -> list[Row]:
     return [[number, entity.start, entity.end, entity.label, entity.text, entity.score] for entity in record.entities]
 
 
-def free_names(names: Collection[str], taken: Collection[str]) -> dict[str, str]:
-    """A name for each of a user's columns: its own, or else one with `meta_` before it, if fffner has taken that."""
-    used = {*names, *taken}
-    renamed = {}
-    for name in names:
-        free = name
-        while name in taken and free in used:
-            free = f"meta_{free}"
-        used.add(free)
-        renamed[name] = free
-    return renamed
+@contextmanager
+def span_table(records: Iterable[Record], notes: Notes) -> Iterator[Table]:
+    """It has the column `page` if any entity has one."""
+    has_pages = False
+
+    def groups() -> Iterator[tuple[list[Row], Mapping[str, Any]]]:
+        nonlocal has_pages
+        for record, rows in _with_rows(records):
+            has_pages = has_pages or _has_pages(record)
+            yield rows, record.meta
+
+    with waiting_rows(groups()) as (of_meta, rows):
+        yield _table(of_meta, rows, has_pages, notes)
 
 
 @contextmanager
-def span_table(records: Iterable[Record], notes: Notes) -> Iterator[SpanTable]:
-    """The last record can still bring a new column, so the rows wait in a temporary file until then."""
-    kinds: dict[str, set[str]] = {}
-    with tempfile.TemporaryFile("w+", encoding="ascii") as waiting:
-        for record, rows in _with_rows(records):
-            for key, value in record.meta.items():
-                kinds.setdefault(key, set()).add(_kind(value))
-            if rows:
-                waiting.write(json.dumps([rows, record.meta]) + "\n")
-        waiting.seek(0)
-        types = {key: _column_type(found) for key, found in kinds.items()}
-        joined = (row for rows, meta in map(json.loads, waiting) for row in _joined(rows, meta, types))
-        yield SpanTable(_columns(types, notes), joined)
-
-
-def _live_span_table(records: Iterable[Record], notes: Notes) -> SpanTable:
+def live_span_table(records: Iterable[Record], notes: Notes) -> Iterator[Table]:
     """For a pipe that waits for each answer. The first record decides the columns."""
     remaining = iter(records)
     first = next(remaining, Record(""))
-    types: dict[str, type] = dict.fromkeys(first.meta, str)
+    types: Columns = dict.fromkeys(first.meta, str)
 
     def joined() -> Iterator[Row]:
         for record, rows in _with_rows(chain([first], remaining)):
@@ -89,9 +52,20 @@ def _live_span_table(records: Iterable[Record], notes: Notes) -> SpanTable:
                     f"{record.where}: the key {show(late[0])} comes after the table's header was written. "
                     "Name a file with -o, or give the first record every key."
                 )
-            yield from _joined(rows, record.meta, types)
+            yield from with_meta(rows, record.meta, types)
 
-    return SpanTable(_columns(types, notes), joined())
+    yield _table(types, joined(), _has_pages(first), notes)
+
+
+def _table(of_meta: Columns, rows: Iterator[Row], has_pages: bool, notes: Notes) -> Table:
+    if has_pages:
+        return Table("spans", all_columns(_COLUMNS | {"page": int}, of_meta, notes), rows)
+    page = len(_COLUMNS)
+    return Table("spans", all_columns(_COLUMNS, of_meta, notes), (row[:page] + row[page + 1 :] for row in rows))
+
+
+def _has_pages(record: Record) -> bool:
+    return any(entity.page is not None for entity in record.entities)
 
 
 def _with_rows(records: Iterable[Record]) -> Iterator[tuple[Record, list[Row]]]:
@@ -99,111 +73,5 @@ def _with_rows(records: Iterable[Record]) -> Iterator[tuple[Record, list[Row]]]:
     counts: Counter[str] = Counter()
     for record in records:
         counts[record.source] += 1
-        yield record, [[*row, record.source, record.place] for row in span_rows(record, counts[record.source])]
-
-
-def _joined(rows: list[Row], meta: Mapping[str, Any], types: Mapping[str, type]) -> list[Row]:
-    cells = ((meta.get(key), column_type) for key, column_type in types.items())
-    values = [_as_text(value) if column_type is str and value is not None else value for value, column_type in cells]
-    return [row + values for row in rows]
-
-
-def _as_text(value: Any) -> str:
-    """A value in a column of text. Lists and objects become JSON."""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-def _columns(types: Mapping[str, type], notes: Notes) -> dict[str, type]:
-    names = free_names(types, _COLUMNS)
-    for key, name in names.items():
-        if key != name:
-            notes.warn(f"The input's column '{key}' is written as '{name}', since the spans have one of that name.")
-    return _COLUMNS | {names[key]: column_type for key, column_type in types.items()}
-
-
-def _kind(value: Any) -> str:
-    """The name of a value's type. An integer that a float cannot hold exactly is a "long"."""
-    if type(value) is int and abs(value) > 2**53:
-        return "long" if -(2**63) <= value < 2**63 else "str"
-    return type(value).__name__
-
-
-def _column_type(kinds: set[str]) -> type:
-    """The type that holds all of a column's values without loss."""
-    present = kinds - {"NoneType"}
-    fitting = {bool: {"bool"}, int: {"int", "long"}, float: {"int", "float"}}
-    return next((column_type for column_type, held in fitting.items() if present and present <= held), str)
-
-
-def csv_lines(records: Iterable[Record], notes: Notes, delimiter: str, live: bool) -> Iterator[str]:
-    """With `live`, a record's rows come before the next record is asked for."""
-    with nullcontext(_live_span_table(records, notes)) if live else span_table(records, notes) as table:
-        for row in chain([list(table.columns)], table.rows):
-            line = io.StringIO()
-            csv.writer(line, delimiter=delimiter).writerow(map(_csv_cell, row))
-            yield line.getvalue()
-
-
-def _csv_cell(value: Any) -> Any:
-    """A negative number runs nothing, and an apostrophe before it would break a join."""
-    return guard_cell(value) if isinstance(value, str) and not _NEGATIVE_NUMBER.fullmatch(value) else value
-
-
-def write_parquet(records: Iterable[Record], path: Path, notes: Notes) -> None:
-    import pyarrow as pa  # slow to import
-
-    from fffner.storage.tables import write_parquet_rows
-
-    arrow_types = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string()}
-    with span_table(records, notes) as (columns, rows):
-        schema = pa.schema((name, arrow_types[kind]) for name, kind in columns.items())
-        write_parquet_rows(path, schema, (dict(zip(columns, row, strict=True)) for row in rows))
-
-
-def write_workbook(records: Iterable[Record], path: Path, notes: Notes, rows_per_sheet: int = _MOST_ROWS) -> None:
-    """Rows that do not fit one sheet go on in another, with a warning."""
-    from openpyxl import Workbook  # slow to import
-    from openpyxl.cell import WriteOnlyCell
-
-    def cell(sheet: Any, value: Any) -> Any:
-        is_long_id = isinstance(value, int) and abs(value) >= 10**_MOST_DIGITS  # Excel would round it
-        if not (is_long_id or isinstance(value, str)):
-            return value
-        text = WriteOnlyCell(sheet, _excel_escaped(str(value)))
-        text.data_type = "s"  # openpyxl takes "=A1" for a formula, and "#N/A" for an error
-        text.quotePrefix = True  # it stays text when the user edits the cell
-        return text
-
-    with span_table(map(_checked_for_excel, records), notes) as (columns, rows), atomic_file(path) as temporary:
-        if len(columns) > _MOST_COLUMNS:
-            raise OutputError(f"The table has {len(columns):,} columns, and Excel holds {_MOST_COLUMNS:,}. {_ADVICE}")
-        workbook = Workbook(write_only=True)
-        for number in count(1):
-            sheet = workbook.create_sheet("spans" if number == 1 else f"spans {number}")
-            sheet.freeze_panes = "A2"
-            for row in chain([list(columns)], islice(rows, rows_per_sheet)):
-                sheet.append([cell(sheet, value) for value in row])
-            if (following := next(rows, None)) is None:
-                break
-            rows = chain([following], rows)
-        if number > 1:
-            notes.warn(f"The rows fill {number} sheets, since one holds {rows_per_sheet:,}. {_ADVICE}")
-        workbook.save(temporary)
-
-
-def _checked_for_excel(record: Record) -> Record:
-    """Refuse text that openpyxl would cut short, as soon as its record arrives."""
-    texts = [("the name of a column", key) for key in record.meta]
-    if record.entities:
-        texts += [(f"the column {show(key)}", _as_text(value)) for key, value in record.meta.items()]
-        texts += [("an entity", text) for entity in record.entities for text in (entity.text, entity.label)]
-    for name, text in texts:
-        if len(_excel_escaped(text).encode("utf-16-le")) > 2 * _LONGEST_CELL:
-            raise OutputError(
-                f"{record.where}: {name} is longer than the {_LONGEST_CELL:,} characters of an Excel cell. {_ADVICE}"
-            )
-    return record
-
-
-def _excel_escaped(text: str) -> str:
-    return _NEEDS_ESCAPE.sub(lambda match: f"_x{ord(match[0]):04X}_", text)
+        rows = zip(span_rows(record, counts[record.source]), record.entities, strict=True)
+        yield record, [[*row, record.source, record.place, entity.page] for row, entity in rows]
