@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import fffner
-from fffner.cli import annotations, models, predicting, workspace
+from fffner.cli import annotations, models, predicting, redacting, workspace
 from fffner.cli.options import with_option_groups
 from fffner.cli.outputs import show
 from fffner.errors import FffnerError, printable
@@ -23,6 +23,7 @@ for command in (
     annotations.convert,
     models.train,
     predicting.predict,
+    redacting.redact,
     predicting.host,
     predicting.evaluate,
     annotations.assess,

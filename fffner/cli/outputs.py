@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -53,6 +53,27 @@ def file_output(output: Path | None, inputs: Inputs) -> Iterator[Path | None]:
             _refuse_model_files(output)
     with output_file(output) as temporary:
         yield temporary
+
+
+def folder_output(folder: Path, inputs: Inputs) -> Callable[[Path], AbstractContextManager[Path]]:
+    """Check a folder that gets a file for each input. Return the `file_output` for a path within it."""
+    sources = [str(source) for source in inputs if source]
+    if folder.exists() and not folder.is_dir():
+        raise OutputError(f"Cannot write into {folder}: it is a file. Several files need a folder.")
+    for source in sources:
+        if source != "-" and real_path(folder).is_relative_to(real_path(Path(source))):
+            raise OutputError(f"The output {folder} lies in {source}, which is also the input. Choose another folder.")
+    identities = {(found.st_dev, found.st_ino) for source in sources for found in files_read(source)}
+
+    def file_in_folder(name: Path) -> AbstractContextManager[Path]:
+        path = folder / name
+        with writing_to(path):
+            if path.exists() and (path.stat().st_dev, path.stat().st_ino) in identities:
+                raise OutputError(f"Writing {path} would replace an input. Choose another folder.")
+            _refuse_model_files(path)
+        return output_file(path)
+
+    return file_in_folder
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal, TypedDict, cast
 from pydantic import BaseModel
 
 from fffner.evaluation.curves import Calibration, Curve, Picked
+from fffner.evaluation.leaks import RedactionShares
 from fffner.evaluation.metrics import Confusion, MatchScores, Metrics
 from fffner.records import Entity, Record
 from fffner.storage.documents import Document
@@ -43,6 +44,8 @@ class EvaluationResult(Scores):
         thresholds: The threshold of each type, at which all of the above was measured.
         trained_on: How many of the records the model was trained on, or None if that is not known.
         out_of_reach: The gold `entities` that the model cannot predict, their `share`, and their number by `causes`.
+        redaction: The percentage of the gold entities' characters that `redact` would leave (`left`), the percentage of
+            all other characters that it would remove (`removed`), and its `thresholds`.
         warnings: Reasons not to trust the scores.
         picked: With `pick_thresholds`, the new `thresholds` and the scores that they give.
         calibration: How well the model's scores agree with the share of entities that is correct.
@@ -58,6 +61,7 @@ class EvaluationResult(Scores):
     thresholds: dict[str, float]
     trained_on: int | None
     out_of_reach: OutOfReach
+    redaction: dict[str, Any]
     warnings: list[str]
     picked: dict[str, Any] | None
     calibration: dict[str, Any]
@@ -79,6 +83,7 @@ class Evaluation:
     # How many of the records the model was trained on. None if neither its annotations nor their hashes are at hand.
     trained_on: int | None
     warnings: list[str]
+    redaction: RedactionShares
     # The gold entities that the model's splitting keeps it from predicting.
     reach: Reach = field(default_factory=Reach)
 
@@ -89,6 +94,7 @@ class Evaluation:
             "thresholds": self.thresholds,
             "trained_on": self.trained_on,
             "out_of_reach": self.reach.to_dict(),
+            "redaction": asdict(self.redaction),
             "warnings": self.warnings,
             "picked": self.picked and asdict(self.picked),
             "calibration": asdict(self.calibration),

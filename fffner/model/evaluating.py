@@ -1,4 +1,4 @@
-"""Measures a model on annotated records, in one pass."""
+"""Measures a model on annotated records."""
 
 import logging
 from collections import Counter
@@ -10,10 +10,12 @@ from fffner.datasets.splits import labels_of
 from fffner.decoding import resolve, resolve_by_type
 from fffner.errors import ModelError
 from fffner.evaluation.curves import Goal, curves, measure_calibration, outcomes_of, pick_thresholds
+from fffner.evaluation.leaks import redaction_shares, removed_ranges
 from fffner.evaluation.metrics import Metrics, measure
 from fffner.evaluation.results import Evaluation
 from fffner.model.model import Model
 from fffner.model.overlap import TrainingText
+from fffner.model.redacting import find_all, reaching, redaction_thresholds
 from fffner.progress import counted
 from fffner.records import Record
 from fffner.text.identity import document_id
@@ -44,11 +46,13 @@ def evaluate_model(
 
     unfiltered, predicted, learned, at_gold_ranges = [], [], [], []
     obstacles: Counter[Obstacle] = Counter()
+    to_redact, redacting_at = [], redaction_thresholds(model, threshold)
     for record, scored in zip(
         gold, counted("Predicting", model.candidates(gold, nested=nested), len(gold)), strict=True
     ):
         unfiltered.append(resolve(scored.entities, 0, nested=nested))
         predicted.append(resolve_by_type(unfiltered[-1], thresholds, nested=nested))
+        to_redact.append(reaching(scored, redacting_at))
         # A rule's score of 1 is no estimate, so its matches say nothing about calibration.
         matches = set(model.matcher.find(record, nested=nested))
         learned.append([entity for entity in predicted[-1] if entity not in matches])
@@ -58,6 +62,9 @@ def evaluate_model(
             matched = {(match.start, match.end) for match in matches}
             lost = out_of_reach(record, model.sentences(record))
             obstacles.update(obstacle for entity, obstacle in lost if (entity.start, entity.end) not in matched)
+
+    if model.matcher.rules or (nested and model.manifest.relabelled):  # these candidates are not all of redaction's
+        to_redact = list(counted("Redacting", find_all(model, gold, redacting_at), len(gold)))
 
     proposes = model.scorer is not None and model.scorer.judges_spans
     curve, type_curves = curves(gold, unfiltered)
@@ -73,6 +80,7 @@ def evaluate_model(
         picked=pick_thresholds(type_curves, adjustable, goal) if goal else None,
         trained_on=len(seen) if training else None,
         warnings=warnings,
+        redaction=redaction_shares(gold, removed_ranges(to_redact), redacting_at),
         reach=Reach(sum(len(record.entities) for record in gold), obstacles),
     )
 

@@ -26,12 +26,14 @@ from fffner.model.files import load_scorer, local_folder, write_model
 from fffner.model.frames import predict_frame
 from fffner.model.inputs import Annotations, annotated_records, text_record
 from fffner.model.overlap import hash_training
+from fffner.model.redacting import find_all, redaction_thresholds
 from fffner.model.verification import verify_model
 from fffner.records import Entity, Record
 from fffner.storage.files import atomic_folder
 from fffner.storage.locks import locked
 from fffner.storage.manifest import RULES_ALONE, Manifest
 from fffner.text.markdown import reads_markdown
+from fffner.text.redaction import Redactor, Style
 from fffner.text.sentences import UNTRAINED, Sentence, Splitting, prediction_sentences
 
 if TYPE_CHECKING:
@@ -51,8 +53,8 @@ class Model:
     A model never changes, so threads can share it; `edit` returns another. It can be pickled, and it no longer needs
     the folder that it was loaded from.
 
-    Its public members are `labels`, `thresholds`, `predict`, `predict_many`, `predict_frame`, `evaluate`, `edit` and
-    `save`. All others are internal, and may change in any release.
+    Its public members are `labels`, `thresholds`, `predict`, `predict_many`, `predict_frame`, `redact`, `evaluate`,
+    `edit` and `save`. All others are internal, and may change in any release.
     """
 
     # A model of rules alone has none.
@@ -167,6 +169,37 @@ class Model:
             ```
         """
         return predict_frame(partial(self.predict_many, threshold=threshold, nested=nested), frame, column)
+
+    def redact(
+        self, text: str, *, style: Style = "type", types: Iterable[str] | None = None, threshold: Threshold = None
+    ) -> str:
+        """Replace the entities in one document.
+
+        A name that is found once goes everywhere in the text, with its initials and a person's surname alone.
+
+        Args:
+            text: Raw text, of any length.
+            style: "type" writes `<PER>`, "number" writes `<PER_1>` for every mention of the first person, and "mask"
+                writes `*` for each character.
+            types: The types to remove. By default all.
+            threshold: The lowest score to remove, as for `predict`. By default 0.02, or the model's own if it is lower.
+
+        Returns:
+            The text with its placeholders. All else stays as it was, and so do tabs and line breaks.
+
+        Raises:
+            InputError: `text` is not a string.
+            ConfigError: The style or a type is unknown, or as for `predict`.
+
+        Example:
+            ```python
+            model.redact("Ida Berg left Oslo. Berg is back.", style="number")
+            ```
+        """
+        if not isinstance(text, str):
+            raise InputError(f"redact takes one string, found {type(text).__name__}.")
+        found = list(find_all(self, [Record(text)], redaction_thresholds(self, threshold, types)))
+        return Redactor(found, style).redact(found[0])
 
     @full_package_reported()
     def evaluate(
@@ -297,10 +330,12 @@ class Model:
         return dict.fromkeys(self.labels, self.default_threshold) | self.manifest.thresholds | given
 
     @reads_markdown
-    def candidates(self, records: Iterable[Record], *, floor: float = 0.0, nested: bool = False) -> Iterator[Record]:
+    def candidates(
+        self, records: Iterable[Record], *, floor: float = 0.0, nested: bool = False, overlapping: bool = False
+    ) -> Iterator[Record]:
         """Each record with every span that scores `floor` or more, under the present names. They may overlap.
 
-        The rules' matches are among them with a score of 1, and the spans that lose to a match are not.
+        The rules' matches are among them with a score of 1. What loses to a match is there only with `overlapping`.
         """
         if self.scorer is None or not self.manifest.learned_labels:
             scored: Iterator[Record] = (replace(record, entities=()) for record in records)
@@ -311,11 +346,11 @@ class Model:
             scored = score_records(self.scorer, records, floor=floor)
         if not self.matcher.rules and not self.manifest.relabelled:
             return scored
-        return (self._with_rules_and_names(record, nested) for record in scored)
+        return (self._with_rules_and_names(record, nested, overlapping) for record in scored)
 
-    def _with_rules_and_names(self, scored: Record, nested: bool) -> Record:
-        matches = self.matcher.find(scored, nested=nested)
-        spans = list(clear_of(matches, scored.entities, nested=nested))
+    def _with_rules_and_names(self, scored: Record, nested: bool, overlapping: bool) -> Record:
+        matches = self.matcher.find(scored, nested=nested or overlapping)
+        spans = list(clear_of([] if overlapping else matches, scored.entities, nested=nested))
         relabelling = Relabelling(self.manifest.relabelled)
         if None in relabelling.changes.values():
             # Resolve overlaps before removing dropped types, so that a drop changes no other type's entities.

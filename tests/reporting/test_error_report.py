@@ -3,6 +3,7 @@ import io
 from rich.console import Console
 
 from fffner.evaluation.curves import curves, measure_calibration
+from fffner.evaluation.leaks import RedactionShares
 from fffner.evaluation.metrics import measure
 from fffner.evaluation.results import Evaluation
 from fffner.records import Entity, Record
@@ -12,7 +13,10 @@ from fffner.reporting.terminal import metrics_table
 
 def page_of(tmp_path, gold, predicted, title="Errors"):
     scores = measure(gold, predicted), {}, *curves(gold, predicted), measure_calibration([])
-    write_error_report(tmp_path / "errors.html", Evaluation(gold, predicted, *scores, None, None, []), title=title)
+    shares = RedactionShares(0.0, 0.0, {})
+    write_error_report(
+        tmp_path / "errors.html", Evaluation(gold, predicted, *scores, None, None, [], shares), title=title
+    )
     return (tmp_path / "errors.html").read_text("utf-8")
 
 
