@@ -32,7 +32,7 @@ _POSSESSIVE_OR_ARTICLE = regex.compile(r"(?<=\w\w)'[sS]$|^[Tt]he (?=\S)")
 _TRANSCRIBED = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ø": "oe", "å": "aa"})
 _MOST_WORDS_OF_A_PERSON = 4
 
-_INITIALS_BEFORE = regex.compile(r"(?r)(?<![\w.])(?:\p{Lu}\.[ -]?){1,3}")
+_INITIALS_BEFORE = regex.compile(r"(?r)(?<![\w.])(?:(?:\p{Lu}\.[ -]?){1,3}|\p{Lu}-\p{Lu}\.? )")
 # Initials after a comma may be those of the next name in a list.
 _INITIALS_AFTER = regex.compile(
     r" \p{Lu}(?:\.[ -]?\p{Lu}){0,2}(?=\.\W|\.$)|, \p{Lu}(?:\.[ -]?\p{Lu}){0,2}+(?=\.(?! ?\p{Lu}))"
@@ -260,10 +260,10 @@ def _forms(spelling: str, least: Case = Case.ANY) -> Iterator[Form]:
         return
     for words in dict.fromkeys(map(folded_words, (spelling, spelling.lower().translate(_TRANSCRIBED)))):
         letters, telling = "".join(words), [word for word in words if word not in FUNCTION_WORDS and len(word) > 1]
-        is_common = len(telling) <= 1 and COMMON_WORDS.issuperset(telling)
+        is_common = (len(telling) == 1 and telling[0] in COMMON_WORDS) or FUNCTION_WORDS.issuperset(words)
         if not letters.isascii() or not letters.isalpha():
             case = Case.ANY
-        elif spelling.isupper() and (len(letters) == 2 or letters in FUNCTION_WORDS or not telling):
+        elif spelling.isupper() and (len(letters) == 2 or letters in FUNCTION_WORDS):
             case = Case.UPPER
         else:
             case = (

@@ -222,7 +222,8 @@ class _Folded:
         breaks = set(accumulate(map(len, form.words), initial=first))
         inner = self.edges[bisect_right(self.edges, first) : bisect_right(self.edges, after - 1)]
         if not inner and len(form.words) > 1 and not self._is_capital(first) and not self._in_address(first):
-            return after - first >= _INSIDE_CODE and form.letters not in COMMON_WORDS
+            is_dotted = len(form.words) == after - first
+            return (is_dotted or after - first >= _INSIDE_CODE) and form.letters not in COMMON_WORDS
         for at in inner:
             start, end = self.ends[at - 1], self.starts[at]
             is_break = at in breaks and (not form.is_tight or _TIGHT_GAP.fullmatch(self.text, start, end))

@@ -1,5 +1,6 @@
 """`fffner redact` on each kind of file. The model has rules for full names only, so all else goes as a repeat."""
 
+import csv
 import datetime
 import gzip
 import io
@@ -13,6 +14,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from made_documents import docx, lines, paragraph, pdf
 from openpyxl import Workbook, load_workbook
 from openpyxl.comments import Comment
 from openpyxl.styles import Font
@@ -149,6 +151,20 @@ def test_a_folder_gives_a_folder_with_documents_as_text_and_nothing_unread(redac
     assert warned == ["Moe files/b.txt.gz", "ida_berg.html.txt"]
     assert "bad.jsonl, line 2" in said and "c.bin" in said and "Ida Berg" not in said
     assert "bad.jsonl" in redact("in", "-o", "out", "--skip-bad").err
+
+
+def test_pdf_and_word_come_out_as_text_and_give_a_table_of_names(redact, run):
+    Path("in").mkdir()
+    Path("in/a.pdf").write_bytes(
+        pdf(lines("First page."), lines("We all met Ida", "Berg there. Later Be-", "rg left."))
+    )
+    Path("in/a.docx").write_bytes(docx(paragraph("To", "m Moe"), footer=paragraph("Moe, page 1")))
+    redact("in", "-o", "out")
+    assert Path("out/a.pdf.txt").read_text().split()[2:] == "We all met <PER> there. Later <PER> left.".split()  # noqa: SIM905
+    assert Path("out/a.docx.txt").read_text() == "<PER>\n\n<PER>, page 1\n"
+    rows = csv.DictReader(run("predict", "rules", "in", "--to", "entities").out.splitlines())
+    names = [(row["document"], row["name"], row["page"]) for row in rows]
+    assert names == [("in/a.docx", "Tom Moe", ""), ("in/a.pdf", "Ida Berg", "2")]
 
 
 def test_it_needs_only_the_libraries_of_the_runtime(redact):

@@ -70,6 +70,8 @@ def test_a_person_goes_in_every_spelling(text, expected):
         ("[555 010 1234|TEL]", "555-010-1234, 5550101234, 95550101234", "<TEL>, <TEL>, 95550101234"),
         ("[C++|SKILL] [3.5|SIZE]", "C++, C, 3.5, 35, 13.5", "<SKILL>, C, <SIZE>, 35, 13.5"),
         ("[北京|LOC] [서울|LOC]", "我在北京住 서울에서", "我在<LOC>住 <LOC>에서"),
+        ("[AT&T|ORG] [U.S.A.|LOC]", "at&t, usa, USA", "<ORG>, <LOC>, <LOC>"),
+        ("[Jean-Luc Moe|PER]", "J-L Moe, J.-L. Moe", "<PER>, <PER>"),
         ("[Helsinki|LOC]", "Helsinkiin", "<LOC>"),
         ("[Will May|PER]", "Will left with May. will.may@x.no", "<PER> left with <PER>. <PER>@x.no"),
         ("[US|LOC]", "the U.S. army", "the <LOC> army"),
