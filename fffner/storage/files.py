@@ -168,6 +168,8 @@ def full_disk_reported() -> Iterator[None]:
 def _error_number(error: BaseException) -> int | None:
     if isinstance(error, OSError) and error.errno:
         return error.errno
+    if type(error).__module__ == "lxml.etree":  # openpyxl writes through lxml, whose message is "IO_ENOSPC"
+        return getattr(errno, str(error).removeprefix("IO_"), None)
     match = None if isinstance(error, FffnerError) else _RUST_ERROR.search(str(error))
     return int(match[1]) if match else None
 
