@@ -104,26 +104,29 @@ def test_the_examples_of_a_page_run(page, run_page, sample_model):
     run_page(page)
 
 
-def test_the_tutorial_ends_in_a_joined_table(run_page, run):  # noqa: F811
-    joined = run_page(TUTORIAL)["joined"]
+def test_the_tutorial_ends_in_a_table_and_redacted_copies(run_page, run):  # noqa: F811
+    run_page(TUTORIAL)
 
     shown = next(block.code for block in blocks(TUTORIAL) if block.language == "json")
-    predicted = run("predict", "work/rules", "docs/tutorial/tickets.csv", "--text-column", "body").out
-    assert json.loads(predicted.splitlines()[0]) == json.loads(shown)
+    predicted = run("predict", "work/rules", "docs/tutorial/documents").out
+    assert json.loads(predicted.splitlines()[0])["entities"] == [json.loads(shown)]
     first, following = (json.loads(Path("work", name).read_text()) for name in ("first.json", "next.json"))
     assert len({task["data"]["text"] for task in first + following}) == 10
-    assert all(re.fullmatch(r"T-1\d\d", task["data"]["meta"]["document"]) for task in first + following)
     assert "Learning curve" in Path("work/assessment.html").read_text("utf-8")
     rows = list(csv.DictReader(Path("work/entities.csv").read_text("utf-8-sig").splitlines()))
-    orders = {"T-101": "FR-204817", "T-104": "ES-559120", "T-107": "DE-310044", "T-109": "UK-872265"}
-    assert {row["id"]: row["text"] for row in rows if row["label"] == "ORDER"} == orders | {"T-112": "TR-140973"}
+    orders = {(Path(row["document"]).name, row["name"], row["count"]) for row in rows if row["label"] == "ORDER"}
+    assert orders == {
+        ("claim.pdf", "SE-771305", "1"),
+        ("late-order.eml", "FR-204817", "2"),
+        ("minutes.docx", "DE-310044", "1"),
+        ("minutes.docx", "TR-140973", "1"),
+        ("port-notice.html", "IT-648201", "1"),
+    }
     assert {row["label"] for row in rows} <= {"ORDER", "PERSON", "COMPANY", "PLACE", "GOODS"}
-    assert YAML().load(Path("work/tickets/params.yaml"))["run"]["shots"] == ["full"]
-
-    assert joined["id"].nunique() == 12
-    assert sorted(joined.dropna(subset="text")[["id", "text"]].values.tolist()) == sorted(
-        [row["id"], row["text"]] for row in rows
-    )
+    for document, order, _ in orders:
+        copy = Path("work/redacted", f"{document}.txt").read_text("utf-8")
+        assert order not in copy and "<" in copy
+    assert YAML().load(Path("work/freight/params.yaml"))["run"]["shots"] == ["full"]
 
 
 def docstring_examples(name):
