@@ -53,6 +53,7 @@ nav:
       - how-to/assess.md
       - how-to/train.md
       - how-to/predict.md
+      - how-to/predict-a-corpus.md
       - how-to/read-documents.md
       - how-to/evaluate.md
       - how-to/rules.md

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
@@ -43,18 +43,26 @@ def _set(variable: ContextVar[T], value: T) -> Iterator[None]:
         variable.reset(token)
 
 
+class Advance(Protocol):
+    def __call__(self, count: float, /, *, skipped: float = 0) -> None:
+        """Count finished items. Those that are `skipped` took no time, so they say nothing about the time left."""
+
+
 @contextmanager
-def progress(title: str, total: int | None, done: int = 0) -> Iterator[Callable[[int], None]]:
-    """Yield a function that counts finished items. `total` is None for a stream."""
+def progress(
+    title: str, total: int | None, done: float = 0, status: Callable[[], str] | None = None
+) -> Iterator[Advance]:
+    """Yield a function that counts finished items. `total` is None for a stream. `status` replaces the count shown."""
     console = Console(stderr=True)
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    count_column = TextColumn("{task.fields[status]}") if status else MofNCompleteColumn()
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), count_column, TimeRemainingColumn()
     bar = Progress(*columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal)
-    task = bar.add_task(printable(title), total=total, completed=done)
+    task = bar.add_task(printable(title), total=total, completed=int(done), status=status and status())
     started, first, previous = time.monotonic(), done, 0.0
     next_line = math.inf if _is_hidden.get() else _FIRST_LINE_SECONDS
 
-    def advance(count: int) -> None:
-        nonlocal done, next_line, previous
+    def advance(count: float, /, *, skipped: float = 0) -> None:
+        nonlocal done, total, next_line, previous
         if _is_cancelled.get()():
             raise FffnerError(f"{title} was cancelled.")
         elapsed = time.monotonic() - started
@@ -64,11 +72,13 @@ def progress(title: str, total: int | None, done: int = 0) -> Iterator[Callable[
             next_line = math.inf if console.is_terminal else int(elapsed) + _LINE_SECONDS
             if total is None:
                 logger.info("%s: %d done.", title, done)
-            else:
+            elif round(done + count + skipped) < total:
                 left = duration(max(0, pace * (total - first) - elapsed))
-                logger.info("%s: %d of %d done, about %s left.", title, done, total, left)
+                logger.info("%s: %s done, about %s left.", title, status() if status else f"{done} of {total}", left)
         done, previous = done + count, elapsed
-        bar.advance(task, count)
+        if total is not None:
+            total -= round(skipped)
+        bar.update(task, total=total, advance=count, status=status and status())
 
     with bar if console.is_terminal and not _is_hidden.get() else nullcontext():
         yield advance

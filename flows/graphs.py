@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from fffner.pipeline.jobs import Job, Runner
 from fffner.pipeline.params import Params
 from fffner.pipeline.plan import Plan, Run
-from fffner.pipeline.shards import Shard
+from fffner.pipeline.shards import Shard, add_up
 from fffner.tasks import stages
 
 if TYPE_CHECKING:
@@ -65,4 +65,8 @@ def retrain(submit: Runner, workspace: Path, params: Params, *, force: bool = Fa
 
 def predict(submit: Runner, shards: Sequence[Shard]) -> dict[Shard, str]:
     """Predict each file of a corpus by itself. Return the errors of those that failed."""
-    return submit.errors({shard: submit(stages.predict, shard) for shard in shards})
+    jobs = {shard: submit(stages.predict, shard) for shard in shards}
+    errors = submit.errors(jobs)
+    if shards[0].prediction.to == "corpus":
+        submit.call(add_up, shards, after=[job for shard, job in jobs.items() if shard not in errors])
+    return errors

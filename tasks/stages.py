@@ -236,15 +236,13 @@ def report(plan: Plan, evaluations: Mapping[Run, Job], errors: Mapping[Run, str]
 
 
 def predict(shard: Shard) -> Job:
-    """Find the entities in one file of a corpus."""
+    """Find the entities in one file of a corpus. The output folder has its own stamps, as for `fffner predict`."""
     return Job(
         name="predict",
-        title=shard.name,
+        title=shard.file.name,
         work=shard.predict,
-        output=shard.output,
-        stamp=stamp_beside(shard.output),
-        reads=shard.files(),
-        settings=shard.options,
+        output=shard.prediction.output(shard.file).path,
+        stamp=None,
         code="core",
         runs_model=True,
     )

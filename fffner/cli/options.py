@@ -28,6 +28,12 @@ _SkipBad = Annotated[
     bool, Option("--skip-bad", help="Go on without the records and files that cannot be read, and list them.")
 ]
 TagNames = Annotated[str | None, Option(help="The tags that integer tags stand for, in order: `O,B-PER,I-PER`.")]
+OutputFormat = Annotated[
+    str | None, Option(help=f"The output's format: {', '.join(FORMATS)}. Default: by the output's extension.")
+]
+LabelConfig = Annotated[
+    Path | None, Option(metavar="FILE", help="Also write a labelling config for Label Studio to this file.")
+]
 StudioNames = Annotated[
     str | None,
     Option(
@@ -109,12 +115,8 @@ class WriteOptions(NamedTuple):
     """Where and how a command writes its records."""
 
     output: Annotated[Path | None, Option("--output", "-o", help="The file to write. Default: standard output.")] = None
-    to: Annotated[
-        str | None, Option(help=f"The output's format: {', '.join(FORMATS)}. Default: by the output's extension.")
-    ] = None
-    label_config: Annotated[
-        Path | None, Option(metavar="FILE", help="Also write a labelling config for Label Studio to this file.")
-    ] = None
+    to: OutputFormat = None
+    label_config: LabelConfig = None
     label_studio_names: StudioNames = None
 
 

@@ -85,15 +85,9 @@ def record_output(
     That function takes the records, the `labels` that the config offers besides theirs, and the flags of `write`.
     """
     output, config = options.output, options.label_config
-    for_studio = config is not None or options.label_studio_names is not None
-    to = options.to or (output and format_for(output)) or ("label-studio" if for_studio else default_format)
-    if to not in FORMATS:
-        raise OutputError(unknown("format", to, FORMATS))
-    if for_studio and to != "label-studio":
-        raise ConfigError(f"--label-config and --label-studio-names need --to label-studio; the format is {to}.")
+    to, names = output_format(options, default_format)
     if output and config and real_path(output) == real_path(config):
         raise OutputError(f"The tasks and the labelling config cannot both be written to {output}.")
-    names = STOCK_NAMES if options.label_studio_names is None else StudioNames.parse(options.label_studio_names)
 
     def write_records(records: Iterable[Record], labels: Iterable[str] = (), **flags: Any) -> None:
         types = set(labels)
@@ -113,6 +107,25 @@ def record_output(
 
     with file_output(config, inputs) as config_path, file_output(output, inputs) as path:
         yield write_records
+
+
+def output_format(options: WriteOptions, default_format: str = "jsonl") -> tuple[str, StudioNames]:
+    """The format that the options ask for, and the names that Label Studio's tasks would get."""
+    output, names = options.output, options.label_studio_names
+    for_studio = options.label_config is not None or names is not None
+    to = options.to or (output and format_for(output)) or ("label-studio" if for_studio else default_format)
+    if to not in FORMATS:
+        raise OutputError(unknown("format", to, FORMATS))
+    if for_studio and to != "label-studio":
+        raise ConfigError(f"--label-config and --label-studio-names need --to label-studio; the format is {to}.")
+    return to, STOCK_NAMES if names is None else StudioNames.parse(names)
+
+
+def check_results_folder(folder: Path) -> None:
+    """Refuse a file, and a folder that a model loads."""
+    if folder.exists() and not folder.is_dir():
+        raise OutputError(f"Cannot write into {folder}: it is a file.")
+    _refuse_model_files(folder)
 
 
 @contextmanager

@@ -2,50 +2,93 @@
 
 import json
 import logging
+import os
 import shlex
+from enum import StrEnum
 from functools import partial
 from itertools import chain, groupby
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from typer import Argument, BadParameter, Option
 
 import fffner
 from fffner.cli import options
-from fffner.cli.outputs import file_output, record_output, show
+from fffner.cli.outputs import check_results_folder, file_output, output_format, record_output, show
 from fffner.config.base import parse_assignments
-from fffner.errors import InputError
-from fffner.formats import logged_notes, read_annotations
+from fffner.config.labels import Thresholds
+from fffner.errors import InputError, OutputError
+from fffner.formats import ReadOptions, logged_notes, read_annotations
 from fffner.formats.reading import read_with_pauses
+from fffner.formats.writers.tools import labelling_config
 from fffner.progress import counted
+from fffner.storage.files import is_stream, write_text
+from fffner.storage.hashes import hash_file
+from fffner.storage.manifest import MANIFEST
 
 logger = logging.getLogger(__name__)
+
+
+class _TableFormat(StrEnum):
+    CSV, TSV, PARQUET, XLSX = "csv", "tsv", "parquet", "xlsx"
+
+
+class _Destination(NamedTuple):
+    """As `WriteOptions`, but for a folder too. `output` is a string, because a `Path` drops the slash at its end."""
+
+    output: Annotated[
+        str | None, Option("--output", "-o", help="The file to write, or `FOLDER/`. Default: standard output.")
+    ] = None
+    to: options.OutputFormat = None
+    table_format: Annotated[
+        _TableFormat | None, Option(help="With `-o FOLDER/`, the kind of file for a table. Default: csv.")
+    ] = None
+    label_config: options.LabelConfig = None
+    label_studio_names: options.StudioNames = None
+
+    @property
+    def writing(self) -> options.WriteOptions:
+        output = None if self.output is None else Path(self.output)
+        return options.WriteOptions(output, self.to, self.label_config, self.label_studio_names)
 
 
 def predict(
     model: options.ModelFolder,
     sources: Annotated[list[str], Argument(metavar="INPUT", help="Files or folders, or `-` for standard input.")],
-    writing: options.Writing,
+    destination: Annotated[_Destination, _Destination],
     reading: options.TextReading,
     threshold: options.Threshold = None,
     nested: options.Nested = False,
     device: options.Device = None,
+    workers: Annotated[
+        int | None, Option(min=1, help="With `-o FOLDER/`, the number of processes. Default: by the cores and memory.")
+    ] = None,
 ) -> None:
     """Find entities in raw text of any length.
 
     It writes one record for each record of the input, in order, as JSON Lines unless `--to` or the output's extension
     names a format. With `-` and `--lines`, each line is answered as soon as it ends.
 
+    With `-o FOLDER/`, it writes a file for each input, uses every core, and goes on where an earlier run stopped.
+
     Examples:
 
         echo "Ida Berg left Oslo." | fffner predict model -
 
         fffner predict model tickets.csv --text-column body -o entities.xlsx
+
+        fffner predict model documents --to entities -o found/
     """
     if missing := [source for source in sources if source != "-" and not Path(source).exists()]:
         advice = "To pass text itself: echo 'TEXT' | fffner predict MODEL -"
         raise InputError(f"{missing[0][:200]} does not exist. {advice}")
     thresholds, several = options.parse_thresholds(threshold), len(sources) > 1 or Path(sources[0]).is_dir()
+    if destination.output and (destination.output.endswith(("/", os.sep)) or Path(destination.output).is_dir()):
+        _predict_into_folder(model, sources, destination, reading, thresholds, nested, device, workers)
+        return
+    if workers or destination.table_format:
+        raise BadParameter("--workers and --table-format need -o FOLDER/")
+    writing = destination.writing
     with logged_notes() as notes, record_output(writing, [*sources, model], notes) as write:
         loaded = fffner.load(model, device=device)
         thresholds.for_types(loaded.labels)  # an unknown type is an error before anything is written
@@ -56,6 +99,60 @@ def predict(
         # A progress bar would garble results that go to the same terminal.
         shown = counted("Predicting", predicted, None) if writing.output else predicted
         write(shown, loaded.labels, sources=several, unbuffered=reading.lines and "-" in sources)
+
+
+def _predict_into_folder(
+    model: Path,
+    sources: list[str],
+    destination: _Destination,
+    reading: ReadOptions,
+    thresholds: Thresholds,
+    nested: bool,
+    device: str | None,
+    workers: int | None,
+) -> None:
+    from fffner.corpus.inputs import list_inputs
+    from fffner.corpus.running import predict_corpus
+    from fffner.corpus.steps import TABLES, Prediction
+    from fffner.model.files import local_folder
+    from fffner.model.verification import read_manifest
+
+    folder, paths, config = Path(str(destination.output)), list(map(Path, sources)), destination.label_config
+    to, studio_names = output_format(destination.writing._replace(output=None))
+    if streams := [source for source in sources if source == "-" or is_stream(Path(source))]:
+        raise BadParameter(f"{streams[0]} is a stream, which cannot be resumed, so it needs -o FILE")
+    if destination.table_format and to not in TABLES:
+        raise BadParameter(f"--table-format needs one of these for --to: {', '.join(TABLES)}")
+    check_results_folder(folder)
+    labels = read_manifest(local := local_folder(model)).found_labels
+    thresholds.for_types(labels)
+    prediction = Prediction(
+        local,
+        hash_file(local / MANIFEST),
+        folder,
+        reading,
+        to,
+        str(destination.table_format or _TableFormat.CSV),
+        thresholds,
+        nested,
+        sources=len(paths) > 1 or paths[0].is_dir(),
+        studio_names=studio_names,
+        device=device,
+    )
+    with logged_notes() as notes, file_output(config, [*sources, model]) as config_path:
+        notes.skip_bad = reading.skip_bad
+        files = list_inputs(paths, folder, reading, notes)
+        report = predict_corpus(prediction, files, notes, workers)
+        if not (report.done or report.errors):
+            nothing = f"{sources[0]} holds no text files, documents or annotation files."
+            raise notes.failures.error() if notes.failures.count else InputError(" ".join([nothing, *notes.messages()]))
+        if config_path:
+            write_text(config_path, labelling_config(labels, studio_names))
+        place = prediction.corpus_table.path if to == "corpus" else folder
+        done, earlier = len(report.done), report.earlier
+        logger.info("The results are in %s. Files: %d predicted, %d done earlier.", place, done - earlier, earlier)
+    if report.errors:
+        raise OutputError(f"{len(report.errors):,} of {len(files):,} files got no output. They are named above.")
 
 
 def evaluate(

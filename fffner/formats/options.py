@@ -153,6 +153,17 @@ class Notes:
         else:
             self._more_files += 1
 
+    def update(self, other: "Notes") -> None:
+        """Add the notes that were collected apart, as by another process."""
+        for message in other.warnings:
+            self.warn(message)
+        for name in other.passed_over:
+            self.pass_over(name)
+        self.dropped.update(other.dropped)
+        self.failures.update(other.failures)
+        self._more_warnings += other._more_warnings
+        self._more_files += other._more_files
+
     def fail(self, message: str) -> None:
         """Record a part of the input that was not read, such as a page. The work goes on, and then ends in an error."""
         self.failures.add_file(message)

@@ -90,6 +90,11 @@ def read_each(
             yield path, _read_file(path, Context(str(path), options, notes), named=False)
 
 
+def read_file(path: Path, options: ReadOptions, notes: Notes, *, named: bool) -> Iterator[Record]:
+    """The records of one file. Unless the user has `named` it, it is read as in a folder; see `read_each`."""
+    return _read_file(path, Context(str(path), _checked(options), notes), named=named)
+
+
 def files_below(
     folder: Path, notes: Notes, faults: Faults | None = None, above: frozenset[Path] = frozenset()
 ) -> Iterator[Path]:

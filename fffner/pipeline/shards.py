@@ -1,27 +1,23 @@
-"""Prediction over a corpus. Each of its files is a shard, with an output file of its own."""
+"""The predict flow's view of a corpus. Each file is a shard, which one task predicts with `fffner.corpus`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+from filelock import FileLock
 
 from fffner.config.base import unknown
-from fffner.errors import ConfigError, InputError, ModelError
-from fffner.formats import FORMATS, ReadOptions, logged_notes, read, write
-from fffner.formats.parsing.source import partner
-from fffner.formats.reading import read_each
-from fffner.pipeline.jobs import stamp_beside
-from fffner.progress import counted
+from fffner.config.labels import Thresholds
+from fffner.corpus.inputs import InputFile, list_inputs
+from fffner.corpus.outputs import STATE
+from fffner.corpus.running import predict_files
+from fffner.corpus.steps import Prediction
+from fffner.errors import ConfigError, InputError, ModelError, OutputError
+from fffner.formats import FORMATS, ReadOptions, logged_notes
+from fffner.pipeline.jobs import code_version
 from fffner.storage.hashes import hash_file
+from fffner.storage.locks import locked
 from fffner.storage.manifest import MANIFEST
-
-if TYPE_CHECKING:
-    from fffner.model.model import Model
-
-# A shard with such a suffix is read together with the file beside it that has the other.
-_PARTNERS = {".ann": ".txt", ".words": ".ner"}
-# Any other format's name is its suffix.
-_SUFFIXES = {"label-studio": "json", "doccano": "doccano.jsonl", "spans": "spans.csv"}
 
 
 @dataclass(frozen=True)
@@ -33,30 +29,22 @@ class PredictOptions:
     threshold: float | None = None
     nested: bool = False
     text_column: str | None = None
+    skip_bad: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Shard:
-    """`name` is the path of the file within the corpus."""
-
-    name: str
-    path: Path
-    output: Path
-    model: Path
-    options: PredictOptions
-
-    def files(self) -> list[Path]:
-        """List the files that the predictions depend on."""
-        other = (suffix := _PARTNERS.get(self.path.suffix.lower())) and partner(self.path, suffix)
-        return [self.model / MANIFEST, self.path, *([other] if other else [])]
+    file: InputFile
+    prediction: Prediction
 
     def predict(self) -> None:
-        model, options = _load(self.model, hash_file(self.model / MANIFEST)), self.options
-        reading = ReadOptions(lines=options.lines, annotated=False, text_column=options.text_column)
-        with logged_notes() as notes:
-            records = read(self.path, reading, notes)
-            found = model.predict_many(records, threshold=options.threshold, nested=options.nested)
-            write(counted(f"Predicting {self.path.name}", found, None), options.to, self.output, notes)
+        """A task can be started twice, so it locks its output. It also waits for a command that has the folder."""
+        output, state = self.prediction.output(self.file), self.prediction.folder / STATE
+        (state / "locks").mkdir(parents=True, exist_ok=True)
+        with locked(state, shared=True), FileLock(state / "locks" / output.work_folder.name), logged_notes() as notes:
+            notes.skip_bad = self.prediction.reading.skip_bad
+            if errors := predict_files(self.prediction, [self.file], notes, workers=1).errors:
+                raise OutputError(errors[0])
 
 
 def list_shards(model: Path, corpus: Path, output: Path, options: PredictOptions) -> list[Shard]:
@@ -66,28 +54,36 @@ def list_shards(model: Path, corpus: Path, output: Path, options: PredictOptions
         raise ConfigError(unknown("format", options.to, FORMATS))
     if not (model / MANIFEST).is_file():
         raise ModelError(f"{model} is not an fffner model: it has no {MANIFEST}.")
-    if output.is_relative_to(corpus):
-        raise ConfigError(f"The output {output} lies in the corpus {corpus}. Choose another folder.")
     if not corpus.is_dir():
         raise InputError(f"The corpus {corpus} is not a folder.")
-    shards = []
+    reading = ReadOptions(
+        lines=options.lines, annotated=False, text_column=options.text_column, skip_bad=options.skip_bad
+    )
+    prediction = Prediction(
+        model,
+        hash_file(model / MANIFEST),
+        output,
+        reading,
+        options.to,
+        thresholds=Thresholds.of(options.threshold),
+        nested=options.nested,
+        version=code_version("core"),
+    )
     with logged_notes() as notes:
-        for path, _ in read_each(corpus, ReadOptions(lines=options.lines, annotated=False), notes):
-            # The output keeps the shard's whole name, so that a.txt and a.csv do not collide.
-            name = str(path.relative_to(corpus))
-            out = output / f"{name}.{_SUFFIXES.get(options.to, options.to)}"
-            # A job makes its stamp before it writes, so a file without one is the user's.
-            if out.exists() and not stamp_beside(out).exists():
-                raise ConfigError(f"{out} exists, and this flow did not write it. Move it, or choose another folder.")
-            shards.append(Shard(name, path, out, model, options))
-    if not shards:
+        notes.skip_bad = options.skip_bad
+        # Every file gets an output, whatever its extension.
+        files = [file._replace(named=True) for file in list_inputs([corpus], output, reading, notes)]
+    if not files:
         raise InputError(f"The corpus {corpus} holds no files.")
-    return shards
+    for result in [prediction.corpus_table] if options.to == "corpus" else map(prediction.output, files):
+        if not result.stamp():
+            result.check_replaceable()
+    return [Shard(file, prediction) for file in files]
 
 
-@lru_cache(maxsize=1)
-def _load(folder: Path, _manifest_hash: str) -> "Model":
-    """A worker keeps the model between shards."""
-    from fffner.model.model import load
-
-    return load(folder)
+def add_up(shards: Sequence[Shard]) -> None:
+    """Write the one table of the format `corpus`, from the shards that are done."""
+    prediction = shards[0].prediction
+    with locked(prediction.folder / STATE), logged_notes() as notes:
+        if done := [shard.file for shard in shards if prediction.earlier_outcome(shard.file)]:
+            prediction.write_corpus_table(done, notes)

@@ -87,7 +87,7 @@ def test_shards_go_to_gpu_workers_and_none_is_lost_or_doubled_when_one_dies(work
     def finished():
         return {path for name in names if (path := output / f"{name}.jsonl").exists()}
 
-    eventually(lambda: finished() and list(output.rglob(".*.jsonl.????????.tmp")), "a shard in mid-write", pause=0.02)
+    eventually(lambda: finished() and list(output.glob(".fffner/work/*")), "an unfinished shard", pause=0.02)
     doomed.send_signal(signal.SIGKILL)
     doomed.wait()
     done = finished()
@@ -102,7 +102,7 @@ def test_shards_go_to_gpu_workers_and_none_is_lost_or_doubled_when_one_dies(work
         lines = (output / f"{name}.jsonl").read_text()
         assert lines == (workspace.folder / f"local/{name}.jsonl").read_text()
         assert [json.loads(line)["text"] for line in lines.splitlines()] == [r.text for r in CORPUS[number:] * 3]
-    assert not list(output.rglob(".*.tmp"))
+    assert not list(output.glob(".fffner/work/*"))
 
 
 def test_cancelling_a_benchmark_stops_its_training_on_the_workers(workspace, server, dask):

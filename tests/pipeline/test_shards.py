@@ -1,11 +1,13 @@
+import csv
 import json
 
 import pytest
 from tiny import ROOT
 
-from fffner import ConfigError, InputError
+from fffner import InputError, OutputError
+from fffner.flows import graphs
+from fffner.pipeline.jobs import Inline
 from fffner.pipeline.shards import PredictOptions, list_shards
-from fffner.tasks import stages
 
 
 @pytest.fixture
@@ -17,7 +19,9 @@ def run(tmp_path):
     def predict(**changes):
         model = ROOT / "tests/fixtures/model-format-1"
         shards = list_shards(model, tmp_path / "corpus", tmp_path / "found", PredictOptions(**changes))
-        return [shard.name for shard in shards if stages.predict(shard).run_if_stale()]
+        stale = [shard.file.name for shard in shards if not shard.prediction.earlier_outcome(shard.file)]
+        graphs.predict(Inline(), shards)
+        return stale
 
     return predict
 
@@ -35,9 +39,24 @@ def test_a_shard_is_done_once_until_it_changes(run, tmp_path):
 def test_a_users_file_in_the_place_of_an_output_is_left_alone(run, tmp_path):
     (tmp_path / "found").mkdir()
     (mine := tmp_path / "found/a.txt.jsonl").write_text("my annotations")
-    with pytest.raises(ConfigError, match="did not write it"):
+    with pytest.raises(OutputError, match="did not write it"):
         run()
     assert mine.read_text() == "my annotations"
+
+
+def test_an_output_of_the_released_flow_is_replaced(run, tmp_path):
+    (tmp_path / "found").mkdir()
+    for name in ("a.txt.jsonl", ".a.txt.jsonl.fingerprint"):
+        (tmp_path / "found" / name).write_text("old")
+    run()
+    assert "Oslo" in (tmp_path / "found/a.txt.jsonl").read_text()
+
+
+def test_the_corpus_table_adds_up_all_shards(run, tmp_path):
+    (tmp_path / "corpus/b.txt").write_text("Tom lives in Oslo")
+    assert run(to="corpus", threshold=0) == ["a.txt", "b.txt"]
+    with (tmp_path / "found/corpus.csv").open(encoding="utf-8-sig") as table:
+        assert {row["documents"] for row in csv.DictReader(table)} == {"2"}
 
 
 def test_a_tables_other_columns_reach_the_results(run, tmp_path):
