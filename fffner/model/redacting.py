@@ -15,7 +15,7 @@ from fffner.text.redaction import Redactor, Style
 if TYPE_CHECKING:
     from fffner.model.model import Model
 
-# The highest tried that left under 1% of the gold characters in WikiGold's training documents.
+# Chosen on WikiGold's training documents; see docs/how-to/redact.md.
 THRESHOLD = 0.02
 
 
