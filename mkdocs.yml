@@ -53,6 +53,8 @@ nav:
       - how-to/assess.md
       - how-to/train.md
       - how-to/predict.md
+      - how-to/entity-tables.md
+      - how-to/redact.md
       - how-to/predict-a-corpus.md
       - how-to/read-documents.md
       - how-to/evaluate.md

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from fffner.formats.parsing.fields import plain_name
-from fffner.formats.writers.spans import free_names
+from fffner.formats.writers.tables import free_names
 from fffner.records import Range, Record
 from fffner.text.identity import document_value, text_key
 from fffner.text.sentences import UNTRAINED, Splitting, prediction_sentences

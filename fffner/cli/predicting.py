@@ -198,7 +198,7 @@ def evaluate(
     if as_json:
         show(json.dumps(result.to_dict(), indent=2))
         return
-    show(metrics_table(result.metrics), result.calibration.verdict, result.reach.summary)
+    show(metrics_table(result.metrics), result.calibration.verdict, result.reach.summary, result.redaction.summary)
     if picked := result.picked:
         show(f"\nThresholds for {picked.goal}:", picked_table(picked), "\n".join(picked.notes))
         if flags := [f"--threshold {shlex.quote(f'{label}={value:g}')}" for label, value in picked.thresholds.items()]:

@@ -20,7 +20,7 @@ from fffner.errors import InputError, OutputError
 from fffner.formats import Notes, ReadOptions, logged_notes
 from fffner.formats.options import UnrelatedError
 from fffner.formats.parsing.source import PROSE_SUFFIXES, open_bytes, open_source
-from fffner.formats.reading import _checked, _standard_input, files_below
+from fffner.formats.reading import checked_options, files_below, standard_input
 from fffner.formats.writing import write_parts
 from fffner.progress import counted, without_progress
 from fffner.storage.files import writing_to
@@ -108,7 +108,7 @@ def redact(
     if several and not output:
         raise BadParameter("a folder or several inputs need -o FOLDER")
     given = options.parse_thresholds(threshold)
-    reading = _checked(
+    reading = checked_options(
         ReadOptions(lines=lines, annotated=False, as_text=as_text, format=input_format, encoding=encoding)
     )
     with logged_notes() as notes:
@@ -217,7 +217,7 @@ class _Job:
         # Standard input has no extension, so a named column is what shows that it is a table.
         reading = replace(self.reading, text_column=self.columns[0] if self.columns and not item.path else None)
         with (
-            open_bytes(item.path) if item.path else nullcontext(_standard_input()) as stream,
+            open_bytes(item.path) if item.path else nullcontext(standard_input()) as stream,
             open_source(stream, item.where, item.path, reading, self.notes, named=item.named) as source,
         ):
             return copy_of(source, self.columns)

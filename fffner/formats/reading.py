@@ -82,7 +82,7 @@ def read_each(
     folder: Path, options: ReadOptions, notes: Notes, faults: Faults | None = None
 ) -> Iterator[tuple[Path, Iterator[Record]]]:
     """Each file below a folder, with a lazy reader of it, which raises UnrelatedError for a file of another kind."""
-    options = _checked(options)
+    options = checked_options(options)
     for path in files_below(folder, notes, faults):
         suffix = path.suffix.lower()
         is_read_with_partner = suffix in (".txt", ".ner") and partner(path, PARTNER_SUFFIXES[suffix])
@@ -92,7 +92,7 @@ def read_each(
 
 def read_file(path: Path, options: ReadOptions, notes: Notes, *, named: bool) -> Iterator[Record]:
     """The records of one file. Unless the user has `named` it, it is read as in a folder; see `read_each`."""
-    return _read_file(path, Context(str(path), _checked(options), notes), named=named)
+    return _read_file(path, Context(str(path), checked_options(options), notes), named=named)
 
 
 def files_below(
@@ -124,7 +124,7 @@ def files_read(source: str) -> Iterator[os.stat_result]:
     """The status of each file that reading `source` may open. Errors are ignored, since reading reports them."""
     with suppress(OSError, ValueError, InputError):
         if source == "-":
-            yield os.fstat(_standard_input().fileno())
+            yield os.fstat(standard_input().fileno())
             return
         for path in files_below(Path(source), Notes(), Faults()) if Path(source).is_dir() else [Path(source)]:
             yield path.stat()
@@ -136,7 +136,7 @@ def _in_turn(
     sources: Sequence[Path | str], read_one: Callable[[Context], Iterator[_Item]], options: ReadOptions, notes: Notes
 ) -> Iterator[_Item]:
     """Read each input. If some fail and none gives a record, raise at once, so that no empty output is written."""
-    options, failed, empty = _checked(options), notes.failures.count, True
+    options, failed, empty = checked_options(options), notes.failures.count, True
     notes.skip_bad |= options.skip_bad
     for source in sources:
         with notes.failures.collecting() if len(sources) > 1 else nullcontext():
@@ -151,15 +151,15 @@ def _read_input(context: Context) -> Iterator[Record]:
     if not context.name or "\0" in context.name:
         raise InputError(f"{context.name!r} is not the name of a file or folder.")
     if context.name == "-":
-        return _read_standard_input(_standard_input(), context.options, context.notes)
+        return _read_standard_input(standard_input(), context.options, context.notes)
     return _whole_input(_read_path(Path(context.name), context), context)
 
 
 def _read_live(context: Context) -> Iterator[Record | None]:
     pipe, is_by_lines = None, context.name == "-" and context.options.lines
     with suppress(OSError):  # a stream in memory has no descriptor
-        if is_by_lines and not stat.S_ISREG(os.fstat(_standard_input().fileno()).st_mode):
-            pipe = LivePipe(_standard_input().fileno())
+        if is_by_lines and not stat.S_ISREG(os.fstat(standard_input().fileno()).st_mode):
+            pipe = LivePipe(standard_input().fileno())
     if pipe is None:
         yield from _read_input(context)
         return
@@ -170,7 +170,7 @@ def _read_live(context: Context) -> Iterator[Record | None]:
             yield None
 
 
-def _checked(options: ReadOptions) -> ReadOptions:
+def checked_options(options: ReadOptions) -> ReadOptions:
     """Check the options, and turn `format` and `as_text` into a key of `READERS`."""
     if options.encoding is not None:
         try:
@@ -185,7 +185,7 @@ def _checked(options: ReadOptions) -> ReadOptions:
     return replace(options, format="text" if options.as_text else key)
 
 
-def _standard_input() -> BufferedIOBase:
+def standard_input() -> BufferedIOBase:
     if sys.stdin is None:
         raise InputError("Standard input is closed.")
     return cast(BufferedIOBase, sys.stdin.buffer)

@@ -78,8 +78,10 @@ class RuleMatcher:
     def predict_many(self, texts: Iterable[Record], *, nested: bool = False) -> Iterator[Record]:
         return (replace(record, entities=tuple(self.find(record, nested=nested))) for record in texts)
 
-    def find(self, record: Record, *, nested: bool = False) -> list[Entity]:
+    def find(self, record: Record, *, nested: bool = False, overlapping: bool = False) -> list[Entity]:
         """The matches, with a score of 1. Of two that overlap, the longer wins, then the first, then the rule above.
+
+        With `overlapping`, all of them stay.
 
         Raises:
             ConfigError: An expression ran out of time or memory.
@@ -89,7 +91,7 @@ class RuleMatcher:
         matches = self._normalised_matches(record) if self.normalises else self._matches(record, [])
         matches.sort(key=lambda match: (match.start - match.end, match.start, match.number))
         entities = (Entity(start, end, self.rules[n].label, record.text[start:end], 1.0) for start, end, n in matches)
-        return first_come(entities, nested=nested)
+        return list(entities) if overlapping else first_come(entities, nested=nested)
 
     def _normalised_matches(self, record: Record) -> list[_Match]:
         """The matches in the normalised text, and then those in what else its line ends may stand for."""

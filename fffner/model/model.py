@@ -349,7 +349,7 @@ class Model:
         return (self._with_rules_and_names(record, nested, overlapping) for record in scored)
 
     def _with_rules_and_names(self, scored: Record, nested: bool, overlapping: bool) -> Record:
-        matches = self.matcher.find(scored, nested=nested or overlapping)
+        matches = self.matcher.find(scored, nested=nested, overlapping=overlapping)
         spans = list(clear_of([] if overlapping else matches, scored.entities, nested=nested))
         relabelling = Relabelling(self.manifest.relabelled)
         if None in relabelling.changes.values():

@@ -13,6 +13,7 @@ from typing import Any
 from fastapi import HTTPException, Request
 
 from fffner.encoders.pieces import batches
+from fffner.methods.passages import words_to_encode
 from fffner.methods.scorer import Scored, Scorer
 from fffner.model.model import Model
 from fffner.records import Record
@@ -211,7 +212,7 @@ def _in_turns(job: _Job) -> Iterator[Record | None]:
     BATCH_TEXTS.observe(1)
     if (scorer := model.scorer) is not None:
         scores: dict[Sentence, list[Scored]] = {}
-        for part in batches(scorer.split(record), lambda one: len(one.words), int(scorer.words_at_once * _TURN_SHARE)):
+        for part in batches(scorer.split(record), words_to_encode, int(scorer.words_at_once * _TURN_SHARE)):
             scores.update(zip(part, scorer.score_batch(part), strict=True))
             yield None
         model = replace(model, scorer=_Replay(scores))

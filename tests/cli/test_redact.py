@@ -200,3 +200,8 @@ def test_no_input_is_replaced_and_no_file_gets_a_wrong_extension(redact):
         assert message in redact(*arguments.split(), status=1).err
     assert "need -o" in redact("in", status=2).err
     assert Path("in/a.txt").read_text() == "<p>Ida Berg" and not list(Path().glob("new.*"))
+
+
+def test_evaluate_tells_what_redaction_would_leave(redact, run):
+    Path("gold.jsonl").write_text(json.dumps({"text": "Ida Berg, Eva", "entities": [[0, 8, "PER"], [10, 13, "PER"]]}))
+    assert "Redaction would leave 30.0% of" in run("evaluate", "rules", "gold.jsonl").out

@@ -29,7 +29,17 @@ TUTORIAL = "docs/tutorial.md"
 PIPELINE = "docs/concepts/pipeline.md"
 PUBLIC = {name: getattr(fffner, name) for name in fffner.__all__} | {
     f"Model.{name}": getattr(fffner.Model, name)
-    for name in ("labels", "thresholds", "predict", "predict_many", "predict_frame", "evaluate", "edit", "save")
+    for name in (
+        "labels",
+        "thresholds",
+        "predict",
+        "predict_many",
+        "predict_frame",
+        "redact",
+        "evaluate",
+        "edit",
+        "save",
+    )
 }
 
 

@@ -52,3 +52,8 @@ def test_a_network_redacts_at_a_lower_threshold_than_it_predicts(toy_model):
 
 def test_a_rule_does_not_shield_the_rest_of_a_learned_name(toy_model):
     assert "Los" not in toy_model.edit(rules=[{"label": "X", "pattern": "Angeles"}]).redact("Tom lives in Los Angeles")
+
+
+def test_both_of_two_matches_that_cross_go():
+    model = fffner.train(rules=[{"label": "PER", "pattern": "Ida Berg"}, {"label": "ORG", "pattern": "Berg Holdings"}])
+    assert model.redact("Ask Ida Berg Holdings.") == "Ask <PER> <ORG>."

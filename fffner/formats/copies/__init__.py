@@ -9,7 +9,7 @@ from fffner.formats.copies.workbook import workbook_copy
 from fffner.formats.documents.docx import ZIP_START
 from fffner.formats.options import UnrelatedError
 from fffner.formats.parsing.source import PROSE_SUFFIXES, TABLE_SUFFIXES, Source, on_disk, open_bytes
-from fffner.formats.readers import READERS, _recognised
+from fffner.formats.readers import READERS, recognised_format
 
 __all__ = ["Copy", "Edit", "Reading", "copy_of"]
 
@@ -24,7 +24,7 @@ def copy_of(source: Source, columns: Collection[str] = ()) -> Copy:
     if source.start.startswith(ZIP_START) and not (source.path and source.stream.seekable()):
         with on_disk(source) as path, open_bytes(path) as stream:  # an archive is recognised by its end
             return copy_of(replace(source, stream=stream, start=stream.read(len(source.start)), path=path), columns)
-    key = source.options.format or _recognised(source)
+    key = source.options.format or recognised_format(source)
     if source.options.format and not source.named and not READERS[key].recognise(source):
         raise UnrelatedError(f"{source.name} is not in the format {key}.")
     if key == "xlsx":

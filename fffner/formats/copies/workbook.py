@@ -10,7 +10,7 @@ from typing import Any
 from fffner.formats.copies.cells import Copy, Edit, Reading, check_columns, edit_cell, edit_heading, is_named
 from fffner.formats.parsing.source import Source, on_disk
 from fffner.formats.parsing.tables import MOST_TITLE_ROWS
-from fffner.formats.readers.xlsx import _check_archive, _reading
+from fffner.formats.readers.xlsx import check_archive, workbook_errors
 from fffner.formats.writers.tables import excel_escaped
 
 _LOOKS = ("font", "fill", "border", "alignment", "protection")
@@ -24,8 +24,8 @@ def workbook_copy(source: Source, columns: Collection[str]) -> Copy:
     from openpyxl import load_workbook  # slow to import
 
     with on_disk(source) as path, path.open("rb") as file:
-        _check_archive(file, source)
-        with _reading(source.name):
+        check_archive(file, source)
+        with workbook_errors(source.name):
             book, formulas = (load_workbook(file, data_only=only, keep_links=False) for only in (True, False))
     for sheet in formulas.worksheets:
         _replace_formulas(sheet, book[sheet.title], source)
@@ -44,7 +44,7 @@ def workbook_copy(source: Source, columns: Collection[str]) -> Copy:
             _copy_layout(sheet, new_sheet)
             _copy_cells(sheet, new_sheet, headers[sheet.title], columns, edit)
         new.active = next((at for at, sheet in enumerate(new.worksheets) if sheet.sheet_state == "visible"), 0)
-        with _reading(source.name):
+        with workbook_errors(source.name):
             new.save(output := BytesIO())
         return output.getvalue()
 

@@ -117,7 +117,7 @@ def read_source(source: Source) -> Iterator[Record]:
     """The records of one file, in the format that the options name, or else that its content shows."""
     if source.start.startswith(ZIP_START) and not (source.path and source.stream.seekable()):
         return _read_copy(source)
-    key = source.options.format or _recognised(source)
+    key = source.options.format or recognised_format(source)
     reader = READERS[key]
     if source.options.format and not source.named and not reader.recognise(source):
         raise UnrelatedError(f"{source.name} is not in the format '{key}'.")
@@ -132,7 +132,7 @@ def _read_copy(source: Source) -> Iterator[Record]:
         yield from read_source(replace(source, stream=stream, start=stream.read(len(source.start)), path=path))
 
 
-def _recognised(source: Source) -> str:
+def recognised_format(source: Source) -> str:
     documents.refuse_unread_kind(source)
     possible = []
     for key, reader in READERS.items():

@@ -63,11 +63,11 @@ def open_sheets(source: Source) -> Iterator[dict[str, Iterator[PlacedRow]]]:
     `load_workbook` would build every style and fill in every empty cell, so openpyxl's parts are used one by one.
     """
     with on_disk(source) as path, path.open("rb") as file:
-        _check_archive(file, source)
+        check_archive(file, source)
         from openpyxl.reader.excel import ExcelReader  # slow to import
         from openpyxl.worksheet._reader import WorkSheetParser
 
-        with _reading(source.name):
+        with workbook_errors(source.name):
             book = ExcelReader(file, keep_links=False)
             book.read_manifest()
             book.read_strings()
@@ -84,13 +84,13 @@ def open_sheets(source: Source) -> Iterator[dict[str, Iterator[PlacedRow]]]:
         }
 
 
-def _check_archive(file: IO[bytes], source: Source) -> None:
+def check_archive(file: IO[bytes], source: Source) -> None:
     """Refuse what is no workbook, or unpacks to more than the limits, before any of it is parsed."""
     if not zipfile.is_zipfile(file):
         raise (InputError if source.suffix == ".xlsx" else UnrelatedError)(
             f"{source.name} is not a workbook, or is damaged or incomplete."
         )
-    with _reading(source.name), zipfile.ZipFile(file) as archive:
+    with workbook_errors(source.name), zipfile.ZipFile(file) as archive:
         if not any(name.startswith("xl/workbook") and name.endswith(".xml") for name in archive.namelist()):
             raise UnrelatedError(
                 f"{source.name} is a document or a zip archive. Unpack it, or save it as xlsx or text."
@@ -108,7 +108,7 @@ def _check_archive(file: IO[bytes], source: Source) -> None:
 
 
 @contextmanager
-def _reading(name: str) -> Iterator[None]:
+def workbook_errors(name: str) -> Iterator[None]:
     """openpyxl warns of features that it skips, and reports damage with whatever error its parsers meet."""
     try:
         with warnings.catch_warnings():
@@ -180,7 +180,7 @@ def _time_styles(book: Any) -> tuple[set[int], set[int]]:
 def _filled_rows(book: Any, part: str, parser: Any, name: str) -> Iterator[_FilledRow]:
     rows = (item for parent, item in _items(book, part) if parent == "sheetData")
     while True:
-        with _reading(name):
+        with workbook_errors(name):
             if (row := next(rows, None)) is None:
                 return
             number, cells = parser.parse_row(row)
@@ -203,7 +203,7 @@ def _table_rows(rows: Iterator[_FilledRow], sheet: str, source: Source) -> Itera
         cells: list[str] = []
         for column, value in sorted(filled.items()):
             if is_alone or column > width + _FAR_COLUMNS:
-                with _reading(source.name):
+                with workbook_errors(source.name):
                     where = f"{source.name}, {sheet}, cell {get_column_letter(column)}{number}"
                 source.notes.warn(f"{where}: {show(value)} lies far from the table, and was left out.")
             else:

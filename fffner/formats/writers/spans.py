@@ -8,10 +8,8 @@ from typing import Any
 
 from fffner.errors import OutputError
 from fffner.formats.options import Notes, show
-from fffner.formats.writers.tables import Columns, Row, Table, all_columns, free_names, waiting_rows, with_meta
+from fffner.formats.writers.tables import Columns, Row, Table, all_columns, waiting_rows, with_meta
 from fffner.records import Record
-
-__all__ = ["SPAN_COLUMNS", "free_names", "live_span_table", "span_rows", "span_table"]
 
 # The columns of every span table.
 SPAN_COLUMNS: Columns = {"record": int, "start": int, "end": int, "label": str, "text": str, "score": float}
