@@ -29,7 +29,7 @@ def benchmark(
         datasets: Benchmark sets, or names under data.custom.
         methods: Such as fff and tagger.
         backbones: Hugging Face names or local folders; "default" is each method's own.
-        shots: Sentences for each type, or "full".
+        shots: Sentences for each type, or documents in a dataset of documents; or "full".
         folds: Fold numbers, from 0.
         preset: One of the paper's tables or figures, such as table3. The lists above then pick among its runs.
         params: Other changes to params.yaml, such as {"score": {"sample": "rotating"}}.

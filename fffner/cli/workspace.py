@@ -40,7 +40,7 @@ def benchmark(
     dataset: Annotated[list[str] | None, typer.Option(help="A benchmark set, or a name under data.custom.")] = None,
     method: Annotated[list[str] | None, typer.Option(help="A method, such as fff or tagger.")] = None,
     backbone: Annotated[list[str] | None, typer.Option(help="A Hugging Face name, a folder, or default.")] = None,
-    shots: Annotated[list[str] | None, typer.Option(help="The number of sentences for each type, or full.")] = None,
+    shots: Annotated[list[str] | None, typer.Option(help="Sentences for each type, or documents; or full.")] = None,
     fold: Annotated[list[int] | None, typer.Option(help="A fold's number, from 0.")] = None,
     assignments: options.Assignments = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the runs with their estimated cost.")] = False,
