@@ -79,7 +79,7 @@ ROWS = (
 NOT_RUN = ("ontonotes", "i2b2", "multiwoz")
 
 # The number of folds, and the step of the test sample.
-DOCUMENT_SETS = {"ncbi_disease": (3, 1), "skillspan": (3, 4), "tasteset": (3, 1)}
+DOCUMENT_SETS = {"ncbi_disease": (5, 1), "skillspan": (3, 4), "tasteset": (5, 1)}
 # With 10 documents: each sentence read alone; only first mentions annotated; and those with propose.label_repeats off.
 _DOCUMENT_SETTINGS = [(5, ""), (10, ""), (20, ""), (10, "sentences"), (10, "hurried"), (10, "hurried-kept")]
 DOCUMENT_ROWS = tuple(
