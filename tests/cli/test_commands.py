@@ -24,15 +24,18 @@ def lines(text):
 def test_the_readmes_first_commands(run, backbone, tmp_path):
     """As they stand there, but for a tiny backbone."""
     shutil.copytree(SAMPLE, tmp_path / "data" / "sample")
+    shutil.copytree(ROOT / "docs" / "tutorial", tmp_path / "docs" / "tutorial")
     first_screen = (ROOT / "README.md").read_text("utf-8").split("\n## ")[0]
     first_screen = "".join(re.findall(r"(?s)```sh\n(.*?)```", first_screen))
     commands = [shlex.split(line, comments=True)[1:] for line in re.findall(r"(?m)^fffner .*", first_screen)]
     commands = [command for command in commands if command[0] != "host"]  # tests/serving runs it
-    assert [command[0] for command in commands] == ["check", "assess", "train", "predict", "train", "evaluate"]
+    assert " ".join(command[0] for command in commands) == "check assess train predict predict redact train evaluate"
     tiny = {name: ["--backbone", backbone()] for name in ("check", "assess", "train")}
-    commands[4] += ["--set", f"train.learning_rate={LEARN['train']['learning_rate']}"]
-    checked, _, _, predicted, _, evaluated = (run(*command, *tiny.get(command[0], ())).out for command in commands)
-    assert "COMPANY" in checked and "COMPANY" in evaluated
+    commands[6] += ["--set", f"train.learning_rate={LEARN['train']['learning_rate']}"]
+    outputs = (run(*command, *tiny.get(command[0], ())).out for command in commands)
+    checked, _, _, predicted, table, _, _, evaluated = outputs
+    assert "COMPANY" in checked and "COMPANY" in evaluated and "claim.pdf" in table
+    assert len(list((tmp_path / "work" / "redacted").iterdir())) == 4
     entities = [(record["text"], entity) for record in lines(predicted) for entity in record["entities"]]
     assert entities
     assert all(text[entity["start"] : entity["end"]] == entity["text"] for text, entity in entities)
