@@ -23,7 +23,7 @@ if __name__ == "__main__":
     os.environ.update(HF_HUB_OFFLINE="1", FFFNER_CACHE="none")
     # What training and prediction import, by module, besides what these packages bring along.
     packages = {name: name for name in ("pyarrow", "pydantic", "regex", "rich", "torch", "transformers")}
-    packages["sklearn"] = "scikit-learn"
+    packages |= {"sklearn": "scikit-learn", "ahocorasick": "pyahocorasick"}
     if missing := [package for module, package in packages.items() if not find_spec(module)]:
         print(f"The GPU check needs packages that are missing here: pip install {' '.join(missing)}", file=sys.stderr)
         sys.exit(2)

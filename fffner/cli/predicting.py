@@ -83,7 +83,8 @@ def predict(
         advice = "To pass text itself: echo 'TEXT' | fffner predict MODEL -"
         raise InputError(f"{missing[0][:200]} does not exist. {advice}")
     thresholds, several = options.parse_thresholds(threshold), len(sources) > 1 or Path(sources[0]).is_dir()
-    if destination.output and (destination.output.endswith(("/", os.sep)) or Path(destination.output).is_dir()):
+    # Path.is_dir would raise on a name that is too long, which the output reports better.
+    if (out := destination.output) and (out.endswith(("/", os.sep)) or os.path.isdir(out)):  # noqa: PTH112
         _predict_into_folder(model, sources, destination, reading, thresholds, nested, device, workers)
         return
     if workers or destination.table_format:

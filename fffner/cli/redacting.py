@@ -2,6 +2,7 @@
 
 import gzip
 import logging
+import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -116,7 +117,7 @@ def redact(
         loaded = fffner.load(model, device=device)
         job = _Job(loaded, redaction_thresholds(loaded, given, types), style.value, reading, columns or [], notes)
         inputs = list(_inputs(sources, notes))
-        if output and (several or output.endswith("/") or Path(output).is_dir()):
+        if output and (several or output.endswith("/") or os.path.isdir(output)):  # noqa: PTH112
             job.write_folder(inputs, folder_output(Path(output), [*sources, model]))
         else:
             job.write_file(inputs[0], Path(output) if output else None, [*sources, model])

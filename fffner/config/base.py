@@ -6,8 +6,6 @@ from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
 
 from fffner.errors import ConfigError, InputError
 from fffner.formats.parsing.source import read_text
@@ -104,6 +102,8 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 
 
 def _parse(text: str, where: str) -> Any:
+    from ruamel.yaml import YAML, YAMLError  # slow to import
+
     try:
         return YAML(typ="safe", pure=True).load(text)
     except (YAMLError, ValueError, TypeError, RecursionError) as error:

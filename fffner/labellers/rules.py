@@ -10,6 +10,7 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+import ahocorasick
 import regex
 
 from fffner.decoding import first_come
@@ -194,8 +195,6 @@ def _new_matches(more: Iterable[_Match], known: Iterable[_Match]) -> list[_Match
 
 def _automaton(rules: Sequence[Rule], kind: str, normalises: bool) -> Any:
     """An Aho-Corasick automaton of the phrases of one kind. A phrase's value is its length and its rule's place."""
-    import ahocorasick  # the GPU check runs without it
-
     automaton = ahocorasick.Automaton()
     # Backwards, since the value that is added last stays.
     for number in reversed(range(len(rules))):

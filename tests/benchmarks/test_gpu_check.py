@@ -56,7 +56,7 @@ def change_the_devices_model(gpu_check, monkeypatch, change):
 
 @pytest.mark.slow
 def test_every_method_passes_with_no_network_and_none_of_the_pipelines_packages():
-    result = run_without("ahocorasick chardet diskcache onnxruntime openpyxl platformdirs", *TINY)
+    result = run_without("lxml pypdfium2 chardet diskcache onnxruntime openpyxl platformdirs", *TINY)
     assert result.returncode == 0, result.stdout + result.stderr
     for method in ("fff", "genre", "tanl"):
         for check in ("training", "gradient in float32", "entities in float32", "loss in bfloat16"):

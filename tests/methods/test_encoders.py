@@ -87,7 +87,7 @@ def test_assessing_and_the_pipeline_tell_the_language_too(trained, backbone, cap
     caplog.set_level(logging.INFO)
     fffner.assess(DANISH[:2])
     assert f"uses {backbone('distilbert')} and {backbone('modernbert')}." in caplog.text
-    write_records(tmp_path / "train.parquet", read_values(DANISH, "danish", None))
+    write_records(tmp_path / "train.parquet", read_values(DANISH, "danish"))
     FoldInfo(label_names={}).write(tmp_path / "fold.json")
     plan = Plan(Params(methods={"fff": {"propose": {"language": None}}}), tmp_path, tmp_path, tmp_path)
     fitting = fold_fitting(Run(plan, "danish", "fff"), tmp_path)
@@ -96,14 +96,14 @@ def test_assessing_and_the_pipeline_tell_the_language_too(trained, backbone, cap
 
 def test_live_learning_follows_each_projects_language(trained):
     learner = Learner(None, None, None, {}, None)
-    for records, family in (read_values(DANISH, "danish", None), "distilbert"), (toy_corpus(5), "bert"):
+    for records, family in (read_values(DANISH, "danish"), "distilbert"), (toy_corpus(5), "bert"):
         assert learner.learn(records, None, None, None).probe.scorer.network.config.model_type == family
 
 
 def test_a_student_reads_its_teachers_language(backbone, monkeypatch):
     monkeypatch.setitem(STUDENTS, "multilingual", backbone("distilbert"))
     teacher = fffner.train(rules=[{"label": "PER", "pattern": "Mette"}])
-    student = distill(teacher, [], read_values(DANISH, "danish", None), settings=GLANCE)
+    student = distill(teacher, [], read_values(DANISH, "danish"), settings=GLANCE)
     assert student.scorer.network.config.model_type == "distilbert"
 
 
