@@ -17,7 +17,7 @@ from tiny import ROOT
 
 CONSTRAINTS = ROOT / "constraints-lowest.txt"
 CACHE = ROOT / "build" / "lowest"
-PACKAGES = ["torch", "transformers", "pyarrow", "pydantic", "regex", "rich", "scikit-learn"]
+PACKAGES = ["torch", "transformers", "pyahocorasick", "pyarrow", "pydantic", "regex", "rich", "scikit-learn"]
 PINS = dict(re.findall(r"^(\w+)==(.+)$", CONSTRAINTS.read_text(), re.MULTILINE))
 
 _EVERY_METHOD = """

@@ -14,6 +14,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+import ahocorasick
 import regex
 
 from fffner.records import Range
@@ -123,8 +124,6 @@ class ExactRepeats:
 
 
 def _automaton(values: dict[str, Any]) -> Any:
-    import ahocorasick  # the GPU check runs without it
-
     automaton = ahocorasick.Automaton()
     for key, value in values.items():
         automaton.add_word(key, value)
