@@ -108,7 +108,9 @@ def run_in_checkout(python, tmp_path):
     (tmp_path / "tests").mkdir()
     shutil.copy(ROOT / "tests" / "tiny.py", tmp_path / "tests")
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | {"HF_HUB_OFFLINE": "1"}
-    return lambda *arguments: subprocess.run([python, "-s", "-W", "error", *arguments], cwd=tmp_path, env=environment)
+    # SciPy itself calls numpy.isfortran, which the newest NumPy deprecates.
+    command = [python, "-s", "-W", "error", "-W", "ignore:numpy.isfortran is deprecated"]
+    return lambda *arguments: subprocess.run([*command, *arguments], cwd=tmp_path, env=environment)
 
 
 def test_no_lower_version_is_allowed_than_the_one_tried():
