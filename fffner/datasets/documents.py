@@ -3,10 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
-import ahocorasick
-
 from fffner.records import Record
 from fffner.text.identity import document_id, plain_text
+from fffner.text.phrases import automaton_of
 
 # A shorter text, such as a lone name, occurs inside unrelated ones by chance.
 _SHORTEST_PASSAGE = 20
@@ -59,10 +58,6 @@ def in_documents_of(records: Sequence[Record], others: Sequence[Record]) -> set[
 
 def _passages_held(documents: Sequence[Sequence[str]], texts: Collection[str]) -> Iterator[set[str]]:
     """For each document, its own texts, and those of `texts` that lie inside one of them."""
-    passages = ahocorasick.Automaton()
-    for text in texts:
-        if len(text) >= _SHORTEST_PASSAGE:
-            passages.add_word(text, text)
-    passages.make_automaton()
+    passages = automaton_of((text, text) for text in texts if len(text) >= _SHORTEST_PASSAGE)
     for own in documents:
         yield {*own, *(passage for text in own if len(passages) for _, passage in passages.iter(text))}

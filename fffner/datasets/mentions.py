@@ -8,11 +8,11 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-import ahocorasick
 import regex
 
 from fffner.records import Entity, Range, Record
 from fffner.text.identity import document_id
+from fffner.text.phrases import automaton_of
 from fffner.text.words import words_of
 
 logger = logging.getLogger(__name__)
@@ -63,10 +63,7 @@ def unlabelled_mentions(
                     labelled.setdefault(_phrase(spelled(index, words[first:last])), Mention(index, entity))
         between_entities.append((index, words[labelled_to:]))
 
-    phrases = ahocorasick.Automaton()
-    for phrase, mention in labelled.items():
-        phrases.add_word(phrase, (phrase.count("\n") - 1, mention))
-    phrases.make_automaton()
+    phrases = automaton_of((phrase, (phrase.count("\n") - 1, mention)) for phrase, mention in labelled.items())
     for index, words in between_entities if labelled else ():
         for first, after, name in _matches(phrases, spelled(index, words)):
             start, end = words[first][0], words[after - 1][1]

@@ -10,7 +10,6 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-import ahocorasick
 import regex
 
 from fffner.decoding import first_come
@@ -19,6 +18,7 @@ from fffner.records import Entity, Range, Record
 from fffner.storage.manifest import MANIFEST, RULES, Manifest
 from fffner.text.breaks import cell_breaks, wrapping_line_feeds
 from fffner.text.normalising import NormalisedText
+from fffner.text.phrases import automaton_of
 from fffner.text.words import finer_words, split_words, words_of
 
 # The processor time that one expression gets for one text.
@@ -195,14 +195,10 @@ def _new_matches(more: Iterable[_Match], known: Iterable[_Match]) -> list[_Match
 
 def _automaton(rules: Sequence[Rule], kind: str, normalises: bool) -> Any:
     """An Aho-Corasick automaton of the phrases of one kind. A phrase's value is its length and its rule's place."""
-    automaton = ahocorasick.Automaton()
     # Backwards, since the value that is added last stays.
-    for number in reversed(range(len(rules))):
-        if rules[number].kind == kind:
-            phrase = _SEPARATOR.join(_comparable(_phrase_words(rules[number].text, normalises), kind))
-            automaton.add_word(phrase, (len(phrase), number))
-    automaton.make_automaton()
-    return automaton
+    numbers = (number for number in reversed(range(len(rules))) if rules[number].kind == kind)
+    phrases = ((_SEPARATOR.join(_comparable(_phrase_words(rules[n].text, normalises), kind)), n) for n in numbers)
+    return automaton_of((phrase, (len(phrase), number)) for phrase, number in phrases)
 
 
 def _phrase_words(phrase: str, normalises: bool) -> list[str]:

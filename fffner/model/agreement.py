@@ -4,11 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-import ahocorasick
-
 from fffner.decoding import resolve
 from fffner.records import Entity, Range, Record
 from fffner.text.abbreviations import defined_abbreviations
+from fffner.text.phrases import automaton_of
 
 # A weaker candidate is no evidence. Scoring must keep all others, so that no result depends on the caller's floor.
 LOWEST_EVIDENCE = 0.05
@@ -49,10 +48,7 @@ def _raised(scored: Record) -> Iterator[Entity]:
 
 def _mentions(text: str, short_forms: Sequence[str]) -> dict[str, list[Range]]:
     """Where each stands as a whole word."""
-    automaton, mentions = ahocorasick.Automaton(), defaultdict(list)
-    for short in short_forms:
-        automaton.add_word(short, short)
-    automaton.make_automaton()
+    automaton, mentions = automaton_of((short, short) for short in short_forms), defaultdict(list)
     for last, short in automaton.iter(text):
         start, end = last + 1 - len(short), last + 1
         if not text[start - 1 : start].isalnum() and not text[end : end + 1].isalnum():

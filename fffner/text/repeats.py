@@ -11,14 +11,14 @@ from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from functools import cached_property, lru_cache
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import unquote
 
-import ahocorasick
 import regex
 
 from fffner.records import Range
 from fffner.text.common_words import COMMON_WORDS, FUNCTION_WORDS
+from fffner.text.phrases import automaton_of
 from fffner.text.words import UNSPACED, is_usual_cut
 
 _ACCENTS = r"\u0300-\u036f\u0591-\u05c7\u064b-\u065f"
@@ -99,7 +99,7 @@ class Repeats:
         by_letters: dict[str, list[Form]] = {}
         for form in forms:
             by_letters.setdefault(form.letters, []).append(form)
-        self._automaton = _automaton(by_letters)
+        self._automaton = automaton_of(by_letters.items())
 
     def find(self, text: str) -> Iterator[tuple[int, int, Form]]:
         """The character range of each repeat, with its form. They may overlap."""
@@ -114,21 +114,13 @@ class ExactRepeats:
     """For names that are mostly symbols or a short number, such as "C++" or "3.5", whose letters say too little."""
 
     def __init__(self, names: Iterable[str]) -> None:
-        self._automaton = _automaton({name: name for name in names})
+        self._automaton = automaton_of({name: name for name in names}.items())
 
     def find(self, text: str) -> Iterator[Range]:
         for last, name in self._automaton.iter(text) if self._automaton else ():
             start, end = last + 1 - len(name), last + 1
             if not any(_INSIDE_TOKEN.match(text, edge) for edge in (start, end)):
                 yield start, end
-
-
-def _automaton(values: dict[str, Any]) -> Any:
-    automaton = ahocorasick.Automaton()
-    for key, value in values.items():
-        automaton.add_word(key, value)
-    automaton.make_automaton()
-    return automaton
 
 
 @lru_cache(maxsize=1 << 14)

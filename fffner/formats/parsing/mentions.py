@@ -7,6 +7,7 @@ from unicodedata import normalize
 import regex
 
 from fffner.records import Range
+from fffner.text.phrases import automaton_of
 from fffner.text.words import UNSPACED
 
 MAX_MENTION_CHARACTERS = 1000
@@ -36,17 +37,12 @@ def find_mentions(text: str, mentions: Collection[str]) -> dict[str, list[Range]
 
 
 def _occurrences(text: str, mentions: Collection[str]) -> Mapping[str, list[Range]]:
-    import ahocorasick
-
     spellings: dict[str, list[str]] = {}
     for mention in mentions:
         written = _SPACE.sub(" ", mention.strip())
         for spelling in {written, normalize("NFC", written), normalize("NFD", written)} - {""}:
             spellings.setdefault(spelling, []).append(mention)
-    phrases = ahocorasick.Automaton()
-    for spelling in spellings:
-        phrases.add_word(spelling, spelling)
-    phrases.make_automaton()
+    phrases = automaton_of((spelling, spelling) for spelling in spellings)
     whole: dict[str, list[Range]] = {mention: [] for mention in mentions}
     joined: dict[str, list[Range]] = {mention: [] for mention in mentions}
     for last, spelling in phrases.iter(text) if spellings else ():
