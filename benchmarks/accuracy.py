@@ -5,11 +5,13 @@ encoders read a test sentence once for all rows. A run that is stored is not rep
 """
 
 import argparse
+import os
 import random
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from fnmatch import fnmatch
 from functools import cached_property
@@ -17,6 +19,7 @@ from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
 from rows import FORMAT_VERSION, ROWS, STORED, Row
 
@@ -66,6 +69,13 @@ def score_bins(gold: Sequence[Record], predicted: Sequence[Record]) -> list[tupl
     return [(len(own), round(sum(s for s, _ in own), 2), sum(is_right for _, is_right in own)) for own in bins]
 
 
+@contextmanager
+def without_cache() -> Iterator[None]:
+    """For the rows that compare times of training: the encoders read every sentence anew."""
+    with patch.dict(os.environ, FFFNER_CACHE="none"), remembering_vectors({}):
+        yield
+
+
 def train(row: Row, fold: int, data: Path) -> tuple[Model, FoldInfo]:
     folder = data.with_name("fold")
     split(data, folder, shots="full" if row.sentences else row.shots, fold=fold)
@@ -87,7 +97,8 @@ def run(row: Row, fold: int, data: Path, table: str) -> tuple[Model, dict[str, A
     test = list(read_records(data / f"{table}.parquet"))
     test = test[:: row.step] if row.step else [test[index] for index in rotating_sample(len(test), fold)]
     started = time.process_time()
-    model, info = train(row, fold, data)
+    with without_cache() if row.sentences else nullcontext():
+        model, info = train(row, fold, data)
     trained = time.process_time()
     predicted = list(model.predict_many(test))
     metrics, manifest = measure(test, [record.entities for record in predicted]), model.manifest.model_dump(mode="json")

@@ -172,7 +172,7 @@ class Method(ABC, Generic[S]):
     def epoch_count(self, settings: S) -> int:
         return settings.sample.epochs
 
-    def workload(self, settings: S, train: Sequence[tuple[int, int]], test: Sequence[int]) -> Workload:
+    def workload(self, settings: S, train: Sequence[tuple[int, int]], test: Sequence[int], types: int) -> Workload:
         """`train` holds (words, entities) for each training sentence, and `test` the words of each test sentence."""
         return Workload(self.epoch_count(settings) * sum(words for words, _ in train), sum(test))
 

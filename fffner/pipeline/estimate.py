@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 from fffner.config.languages import STUDENTS
-from fffner.datasets.folds import rotating_sample
+from fffner.datasets.folds import FOLD_FILE, FoldInfo, rotating_sample
 from fffner.encoders.device import Device
 from fffner.encoders.loading import load_config
 from fffner.errors import FffnerError, ModelError
@@ -70,17 +70,18 @@ def _run_operations(run: Run, data: Path, fold: Path, sizes: Callable[[Path], li
         test = [test[index] for index in rotating_sample(len(test), run.fold)]
     kind = get_method(run.method)
     settings = kind.parse_settings(run.settings, run.method)
-    train = sizes(fold / "train.parquet")
+    train, types = sizes(fold / "train.parquet"), len(FoldInfo.read(fold / FOLD_FILE).label_names)
     backbone = run.plan.backbone(run.backbone) or kind.own_backbone(settings)
     if run.student:
         text = [words for words, _ in sizes(data / "train.parquet")][
             : run.params.distill.sentences or SENTENCES["student"]
         ]
-        labelling = _operations(Workload(0, kind.workload(settings, train, text).scoring), backbone)
+        labelling = _operations(Workload(0, kind.workload(settings, train, text, types).scoring), backbone)
         student = run.plan.backbone(run.student) or STUDENTS["english"]
         return labelling + _operations(Workload(2 * sum(text), sum(test)), student)
     is_cross_validated = not test and kind.epoch_count(settings)
-    return _operations(kind.workload(settings, train, test), backbone) * (1 + TRAININGS if is_cross_validated else 1)
+    work = kind.workload(settings, train, test, types)
+    return _operations(work, backbone) * (1 + TRAININGS if is_cross_validated else 1)
 
 
 def _operations(work: Workload, backbone: str) -> float:

@@ -195,13 +195,21 @@ def test_the_heads_run_only_on_spans_in_doubt_unless_their_weight_is_given(backb
 
 
 @pytest.mark.parametrize(
-    ("sentences", "sample", "readings"), [(100, {}, 500), (500, {}, 1400), (3000, {}, 3000), (500, {"epochs": 5}, 2500)]
+    ("sentences", "types", "sample", "readings"),
+    [
+        (60, 4, {}, 300),
+        (100, 4, {}, 400),
+        (3000, 4, {}, 1000),
+        (200, 40, {}, 1000),
+        (500, 80, {}, 1400),
+        (500, 4, {"epochs": 5}, 2500),
+    ],
 )
-def test_many_sentences_take_turns_unless_the_epochs_are_given(sentences, sample, readings):
+def test_many_sentences_take_turns_unless_the_epochs_are_given(sentences, types, sample, readings):
     settings = sampling.FffSettings(sample=sample)
-    epochs = sampling._epoch_sentences(settings, sentences, np.random.default_rng(0))
+    epochs = sampling._epoch_sentences(settings, sentences, types, np.random.default_rng(0))
     counts = Counter(index for epoch in epochs for index in epoch)
-    assert (len(epochs), len(counts), counts.total()) == (5, sentences, readings)
+    assert (len(epochs), len(counts), counts.total()) == (5, min(sentences, readings), readings)
     assert max(counts.values()) - min(counts.values()) <= 1
 
 

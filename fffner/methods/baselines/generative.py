@@ -72,7 +72,7 @@ class Generative(Method[G]):
             )
         return BART
 
-    def workload(self, settings: G, train: Sequence[tuple[int, int]], test: Sequence[int]) -> Workload:
+    def workload(self, settings: G, train: Sequence[tuple[int, int]], test: Sequence[int], types: int) -> Workload:
         """Markup lengthens the target, and writing piece by piece costs several times a forward pass."""
         epoch = sum(words + 3 * entities for words, entities in train)
         return Workload(settings.sample.epochs * epoch, 10 * getattr(settings.model, "beams", 1) * sum(test))

@@ -137,7 +137,9 @@ class Template(Generative[TemplateSettings]):
     }
     network = TemplateNetwork
 
-    def workload(self, settings: TemplateSettings, train: Sequence[tuple[int, int]], test: Sequence[int]) -> Workload:
+    def workload(
+        self, settings: TemplateSettings, train: Sequence[tuple[int, int]], test: Sequence[int], types: int
+    ) -> Workload:
         examples = sum((1 + _NEGATIVES_FOR_AN_ENTITY) * entities * (words / 2 + 6) for words, entities in train)
         return Workload(settings.sample.epochs * examples, 30 * sum(test))
 

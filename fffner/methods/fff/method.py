@@ -25,8 +25,11 @@ PROBE_FILE = "probe.safetensors"
 _SPAN_WORDS = 7
 # The paper counts an entity as ten words, CoNLL's ratio of words to entities.
 _WORDS_FOR_AN_ENTITY = 10
-# By default the epochs together read at most this many sentences, but each sentence once at least.
-_MOST_READINGS = 1400
+# By default the epochs together read this many sentences for each type, within these bounds, or this share of all the
+# sentences if that is more. Training then takes no longer than a tagger's.
+_READINGS_FOR_A_TYPE = 25
+_READINGS = (400, 1400)
+_SHARE_READ = 1 / 3
 _PROBE_SETTINGS = (
     *("propose.layers", "propose.second", "propose.second_layers"),
     *("sample.negatives", "model.cutoff", "model.probe_weight"),
@@ -106,7 +109,9 @@ class Fff(WithProbe[FffSettings]):
             return f"a {context.config.model_type} backbone cannot share one row among several spans"
         return super().why_unused(key, settings, context)
 
-    def workload(self, settings: FffSettings, train: Sequence[tuple[int, int]], test: Sequence[int]) -> Workload:
+    def workload(
+        self, settings: FffSettings, train: Sequence[tuple[int, int]], test: Sequence[int], types: int
+    ) -> Workload:
         def row_words(words: int, spans: float) -> float:
             shared = settings.model.context == "shared"
             return 2 * words + spans * _SPAN_WORDS if shared else spans * (words + _SPAN_WORDS)
@@ -120,7 +125,7 @@ class Fff(WithProbe[FffSettings]):
             cap = settings.model.max_span_words
             scoring = sum(row_words(words, words * min((words + 1) / 2, cap or words)) for words in test)
         epoch = sum(row_words(words, entities + count) for (words, entities), count in zip(train, drawn, strict=True))
-        return Workload(_readings(settings, len(train)) / max(1, len(train)) * epoch, scoring)
+        return Workload(readings(settings, len(train), types) / max(1, len(train)) * epoch, scoring)
 
     def propose(self, context: MethodContext[FffSettings], sentences: Sequence[Sentence], out: Path) -> None:
         from fffner.methods.fff.network import fit_probe  # needs torch
@@ -150,7 +155,7 @@ class Fff(WithProbe[FffSettings]):
                 count = settings.negatives * max(1, len(sentence.entities))
             return draw(pool, weights, count, random)
 
-        for chosen in _epoch_sentences(context.settings, len(sentences), random):
+        for chosen in _epoch_sentences(context.settings, len(sentences), len(context.labels), random):
             groups = [
                 [Example(index, *entity) for entity in sentences[index].entities]
                 + [Example(index, *span) for span in draw_negatives(index, sentences[index]).tolist()]
@@ -167,18 +172,19 @@ def shares_rows(context: MethodContext[FffSettings]) -> bool:
     return context.settings.model.context == "shared" and context.config.model_type in BLOCK_FAMILIES
 
 
-def _readings(settings: FffSettings, sentences: int) -> int:
-    """How many sentences all epochs read together. With many, the probe is good already and one pass is enough."""
+def readings(settings: FffSettings, sentences: int, types: int) -> int:
+    """How many sentences all epochs read together. With many, the probe is good already and the heads need few."""
     every = settings.sample.epochs * sentences
-    is_fixed = "epochs" in settings.sample.model_fields_set or not settings.uses_probe
-    return every if is_fixed else min(every, max(_MOST_READINGS, sentences))
+    if "epochs" in settings.sample.model_fields_set or not settings.uses_probe:
+        return every
+    return min(every, int(max(np.clip(_READINGS_FOR_A_TYPE * types, *_READINGS), _SHARE_READ * sentences)))
 
 
-def _epoch_sentences(settings: FffSettings, sentences: int, random: np.random.Generator) -> list[list[int]]:
+def _epoch_sentences(settings: FffSettings, sentences: int, types: int, random: np.random.Generator) -> list[list[int]]:
     """The indices of each epoch's sentences. If an epoch cannot have them all, they take turns."""
-    epochs, readings = settings.sample.epochs, _readings(settings, sentences)
-    order = np.arange(sentences) if readings == epochs * sentences else random.permutation(sentences)
-    return [part.tolist() for part in np.array_split(np.resize(order, readings), epochs)]
+    epochs, count = settings.sample.epochs, readings(settings, sentences, types)
+    order = np.arange(sentences) if count == epochs * sentences else random.permutation(sentences)
+    return [part.tolist() for part in np.array_split(np.resize(order, count), epochs)]
 
 
 def _sentence_steps(groups: Sequence[Step], batch_size: int, random: np.random.Generator) -> Epoch:

@@ -17,7 +17,7 @@ from fffner.encoders.torch_encoder import FrozenEncoder
 from fffner.encoders.word_vectors import remembering_vectors
 from fffner.errors import OutputError
 from fffner.methods.base import Example, MethodContext, Step, read_unlabelled
-from fffner.methods.fff.method import PROBE_FILE, FffSettings, shares_rows
+from fffner.methods.fff.method import PROBE_FILE, FffSettings, readings, shares_rows
 from fffner.methods.fff.scoring import MARKERS, PROBE, Formulation
 from fffner.methods.network import EncoderNetwork, run_head
 from fffner.methods.probe.network import ProbeEncoders, ProbeNetwork, probe_context, second_encoders
@@ -27,7 +27,7 @@ from fffner.text.sentences import Sentence
 
 # The lowest probability of a candidate.
 _CUTOFF = 0.05
-# The probe's share in a candidate's logits. It shrinks above this many sentences, as the heads learn more than it.
+# The probe's share in a candidate's logits. It shrinks once an epoch has more sentences than this.
 _FEW_SENTENCES = 60
 _LEAST_WEIGHT, _MOST_WEIGHT = 0.4, 0.85
 # The heads' share in the logits of the types. They tell types apart long before they find boundaries.
@@ -77,7 +77,8 @@ class FffNetwork(ProbeEncoders[FffSettings], EncoderNetwork[FffSettings]):
         numbers: dict[str, Any] = {"cutoff": model.cutoff or _CUTOFF, "weight": model.probe_weight}
         if model.probe_weight is None:
             weights = (_LEAST_WEIGHT, _MOST_WEIGHT)
-            weight = np.clip(_MOST_WEIGHT * (_FEW_SENTENCES / len(sentences)) ** 0.5, *weights)
+            an_epoch = readings(self.context.settings, len(sentences), len(self.labels)) / self.settings.sample.epochs
+            weight = np.clip(_MOST_WEIGHT * (_FEW_SENTENCES / an_epoch) ** 0.5, *weights)
             doubt = [np.interp(weight, weights, bound) for bound in (_UNLIKELY, _SURE)]
             numbers |= {"weight": weight, "type_share": _TYPE_SHARE, "doubt": doubt}
         self.arrays |= {f"proposer.{name}": np.array(value, np.float32, ndmin=1) for name, value in numbers.items()}

@@ -110,6 +110,8 @@ class Probe(WithProbe[ProbeSettings]):
     def epoch_count(self, settings: ProbeSettings) -> int:
         return 0
 
-    def workload(self, settings: ProbeSettings, train: Sequence[tuple[int, int]], test: Sequence[int]) -> Workload:
+    def workload(
+        self, settings: ProbeSettings, train: Sequence[tuple[int, int]], test: Sequence[int], types: int
+    ) -> Workload:
         passes = len(self.own_encoders(settings))
         return Workload(0, passes * (sum(words for words, _ in train) + sum(test)))
