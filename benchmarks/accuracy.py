@@ -12,9 +12,7 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import replace
 from fnmatch import fnmatch
-from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,6 +20,7 @@ from typing import Any
 from unittest.mock import patch
 
 from rows import FORMAT_VERSION, ROWS, STORED, Row
+from variants import FITTINGS, first_mentions
 
 from fffner.datasets.folds import FOLD_FILE, UNLABELLED_FILE, FoldInfo, rotating_sample
 from fffner.encoders.word_vectors import remembering_vectors
@@ -31,32 +30,11 @@ from fffner.pipeline.data_stages import ingest, split
 from fffner.records import Record
 from fffner.storage.files import write_json
 from fffner.storage.tables import read_records
-from fffner.text.sentences import Sentence, training_sentences
 from fffner.training.fitting import Fitting, make_context
 
 _SOURCE = ("fffner", "benchmarks/*.py", "constraints.txt")
+_TRAINING = ("seed", "steps", "hardware", "f1_on_training_text")
 _SCORES = ("f1", "f1_interval", "precision", "recall", "gold", "predicted", "correct", "records")
-
-
-class BySentence(Fitting):
-    """Trains a model that reads each sentence alone, as those of format 2 do."""
-
-    @cached_property
-    def sentences(self) -> list[Sentence]:
-        size, limit = self.context.pieces.size, self.context.piece_limit
-        return [s for record in self.records for s in training_sentences(record, size, limit, self.splitting)]
-
-    def run(self, *_: Any) -> Model:
-        model = super().run()
-        assert model.scorer
-        scorer = self.method.load(replace(model.scorer.parts, by_document=False))
-        return Model(scorer, model.manifest.model_copy(update={"by_document": False}))
-
-
-def first_mentions(record: Record) -> Record:
-    """The record as a hurried annotator leaves it."""
-    firsts = {entity.text.lower(): entity for entity in reversed(record.entities)}
-    return replace(record, entities=tuple(sorted(firsts.values())))
 
 
 def score_bins(gold: Sequence[Record], predicted: Sequence[Record]) -> list[tuple[int, float, int]]:
@@ -88,7 +66,7 @@ def train(row: Row, fold: int, data: Path) -> tuple[Model, FoldInfo]:
         row.method, row.backbone, row.settings, info.label_names, records=records, benchmark=row.dataset
     )
     unlabelled = read_records(data / UNLABELLED_FILE) if row.variant == "unlabelled" else None
-    fitting = (BySentence if row.variant == "sentences" else Fitting)(context, records, keeps="nothing")
+    fitting = FITTINGS.get(row.variant, Fitting)(context, records, keeps="nothing")
     return fitting.run(None, unlabelled), info.model_copy(update={"sentences": len(records)})
 
 
@@ -105,8 +83,7 @@ def run(row: Row, fold: int, data: Path, table: str) -> tuple[Model, dict[str, A
     return model, {
         "fold": {"number": fold, "official": info.official, "sentences": info.sentences},
         "model": {key: manifest[key] for key in ("method", "backbone", "settings", "extra_inputs")},
-        "training": {key: manifest["training"][key] for key in ("seed", "steps", "hardware")}
-        | {"seconds": round(trained - started, 1)},
+        "training": {key: manifest["training"][key] for key in _TRAINING} | {"seconds": round(trained - started, 1)},
         "scoring": {"threshold": model.default_threshold, "seconds": round(time.process_time() - trained, 1)},
         "scores": {key: getattr(metrics, key) for key in _SCORES} | {"bins": score_bins(test, predicted)},
     }

@@ -26,6 +26,7 @@ NO_OUTSIDE_LABELS = {"propose": {"outside_labels": False}}
 _OUTSIDE_LABELS = {"propose": {"outside_labels": True}}
 _HEADS_ALONE = {"model": {"probe_weight": 0}}
 _PAPER = {"recipe": "paper"}
+_MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Row:
         sentences: If given, the fold is this many random sentences instead.
         step: If given, every fold scores every `step`-th test record. Otherwise each has its rotating sample.
         variant: "unlabelled" also reads the training split's text. "sentences" reads each sentence alone. "hurried"
-            keeps only the first mention of each name.
+            keeps only the first mention of each name. "authors" trains as the code of FFF-NER's authors does.
     """
 
     setting: str
@@ -105,6 +106,18 @@ def _more_data() -> list[Row]:
     ]
 
 
+def _one_mask() -> list[Row]:
+    """The paper's recipe at a size that a laptop can repeat, as fffner trains it and as the authors' code does."""
+    ours = {"learning_rate": 1e-4, "freeze_embeddings": True}
+    codes = {"ours": ("", ours), "authors": ("authors", ours | {"weight_decay": 0.02, "clip_norm": 0})}
+    return [
+        Row(f"small-{method}-{code}", "mit_restaurant", 1, method, _MINILM, settings, variant=variant)
+        for method in ("fff", "fff-together")
+        for code, (variant, train) in codes.items()
+        for settings in [_PAPER | {"sample": {"epochs": 5}, "train": train}]
+    ]
+
+
 def _paper() -> list[Row]:
     return [
         Row("paper", "mit_restaurant", 1, "fff", BERT, _PAPER),
@@ -123,4 +136,4 @@ def _paper() -> list[Row]:
     ]
 
 
-ROWS = (*_five_shots(), *_documents(), *_more_data(), *_paper())
+ROWS = (*_five_shots(), *_documents(), *_more_data(), *_paper(), *_one_mask())
