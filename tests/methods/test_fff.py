@@ -16,6 +16,7 @@ from fffner.encoders.loading import load_network, load_tokenizer
 from fffner.encoders.pieces import Pieces
 from fffner.methods.base import Example
 from fffner.methods.fff import method as sampling
+from fffner.methods.fff.network import _vote
 from fffner.methods.fff.scoring import MARKERS, Doubt, Formulation
 from fffner.methods.probe import fitting as model
 from fffner.methods.probe.scoring import Candidates, candidates
@@ -211,6 +212,15 @@ def test_many_sentences_take_turns_unless_the_epochs_are_given(sentences, types,
     counts = Counter(index for epoch in epochs for index in epoch)
     assert (len(epochs), len(counts), counts.total()) == (5, min(sentences, readings), readings)
     assert max(counts.values()) - min(counts.values()) <= 1
+
+
+@pytest.mark.parametrize(
+    ("sentences_an_epoch", "passes", "weight", "type_share"),
+    [(20, 5, 0.85, 0.6), (240, 5, 0.425, 0.6), (2000, 5, 0.4, 0.6), (60, 1, 0.925, 0.3), (240, 0.5, 0.85625, 0.15)],
+)
+def test_the_heads_shares_follow_how_much_they_read(sentences_an_epoch, passes, weight, type_share):
+    vote = _vote(sentences_an_epoch, passes)
+    assert (vote["weight"], vote["type_share"]) == pytest.approx((weight, type_share))
 
 
 def test_every_sentence_gets_ranked_negatives_though_only_some_are_left_out(backbone, tmp_path, monkeypatch):

@@ -32,6 +32,8 @@ _FEW_SENTENCES = 60
 _LEAST_WEIGHT, _MOST_WEIGHT = 0.4, 0.85
 # The heads' share in the logits of the types. They tell types apart long before they find boundaries.
 _TYPE_SHARE = 0.6
+# Heads that read each sentence less often than this know less than the probe, and their shares shrink in proportion.
+_FULL_PASSES = 2
 # `Doubt`'s bounds at the least and at the most weight: the smaller the heads' share, the less they can overturn.
 _UNLIKELY, _SURE = (0.05, 0.15), (0.97, 0.8)
 # Without a probe nothing measures the F1 that the threshold follows.
@@ -76,11 +78,8 @@ class FffNetwork(ProbeEncoders[FffSettings], EncoderNetwork[FffSettings]):
         model = self.settings.model
         numbers: dict[str, Any] = {"cutoff": model.cutoff or _CUTOFF, "weight": model.probe_weight}
         if model.probe_weight is None:
-            weights = (_LEAST_WEIGHT, _MOST_WEIGHT)
-            an_epoch = readings(self.context.settings, len(sentences), len(self.labels)) / self.settings.sample.epochs
-            weight = np.clip(_MOST_WEIGHT * (_FEW_SENTENCES / an_epoch) ** 0.5, *weights)
-            doubt = [np.interp(weight, weights, bound) for bound in (_UNLIKELY, _SURE)]
-            numbers |= {"weight": weight, "type_share": _TYPE_SHARE, "doubt": doubt}
+            read = readings(self.context.settings, len(sentences), len(self.labels))
+            numbers |= _vote(read / self.settings.sample.epochs, read / len(sentences))
         self.arrays |= {f"proposer.{name}": np.array(value, np.float32, ndmin=1) for name, value in numbers.items()}
 
     def loss(self, examples: Sequence[Example], step: Step) -> Tensor:
@@ -126,6 +125,15 @@ def fit_probe(context: MethodContext[FffSettings], sentences: Sequence[Sentence]
         save_file(contiguous, out / PROBE_FILE, facts)
     except SafetensorError as error:
         raise OutputError(f"Cannot write {out / PROBE_FILE}: {error}") from error
+
+
+def _vote(sentences_an_epoch: float, passes: float) -> dict[str, Any]:
+    """The probe's and the heads' shares in a candidate's logits, and the bounds of `Doubt` that suit them."""
+    weights = (_LEAST_WEIGHT, _MOST_WEIGHT)
+    learned = min(1, passes / _FULL_PASSES)
+    weight = 1 - learned * (1 - np.clip(_MOST_WEIGHT * (_FEW_SENTENCES / sentences_an_epoch) ** 0.5, *weights))
+    doubt = [np.interp(weight, weights, bound) for bound in (_UNLIKELY, _SURE)]
+    return {"weight": weight, "type_share": learned * _TYPE_SHARE, "doubt": doubt}
 
 
 def _head(width: int, classes: int) -> nn.Module:
