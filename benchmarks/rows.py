@@ -26,7 +26,6 @@ NO_OUTSIDE_LABELS = {"propose": {"outside_labels": False}}
 _OUTSIDE_LABELS = {"propose": {"outside_labels": True}}
 _HEADS_ALONE = {"model": {"probe_weight": 0}}
 _PAPER = {"recipe": "paper"}
-_MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 @dataclass(frozen=True)
@@ -107,14 +106,16 @@ def _more_data() -> list[Row]:
 
 
 def _one_mask() -> list[Row]:
-    """The paper's recipe at a size that a laptop can repeat, as fffner trains it and as the authors' code does."""
-    ours = {"learning_rate": 1e-4, "freeze_embeddings": True}
-    codes = {"ours": ("", ours), "authors": ("authors", ours | {"weight_decay": 0.02, "clip_norm": 0})}
+    """The paper's recipe as the authors' code trains it, at a size that a laptop can repeat."""
+    settings = _PAPER | {
+        "sample": {"epochs": 5},
+        "train": {"learning_rate": 1e-4, "freeze_embeddings": True, "freeze_layers": 8}
+        | {"weight_decay": 0.02, "clip_norm": 0},
+        "model": {"context": "shared", "max_span_words": 5},
+    }
     return [
-        Row(f"small-{method}-{code}", "mit_restaurant", 1, method, _MINILM, settings, variant=variant)
+        Row(f"authors-{method}", "mit_restaurant", 1, method, BERT, settings, variant="authors")
         for method in ("fff", "fff-together")
-        for code, (variant, train) in codes.items()
-        for settings in [_PAPER | {"sample": {"epochs": 5}, "train": train}]
     ]
 
 

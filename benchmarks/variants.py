@@ -9,8 +9,8 @@ from unittest.mock import patch
 
 import numpy as np
 
-from fffner.methods.base import Epoch, Example, MethodContext, shuffled_steps
-from fffner.methods.fff.method import Fff, FffSettings, overlap_weights, paper_count
+from fffner.methods.base import Epoch, Example, MethodContext
+from fffner.methods.fff.method import Fff, FffSettings, overlap_weights, paper_count, sentence_steps
 from fffner.methods.spans import negative_spans
 from fffner.model.model import Model
 from fffner.records import Record
@@ -44,17 +44,16 @@ class DrawnOnce(Fff):
         proposal: Path,
         random: np.random.Generator,
     ) -> Iterator[Epoch]:
-        settings, examples = context.settings.sample, []
+        settings, groups = context.settings.sample, []
         for index, sentence in enumerate(sentences):
-            examples += [Example(index, *entity) for entity in sentence.entities]
-            if len(pool := negative_spans(sentence)):
-                words, entities = len(sentence.words), len(sentence.entities)
-                count = min(paper_count(words, entities, settings.alpha), words * (words + 1) // 2)
-                weights = overlap_weights(sentence, pool) * np.exp(1 / (pool[:, 1] - pool[:, 0]))
-                drawn = random.choice(pool, count, p=weights / weights.sum())
-                examples += [Example(index, *span) for span in drawn.tolist()]
+            pool = negative_spans(sentence, context.settings.model.max_span_words)
+            words, entities = len(sentence.words), len(sentence.entities)
+            count = min(paper_count(words, entities, settings.alpha), words * (words + 1) // 2)
+            weights = overlap_weights(sentence, pool) * np.exp(1 / (pool[:, 1] - pool[:, 0]))
+            drawn = random.choice(pool, count, p=weights / weights.sum()).tolist() if len(pool) else []
+            groups.append([Example(index, *span) for span in (*sentence.entities, *drawn)])
         for _ in range(settings.epochs):
-            yield shuffled_steps(examples, settings.batch_size, random)
+            yield sentence_steps(groups, settings.batch_size, random)
 
 
 class AsTheAuthors(Fitting):

@@ -162,7 +162,7 @@ class Fff(WithProbe[FffSettings]):
                 for index in chosen
             ]
             if shares_rows(context):
-                yield _sentence_steps(groups, settings.batch_size, random)
+                yield sentence_steps(groups, settings.batch_size, random)
             else:
                 yield shuffled_steps([example for group in groups for example in group], settings.batch_size, random)
 
@@ -187,7 +187,7 @@ def _epoch_sentences(settings: FffSettings, sentences: int, types: int, random: 
     return [part.tolist() for part in np.array_split(np.resize(order, count), epochs)]
 
 
-def _sentence_steps(groups: Sequence[Step], batch_size: int, random: np.random.Generator) -> Epoch:
+def sentence_steps(groups: Sequence[Step], batch_size: int, random: np.random.Generator) -> Epoch:
     """Steps of whole sentences, so that their spans can share a row. A step closes once it has `batch_size` spans."""
     steps: Epoch = [[]]
     for index in random.permutation(len(groups)):
