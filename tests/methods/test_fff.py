@@ -202,7 +202,7 @@ def test_the_heads_run_only_on_spans_in_doubt_unless_their_weight_is_given(backb
         (100, 4, {}, 400),
         (3000, 4, {}, 1000),
         (200, 40, {}, 1000),
-        (500, 80, {}, 1400),
+        (400, 80, {}, 2000),
         (500, 4, {"epochs": 5}, 2500),
     ],
 )

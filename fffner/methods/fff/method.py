@@ -25,10 +25,10 @@ PROBE_FILE = "probe.safetensors"
 _SPAN_WORDS = 7
 # The paper counts an entity as ten words, CoNLL's ratio of words to entities.
 _WORDS_FOR_AN_ENTITY = 10
-# By default the epochs together read this many sentences for each type, within these bounds, or this share of all the
-# sentences if that is more. Training then takes no longer than a tagger's.
+# By default the epochs together read no more sentences than the largest of these gives. Training then takes no longer
+# than a tagger's, and a five-shot fold has all its epochs however many types it has.
+_READINGS = 400
 _READINGS_FOR_A_TYPE = 25
-_READINGS = (400, 1400)
 _SHARE_READ = 1 / 3
 _PROBE_SETTINGS = (
     *("propose.layers", "propose.second", "propose.second_layers"),
@@ -177,7 +177,7 @@ def readings(settings: FffSettings, sentences: int, types: int) -> int:
     every = settings.sample.epochs * sentences
     if "epochs" in settings.sample.model_fields_set or not settings.uses_probe:
         return every
-    return min(every, int(max(np.clip(_READINGS_FOR_A_TYPE * types, *_READINGS), _SHARE_READ * sentences)))
+    return min(every, max(_READINGS, _READINGS_FOR_A_TYPE * types, int(_SHARE_READ * sentences)))
 
 
 def _epoch_sentences(settings: FffSettings, sentences: int, types: int, random: np.random.Generator) -> list[list[int]]:
