@@ -15,6 +15,8 @@ NOT_RUN = ("ontonotes", "i2b2", "multiwoz")
 FOLDS = {"conll2003": 10, "wnut17": 10, "mit_restaurant": 3, "mit_movie": 3, "wikigold": 3, "snips": 1, "atis": 1}
 # The number of folds, and the step of the test sample.
 DOCUMENT_SETS = {"ncbi_disease": (5, 1), "skillspan": (3, 4), "tasteset": (5, 1)}
+# These give a tagger 100 to 140 steps on ten documents.
+_DOCUMENT_EPOCHS = {"ncbi_disease": 20, "skillspan": 8, "tasteset": 100}
 # The step of the test sample, for the sets that the studies use.
 STUDIED_SETS = {"conll2003": 5, "mit_restaurant": 2}
 SENTENCE_COUNTS = (100, 500, 2000)
@@ -59,10 +61,15 @@ class Row:
         return folder / self.setting / f"{self.dataset}-{fold}.json"
 
 
-def _tagger(sentences: int) -> dict[str, Any]:
-    """The paper's 100 epochs suit 20 sentences. These settings give about 200 steps, and 3 epochs at least."""
-    sample = {"epochs": max(3, round(3200 / sentences)), "batch_size": 16}
-    return {"sample": sample, "train": {"learning_rate": 5e-5, "warmup": 0.1, "freeze_embeddings": True}}
+def _tagger(epochs: int) -> dict[str, Any]:
+    """The learning rate did better than 5e-5 on held-out training sentences of MIT Restaurant."""
+    train = {"learning_rate": 1e-4, "warmup": 0.1, "freeze_embeddings": True}
+    return {"sample": {"epochs": epochs, "batch_size": 16}, "train": train}
+
+
+def _epochs(sentences: int) -> int:
+    """The paper's 100 epochs suit 20 sentences. These give a tagger about 200 steps, and are 3 at least."""
+    return max(3, round(3200 / sentences))
 
 
 def _five_shots() -> list[Row]:
@@ -86,13 +93,15 @@ def _documents() -> list[Row]:
         "10-hurried": {"variant": "hurried"},
         "10-hurried-kept": {"variant": "hurried", "settings": as_given},
         "10-fff": {"method": "fff"},
-        "10-tagger": {"method": "tagger", "backbone": ROBERTA, "settings": _tagger(160)},
     }
     usual = {"method": "probe", "shots": 10, "settings": _OUTSIDE_LABELS}
     return [
         Row(f"documents-{kind}", dataset, folds, step=step, **usual | fields)
         for dataset, (folds, step) in DOCUMENT_SETS.items()
         for kind, fields in kinds.items()
+    ] + [
+        Row("documents-10-tagger", name, folds, "tagger", ROBERTA, _tagger(_DOCUMENT_EPOCHS[name]), 10, step=step)
+        for name, (folds, step) in DOCUMENT_SETS.items()
     ]
 
 
@@ -101,7 +110,11 @@ def _more_data() -> list[Row]:
         Row(f"sentences-{count}-{method}", dataset, 1, method, backbone, settings, sentences=count, step=step)
         for dataset, step in STUDIED_SETS.items()
         for count in SENTENCE_COUNTS
-        for method, backbone, settings in (("probe", None, {}), ("fff", None, {}), ("tagger", ROBERTA, _tagger(count)))
+        for method, backbone, settings in (
+            ("probe", None, {}),
+            ("fff", None, {}),
+            ("tagger", ROBERTA, _tagger(_epochs(count))),
+        )
     ]
 
 
@@ -131,7 +144,7 @@ def _paper() -> list[Row]:
         *(
             Row(f"shots-{shots}-{method}", "conll2003", 1, method, BERT, settings, shots)
             for shots in SHOTS
-            for method, settings in (("fff", _HEADS_ALONE), ("tagger", _tagger(4 * shots)))
+            for method, settings in (("fff", _HEADS_ALONE), ("tagger", _tagger(_epochs(4 * shots))))
         ),
         Row("genre-large", "conll2003", 1, "genre", "facebook/bart-large-cnn", {"train": {"learning_rate": 3e-5}}),
     ]
