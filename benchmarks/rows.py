@@ -15,6 +15,8 @@ NOT_RUN = ("ontonotes", "i2b2", "multiwoz")
 FOLDS = {"conll2003": 10, "wnut17": 10, "mit_restaurant": 3, "mit_movie": 3, "wikigold": 3, "snips": 1, "atis": 1}
 # The number of folds, and the step of the test sample.
 DOCUMENT_SETS = {"ncbi_disease": (5, 1), "skillspan": (3, 4), "tasteset": (5, 1)}
+# The methods that fine-tune take 5 to 10 minutes for a fold of documents, so they run on the first folds only.
+_FINE_TUNED_FOLDS = 3
 # These give a tagger 100 to 140 steps on ten documents.
 _DOCUMENT_EPOCHS = {"ncbi_disease": 20, "skillspan": 8, "tasteset": 100}
 # The step of the test sample, for the sets that the studies use.
@@ -92,7 +94,6 @@ def _documents() -> list[Row]:
         "10-sentences": {"variant": "sentences"},
         "10-hurried": {"variant": "hurried"},
         "10-hurried-kept": {"variant": "hurried", "settings": as_given},
-        "10-fff": {"method": "fff"},
     }
     usual = {"method": "probe", "shots": 10, "settings": _OUTSIDE_LABELS}
     return [
@@ -100,8 +101,12 @@ def _documents() -> list[Row]:
         for dataset, (folds, step) in DOCUMENT_SETS.items()
         for kind, fields in kinds.items()
     ] + [
-        Row("documents-10-tagger", name, folds, "tagger", ROBERTA, _tagger(_DOCUMENT_EPOCHS[name]), 10, step=step)
-        for name, (folds, step) in DOCUMENT_SETS.items()
+        Row(f"documents-10-{method}", dataset, _FINE_TUNED_FOLDS, method, backbone, settings, shots=10, step=step)
+        for dataset, (_, step) in DOCUMENT_SETS.items()
+        for method, backbone, settings in (
+            ("fff", None, _OUTSIDE_LABELS),
+            ("tagger", ROBERTA, _tagger(_DOCUMENT_EPOCHS[dataset])),
+        )
     ]
 
 
@@ -119,15 +124,13 @@ def _more_data() -> list[Row]:
 
 
 def _one_mask() -> list[Row]:
-    """The paper's recipe as the authors' code trains it, at a size that a laptop can repeat."""
-    settings = _PAPER | {
-        "sample": {"epochs": 5},
-        "train": {"learning_rate": 1e-4, "freeze_embeddings": True, "freeze_layers": 8}
-        | {"weight_decay": 0.02, "clip_norm": 0},
-        "model": {"context": "shared", "max_span_words": 5},
-    }
+    """The paper's recipe at a size that a laptop can repeat, as fffner trains it and as the authors' code does."""
+    train = {"learning_rate": 1e-4, "freeze_embeddings": True, "freeze_layers": 8}
+    short = _PAPER | {"sample": {"epochs": 5}, "train": train, "model": {"context": "shared", "max_span_words": 5}}
+    authors = short | {"train": train | {"weight_decay": 0.02, "clip_norm": 0}}
     return [
-        Row(f"authors-{method}", "mit_restaurant", 1, method, BERT, settings, variant="authors")
+        Row(f"{name}-{method}", "mit_restaurant", 1, method, BERT, settings, variant=variant)
+        for name, settings, variant in (("short", short, ""), ("authors", authors, "authors"))
         for method in ("fff", "fff-together")
     ]
 
