@@ -168,12 +168,14 @@ def test_the_probe_keeps_long_entities_where_the_fold_has_them():
     assert sum(map(len, found)) < 30 * 465 / 10  # a tenth of all spans
 
 
-def test_from_more_sentences_the_probe_decides_less(backbone):
-    def weight(count):
-        return fffner.train(toy_corpus(count), backbone=backbone(), settings=GLANCE).scorer.probe_weight
+def test_the_probe_decides_less_from_more_sentences_and_more_if_the_heads_read_them_once(backbone):
+    def weight(count, epochs):
+        settings = GLANCE | {"sample": {"epochs": epochs}}
+        return fffner.train(toy_corpus(count), backbone=backbone(), settings=settings).scorer.probe_weight
 
-    assert weight(5) == pytest.approx(0.85)
-    assert 0.4 <= weight(150) < 0.7
+    assert weight(5, epochs=2) == pytest.approx(0.85)
+    assert 0.4 <= weight(150, epochs=2) < 0.7
+    assert weight(5, epochs=1) == pytest.approx(1 - 0.15 / 2)
 
 
 def test_a_span_is_in_doubt_unless_it_is_unlikely_or_sure_or_overlaps_a_sure_one():
