@@ -153,7 +153,7 @@ def plot_studies(results: list[Result], path: Path) -> None:
         axes.set_xscale("log")
         axes.set_xticks(values, map(str, values))
         axes.minorticks_off()
-        axes.legend()
+        axes.legend(ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
 
     with styled_axes(9, 3.4) as unused:
         figure = unused.get_figure(root=True)
