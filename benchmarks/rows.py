@@ -127,10 +127,11 @@ def _one_mask() -> list[Row]:
     """The paper's recipe at a size that a laptop can repeat, as fffner trains it and as the authors' code does."""
     train = {"learning_rate": 1e-4, "freeze_embeddings": True, "freeze_layers": 8}
     short = _PAPER | {"sample": {"epochs": 5}, "train": train, "model": {"context": "shared", "max_span_words": 5}}
-    authors = short | {"train": train | {"weight_decay": 0.02, "clip_norm": 0}}
+    unclipped = short | {"train": train | {"weight_decay": 0.02, "clip_norm": 0}}
+    trainings = (("short", short, ""), ("unclipped", unclipped, ""), ("authors", unclipped, "authors"))
     return [
         Row(f"{name}-{method}", "mit_restaurant", 1, method, BERT, settings, variant=variant)
-        for name, settings, variant in (("short", short, ""), ("authors", authors, "authors"))
+        for name, settings, variant in trainings
         for method in ("fff", "fff-together")
     ]
 
