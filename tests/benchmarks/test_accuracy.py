@@ -5,6 +5,8 @@ import json
 import pytest
 from tiny import ROOT, toy_corpus
 
+from fffner.formats.parsing.tags import tags_from_spans
+
 pytestmark = pytest.mark.slow
 
 _ONE_ROW = """
@@ -19,8 +21,9 @@ accuracy.main()
 
 def write_split(records, stem):
     def tags(record):
-        kinds = {word: e.label for e in record.entities for word in e.text.split()}
-        return " ".join(f"I-{kinds[word]}" if word in kinds else "O" for word in record.text.split())
+        before = [len(record.text[: entity.start].split()) for entity in record.entities]
+        spans = [(n, n + len(e.text.split()), e.label) for n, e in zip(before, record.entities, strict=True)]
+        return " ".join(tags_from_spans(spans, len(record.text.split())))
 
     stem.parent.mkdir(parents=True, exist_ok=True)
     stem.with_suffix(".words").write_text("".join(f"{record.text}\n" for record in records))
@@ -46,6 +49,6 @@ def test_a_stored_run_has_its_commit_and_the_benchmarks_scores_but_no_text(fresh
     fresh_workspace.run("fffner", "benchmark", "--dataset", "ontonotes", "--method", "probe")
     run = fresh_workspace.folder / "work/benchmark/runs/ontonotes/probe/some/tiny/5-0"
     metrics = json.loads((run / "evaluation/metrics.json").read_text())
-    assert metrics["correct"] > 0
+    assert metrics["f1"] > 50
     for key in ("f1", "gold", "predicted", "correct", "records"):
         assert stored["scores"][key] == metrics[key]
